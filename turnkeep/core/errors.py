@@ -1,0 +1,101 @@
+"""Every error that turnkeep raises on purpose. A message names the cause and the way out."""
+
+from typing import ClassVar
+
+
+class TurnkeepError(Exception):
+    """The root of turnkeep's errors."""
+
+    code: ClassVar[str] = "error"
+    retryable: ClassVar[bool] = False
+
+
+class InvalidInput(TurnkeepError, ValueError):
+    """An argument, a definition, a setting or a file is wrong."""
+
+    code = "invalid_input"
+
+
+class NotFound(TurnkeepError):
+    """No such agent, session, turn, ask or checkpoint."""
+
+    code = "not_found"
+
+
+class AlreadyDecided(TurnkeepError):
+    """Another decision closed the ask first."""
+
+    code = "already_decided"
+
+
+class InvalidDecision(TurnkeepError):
+    """The ask does not take this decision, and stays open."""
+
+    code = "invalid_decision"
+
+
+class KeyConflict(TurnkeepError):
+    """A request key or an id is already in use for something else."""
+
+    code = "key_conflict"
+
+
+class SessionBusy(TurnkeepError):
+    """The session has an open turn, and the request cannot wait for it."""
+
+    code = "session_busy"
+    retryable = True
+
+
+class TooLarge(TurnkeepError):
+    """A stated limit was passed."""
+
+    code = "too_large"
+
+
+class Unavailable(TurnkeepError):
+    """Temporal or Redis cannot be reached or started."""
+
+    code = "unavailable"
+    retryable = True
+
+
+class StoreBehind(Unavailable):
+    """Redis lacks data that it once acknowledged, or holds it damaged."""
+
+    code = "store_behind"
+
+
+class ToolError(TurnkeepError):
+    """Raised by a tool that has definitely failed. The model reads the text."""
+
+    code = "tool_error"
+
+
+class OutcomeUnknown(TurnkeepError):
+    """Raised by a tool that cannot tell whether its effect happened."""
+
+    code = "outcome_unknown"
+
+
+class ModelFailure(TurnkeepError):
+    """A model request failed in a way that asking again will not mend."""
+
+    code = "model_failure"
+
+
+class ModelBusy(ModelFailure):
+    """A model request failed, and the same request may work later."""
+
+    code = "model_busy"
+    retryable = True
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class ContextOverflow(ModelFailure):
+    """The prompt does not fit the model's window."""
+
+    code = "context_overflow"

@@ -1,0 +1,131 @@
+"""The messages of a session, and what a model is asked.
+
+A reply keeps pydantic-ai's parts as raw JSON, so that signatures and other provider fields go back
+whole, and so that reading history never imports pydantic-ai.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from turnkeep.core.wire import JsonObject, Wire
+
+Effect = Literal["read", "idempotent", "once"]
+ToolStatus = Literal["ok", "error", "denied", "cancelled", "unknown"]
+
+
+class Usage(Wire):
+    """What model requests used. `input_tokens` includes cache reads and writes."""
+
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float = 0.0
+    """US dollars, for the requests whose price is known."""
+    unpriced_requests: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+
+class UserMessage(Wire):
+    kind: Literal["user"] = "user"
+    text: str
+    by: str | None = None
+    synthetic: bool = False
+    """The engine wrote it, not a person."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    """The provider's id. It can repeat, so calls and results pair by position."""
+    tool: str
+    args: str
+    """As the model wrote them: perhaps not JSON."""
+
+
+class ModelReply(Wire):
+    kind: Literal["model"] = "model"
+    parts: list[JsonObject]
+    """pydantic-ai response parts. With none, the reply is left out of prompts and exports."""
+    provider: JsonObject = Field(default_factory=dict)
+    """The response's other fields that a later request needs, such as `provider_name`."""
+    usage: Usage | None = None
+    finish: Literal["stop", "length", "paused", "refused", "cancelled"] = "stop"
+    """`length`: cut off or malformed, so none of its calls may run. `paused`: ask again."""
+
+    @classmethod
+    def of(cls, text: str = "", calls: Sequence[ToolCall] = ()) -> "ModelReply":
+        parts: list[JsonObject] = [{"part_kind": "text", "content": text}] if text else []
+        parts += [
+            {"part_kind": "tool-call", "tool_call_id": c.id, "tool_name": c.tool, "args": c.args}
+            for c in calls
+        ]
+        return cls(parts=parts)
+
+    @property
+    def text(self) -> str:
+        return "".join(part["content"] for part in self.parts if part["part_kind"] == "text")
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [
+            ToolCall(part["tool_call_id"], part["tool_name"], _as_text(part.get("args")))
+            for part in self.parts
+            if part["part_kind"] == "tool-call"
+        ]
+
+
+def _as_text(args: str | JsonObject | None) -> str:
+    return args if isinstance(args, str) else json.dumps(args or {}, ensure_ascii=False)
+
+
+class ToolResult(Wire):
+    """One call's outcome. A reply's results follow it directly, in the order of its calls."""
+
+    kind: Literal["tool"] = "tool"
+    call_id: str = ""
+    tool: str = ""
+    text: str
+    is_json: bool = False
+    """The tool returned something other than a string, and `text` is its JSON."""
+    status: ToolStatus = "ok"
+    note: str | None = None
+    """What the engine adds for the model, such as the arguments as a person edited them."""
+    handoff: str | None = None
+
+    @property
+    def shown(self) -> str:
+        """What the model reads."""
+        return f"[{self.note}]\n{self.text}" if self.note else self.text
+
+
+Message = Annotated[UserMessage | ModelReply | ToolResult, Field(discriminator="kind")]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as the model sees it."""
+
+    name: str
+    description: str
+    schema: JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    instructions: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    output: ToolSpec | None = None
+    """The tool that the model must call with its final answer."""

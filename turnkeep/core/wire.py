@@ -1,0 +1,58 @@
+"""The base of all that is stored or sent. Wire models only ever gain optional fields."""
+
+import hashlib
+import json
+from datetime import timedelta
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from turnkeep.core.errors import InvalidInput
+
+Duration = float | timedelta
+JsonObject = dict[str, Any]
+
+
+class Wire(BaseModel):
+    """A frozen model that ignores fields from later releases."""
+
+    # Schemas are built on first use, which keeps the CLI's start short.
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def encode(self) -> bytes:
+        return self.model_dump_json(exclude_none=True).encode()
+
+
+def digest(*parts: str | bytes | int) -> str:
+    """128 bits of SHA-256 as hex. Lengths are hashed too, so parts cannot run together."""
+    state = hashlib.sha256()
+    for part in parts:
+        data = part if isinstance(part, bytes) else str(part).encode(errors="surrogatepass")
+        state.update(b"%d:" % len(data))
+        state.update(data)
+    return state.hexdigest()[:32]
+
+
+def canonical(value: object) -> str:
+    """JSON that is the same for equal values."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def storable(text: str) -> str:
+    """`text` with lone surrogates, which UTF-8 cannot hold, written as escapes."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def seconds(duration: Duration, name: str) -> float:
+    """A user's duration as positive seconds."""
+    value = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 3e9:
+        raise InvalidInput(f"{name} is {duration!r}; give positive seconds or a timedelta.")
+    return float(value)
