@@ -1,0 +1,43 @@
+"""Real Temporal and Redis servers in a folder, shared by every process that uses that folder."""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from turnkeep.core.errors import Unavailable
+from turnkeep.embedded.ports import HOST
+
+__all__ = ["Addresses", "running"]
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """Where the servers listen: Temporal's `host:port`, Redis's URL and the URL of the UI."""
+
+    temporal: str
+    redis_url: str
+    ui: str | None
+
+
+@contextlib.asynccontextmanager
+async def running(home: Path) -> AsyncIterator[Addresses]:
+    """Start the servers that keep their data in `home`, or join them if they are up.
+
+    They stop when their last user has gone, however it went. A last user that leaves normally
+    waits for that, so the folder can then be deleted or opened again.
+    """
+    if os.name != "posix":
+        raise Unavailable(
+            "The embedded servers need Linux or macOS. On Windows, use WSL, "
+            "or set TEMPORAL_ADDRESS and TURNKEEP_REDIS_URL to your own servers."
+        )
+    from turnkeep.embedded.users import using  # needs fcntl
+
+    async with using(Path(home).expanduser().absolute()) as ports:
+        yield Addresses(
+            temporal=f"{HOST}:{ports['temporal']}",
+            redis_url=f"redis://{HOST}:{ports['redis']}/0",
+            ui=f"http://{HOST}:{ports['ui']}",
+        )
