@@ -1,0 +1,184 @@
+"""One request to a model, streamed where it can be. Retrying is the engine's job."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+from pydantic_ai.direct import model_request, model_request_stream
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+)
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse, infer_model
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition, ToolKind
+
+from turnkeep.agents.model import failures
+from turnkeep.agents.model.history import History
+from turnkeep.agents.model.replies import to_reply
+from turnkeep.agents.model.traits import answering, can_stream
+from turnkeep.agents.model.usage import with_quick_estimate
+from turnkeep.core.errors import ModelFailure
+from turnkeep.core.messages import ModelReply, Prompt, ToolSpec
+from turnkeep.core.wire import storable
+
+# Reasoning models can be silent for minutes. The `timeout` setting replaces this.
+STALL_SECONDS = 600.0
+
+
+class ModelCaller:
+    """Asks one model. Keep it between requests: it holds the connections and converted messages."""
+
+    def __init__(self, model: str | Model, settings: ModelSettings | None = None) -> None:
+        self._given = model
+        self._settings = settings or ModelSettings()
+        self._resolving = threading.Lock()
+        self._resolved: _Resolved | None = None
+
+    @property
+    def name(self) -> str:
+        return self._given if isinstance(self._given, str) else self._given.model_name
+
+    def check(self) -> None:
+        """Raise ModelFailure for a missing key, an unknown provider or a missing package."""
+        self._resolve()
+
+    async def request(self, prompt: Prompt, on_text: Callable[[str], None]) -> ModelReply:
+        """Make exactly one request. The texts given to `on_text` add up to the reply's text.
+
+        Raises ModelBusy, ContextOverflow or ModelFailure, and nothing else.
+        """
+        resolved = self._resolved
+        if resolved is None:
+            # Resolving a name imports the provider's SDK, which would hold up the event loop.
+            named = isinstance(self._given, str)
+            resolved = await asyncio.to_thread(self._resolve) if named else self._resolve()
+        try:
+            return await resolved.request(prompt, on_text)
+        except ModelFailure:
+            raise
+        except Exception as error:
+            failure = failures.of_request(error, self.name, resolved.model)
+            raise failure from failures.safe_cause(error)
+
+    def _resolve(self) -> "_Resolved":
+        with self._resolving:
+            if self._resolved is None:
+                try:
+                    self._resolved = _Resolved(infer_model(self._given), self._settings)
+                except Exception as error:
+                    raise failures.of_setup(error, self.name) from None
+            return self._resolved
+
+
+class _Resolved:
+    """A model that is ready to be asked."""
+
+    def __init__(self, model: Model, settings: ModelSettings) -> None:
+        self._streams = can_stream(model)
+        self.model = model if self._streams else with_quick_estimate(model)
+        self._history = History(model)
+        self._settings = settings.copy()
+        # The setting holds for one request, so a client that the user shares is left as it is.
+        if any("max_retries" not in each.unsupported_settings for each in answering(model)):
+            self._settings["max_retries"] = 0
+        timeout = settings.get("timeout") or (model.settings or {}).get("timeout")
+        self._stall_seconds = timeout if isinstance(timeout, int | float) else STALL_SECONDS
+
+    async def request(self, prompt: Prompt, on_text: Callable[[str], None]) -> ModelReply:
+        messages = self._history.convert(prompt.messages)
+        instructions = storable(prompt.instructions)
+        if instructions and messages and isinstance(messages[-1], ModelRequest):
+            messages[-1] = replace(messages[-1], instructions=instructions)
+        parameters = ModelRequestParameters(
+            instruction_parts=[InstructionPart(content=instructions)] if instructions else [],
+            function_tools=[_definition(tool, "function") for tool in prompt.tools],
+            output_tools=[_definition(prompt.output, "output")] if prompt.output else [],
+            output_mode="tool" if prompt.output else "text",
+            allow_text_output=prompt.output is None,
+        )
+        text = _TextFeed(on_text)
+        async with asyncio.timeout(self._stall_seconds) as stall:
+            if self._streams:
+                response = await self._stream(messages, parameters, text, stall)
+            else:
+                response = await model_request(
+                    self.model,
+                    messages,
+                    model_settings=self._settings,
+                    model_request_parameters=parameters,
+                )
+        reply = to_reply(response)
+        text.finish(reply.text)
+        return reply
+
+    async def _stream(
+        self,
+        messages: list[ModelMessage],
+        parameters: ModelRequestParameters,
+        text: "_TextFeed",
+        stall: asyncio.Timeout,
+    ) -> ModelResponse:
+        now = asyncio.get_running_loop().time
+        async with model_request_stream(
+            self.model, messages, model_settings=self._settings, model_request_parameters=parameters
+        ) as stream:
+            async for event in stream:
+                stall.reschedule(now() + self._stall_seconds)
+                if isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
+                    text.add(event.index, event.delta.content_delta)
+                elif isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
+                    text.start(event.index, event.part.content)
+        response = stream.get()
+        if _lacks_finish_reason(stream):
+            response.state = "incomplete"
+        return response
+
+
+class _TextFeed:
+    """Passes on each piece of a reply's text once."""
+
+    def __init__(self, on_text: Callable[[str], None]) -> None:
+        self._on_text = on_text
+        self._sent_by_part: dict[int, int] = {}
+
+    def add(self, part: int, delta: str) -> None:
+        if delta := storable(delta):
+            self._sent_by_part[part] = self._sent_by_part.get(part, 0) + len(delta)
+            self._on_text(delta)
+
+    def start(self, part: int, content: str) -> None:
+        # A provider may start a part again, with the text that it had so far.
+        self.add(part, storable(content)[self._sent_by_part.get(part, 0) :])
+
+    def finish(self, whole: str) -> None:
+        if rest := whole[sum(self._sent_by_part.values()) :]:
+            self._on_text(rest)
+
+
+def _definition(tool: ToolSpec, kind: ToolKind) -> ToolDefinition:
+    return ToolDefinition(
+        name=tool.name,
+        description=tool.description or None,
+        parameters_json_schema=tool.schema,
+        kind=kind,
+    )
+
+
+def _lacks_finish_reason(stream: StreamedResponse) -> bool:
+    """Whether an OpenAI chat stream was cut, which pydantic-ai reports as complete.
+
+    Its own check is a profile flag that is off by default. Reading the stream instead leaves the
+    user's model unchanged, and sees through wrappers. Setting the flag to False still opts out.
+    """
+    if getattr(stream, "_has_finish_reason", True):
+        return False
+    profile = getattr(stream, "_model_profile", {})
+    return bool(profile.get("openai_chat_streaming_requires_finish_reason", True))

@@ -1,0 +1,145 @@
+"""Whatever a model raises, as ModelBusy, ContextOverflow or ModelFailure. None holds a key."""
+
+import os
+import re
+
+import httpx2
+from pydantic_ai import exceptions as ai
+from pydantic_ai.models import Model
+
+from turnkeep.agents.model.traits import answering
+from turnkeep.core.errors import ContextOverflow, ModelBusy, ModelFailure
+from turnkeep.core.wire import clip, storable
+
+_DETAIL_LENGTH = 300
+_SHORTEST_SECRET = 8  # shorter ones are placeholders, and hiding them would garble words
+_SECRET_VARIABLE = re.compile(r"(API_KEY|_TOKEN|SECRET\w*)$")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
+# Compatible servers have no code for an overflow, only their own words.
+_OVERFLOW = re.compile(
+    r"context[ _](length|window|size)|prompt is too long|input token count", re.IGNORECASE
+)
+_NETWORK = (ai.ModelConnectionError, ConnectionError, httpx2.TransportError)
+_TIMEOUTS = (ai.ModelTimeoutError, ai.ModelRequestTimeout, TimeoutError, httpx2.TimeoutException)
+
+
+def of_setup(error: Exception, name: str) -> ModelFailure:
+    """Why the model called `name` could not be built."""
+    text = str(error)
+    if isinstance(error, ImportError):
+        extra = re.search(r"pydantic-ai-slim\[([\w,-]+)\]", text)
+        if extra:
+            return ModelFailure(
+                f"Model {name!r} needs a package that is not installed. "
+                f'Run: pip install "pydantic-ai-slim[{extra[1]}]"'
+            )
+    if variable := re.search(r"`([A-Z][A-Z0-9_]+)` environment variable", text):
+        lacks = "has no API key" if _SECRET_VARIABLE.search(variable[1]) else "lacks a setting"
+        return ModelFailure(f"Model {name!r} {lacks}. Set {variable[1]} where the worker runs.")
+    if text.startswith(("Unknown model", "Unknown provider")):
+        guess = re.search(r" Did you mean .*", text)
+        return ModelFailure(
+            f"Model {name!r} names no known provider. Write it as provider:model, "
+            f"such as 'openai:gpt-5'.{guess[0] if guess else ''}"
+        )
+    return ModelFailure(
+        f"Model {name!r} cannot be set up: {_detail(error, [])}. Check its provider's settings."
+    )
+
+
+def of_request(error: Exception, name: str, model: Model) -> ModelFailure:
+    """Why a request to `model`, which the user calls `name`, failed."""
+    if isinstance(error, ModelFailure):
+        return error
+    if isinstance(error, ExceptionGroup):
+        # Every fallback failed. One that may recover makes another try worthwhile.
+        each = [of_request(inner, name, model) for inner in error.exceptions]
+        return max(each, key=lambda one: (one.retryable, isinstance(one, ContextOverflow)))
+    who, detail = f"Model {name!r}", _detail(error, answering(model))
+    if isinstance(error, _TIMEOUTS):
+        return ModelBusy(
+            f"{who} did not answer in time. Try again, or raise the model's `timeout` setting.",
+            getattr(error, "retry_after", None),
+        )
+    if isinstance(error, _NETWORK):
+        return ModelBusy(
+            f"{who} lost or could not make its connection: {detail}. "
+            "Try again, or check the network and the base URL."
+        )
+    if isinstance(error, ai.ModelAPIError):
+        return _of_provider(error, who, detail, model)
+    return ModelFailure(f"{who} raised {type(error).__name__}: {detail}. Check the model's code.")
+
+
+def safe_cause(error: Exception) -> Exception | None:
+    """`error` if its traceback helps the user. A provider's own errors can quote the key."""
+    return None if isinstance(error, (ai.ModelAPIError, ExceptionGroup, *_NETWORK)) else error
+
+
+def _of_provider(error: ai.ModelAPIError, who: str, detail: str, model: Model) -> ModelFailure:
+    status: int | None = getattr(error, "status_code", None)
+    code = f" (HTTP {status})" if status and not error.in_stream else ""
+    if isinstance(error, ai.ModelQuotaExceededError) or status == 402:
+        return ModelFailure(
+            f"{who} has no quota left{code}: {detail}. Check the account's plan and billing."
+        )
+    if isinstance(error, ai.ModelAuthenticationError) or status in (401, 403):
+        # Providers quote a part of the key that they refuse, so their words are left out.
+        return ModelFailure(
+            f"{who} refused the API key{code}. "
+            f"Check {_key_source(model)}, and that the key may use this model."
+        )
+    if (
+        isinstance(error, ai.ModelContextWindowExceededError)
+        or status == 413
+        or (status in (400, 422) and _OVERFLOW.search(detail))
+    ):
+        return ContextOverflow(
+            f"{who} cannot fit the conversation in its context window: {detail}. "
+            "Start a new session, or use a model with a larger window."
+        )
+    if isinstance(error, ai.ModelNotFoundError) or status == 404:
+        return ModelFailure(
+            f"{who} was not found{code}: {detail}. Check its name and the base URL; "
+            "a server that has only chat completions needs 'openai-chat:', not 'openai:'."
+        )
+    refused = status is not None and 300 <= status < 500 and status not in (408, 409, 429)
+    if refused or isinstance(error, ai.ModelRequestRejectedError):
+        return ModelFailure(
+            f"{who} refused the request{code}: {detail}. Check the agent's tools and settings."
+        )
+    state = "is rate limited" if status == 429 else "is unavailable"
+    return ModelBusy(f"{who} {state}{code}: {detail}. Try again later.", error.retry_after)
+
+
+def _key_source(model: Model) -> str:
+    variables = [
+        each.provider.credential_env_vars[0]
+        for each in answering(model)
+        if each.provider and each.provider.credential_env_vars
+    ]
+    return " or ".join([*dict.fromkeys(variables), "the key given to the provider"])
+
+
+def _detail(error: Exception, models: list[Model]) -> str:
+    """The error's own words, short, on one line and with no secret."""
+    body = getattr(error, "body", None)
+    if isinstance(body, dict):
+        body = body.get("error", body)
+    if isinstance(body, dict):
+        body = body.get("message")
+    text = body if isinstance(body, str) and body else str(error) or type(error).__name__
+    for secret in _secrets(models):
+        text = text.replace(secret, "[hidden]")
+    text = _URL_CREDENTIALS.sub("[hidden]", text)
+    return clip(storable(" ".join(text.split())), _DETAIL_LENGTH).rstrip(".")
+
+
+def _secrets(models: list[Model]) -> list[str]:
+    found: list[object] = [v for name, v in os.environ.items() if _SECRET_VARIABLE.search(name)]
+    for model in models:
+        client = model.provider.client if model.provider else None
+        client = getattr(client, "_api_client", client)  # where Google's client has its key
+        found += [getattr(client, name, None) for name in ("api_key", "auth_token")]
+    secrets = [each.strip() for each in found if isinstance(each, str)]
+    return [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]

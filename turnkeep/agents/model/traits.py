@@ -1,0 +1,24 @@
+"""What a model can do, seen through wrappers and fallbacks."""
+
+from pydantic_ai.models import Model
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.wrapper import WrapperModel
+
+
+def answering(model: Model) -> list[Model]:
+    """The models that may really answer a request made to `model`."""
+    if isinstance(model, WrapperModel):
+        return answering(model.wrapped)
+    if isinstance(model, FallbackModel):
+        return [each for candidate in model.models for each in answering(candidate)]
+    return [model]
+
+
+def can_stream(model: Model) -> bool:
+    return all(
+        each.stream_function is not None
+        if isinstance(each, FunctionModel)
+        else type(each).request_stream is not Model.request_stream
+        for each in answering(model)
+    )
