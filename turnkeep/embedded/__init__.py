@@ -35,7 +35,7 @@ async def running(home: Path) -> AsyncIterator[Addresses]:
         )
     from turnkeep.embedded.users import using  # needs fcntl
 
-    async with using(Path(home).expanduser().absolute()) as ports:
+    async with using(home) as ports:
         yield Addresses(
             temporal=f"{HOST}:{ports['temporal']}",
             redis_url=f"redis://{HOST}:{ports['redis']}/0",

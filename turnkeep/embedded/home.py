@@ -17,7 +17,7 @@ class Record:
 
 class Home:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = path = Path(path).expanduser().absolute()
         # Held by whoever joins, leaves, starts or stops, so that these never overlap.
         self.gate_lock = path / "gate.lock"
         # Shared by every user. Whoever can take it alone knows that none is left.

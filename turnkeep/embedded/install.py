@@ -26,6 +26,7 @@ def _say(text: str) -> None:
 
 async def _fetch(spec: str, prefix: Path) -> None:
     import rattler
+    from rattler.exceptions import SolverError
 
     cache = user_cache_path("turnkeep")
     channel = os.environ.get("TURNKEEP_CONDA_CHANNEL") or "conda-forge"
@@ -37,7 +38,7 @@ async def _fetch(spec: str, prefix: Path) -> None:
                 gateway=rattler.Gateway(cache_dir=cache / "index"),
                 virtual_packages=rattler.VirtualPackage.detect(),
             )
-    except rattler.exceptions.SolverError as error:
+    except SolverError as error:
         if "candidates" not in str(error) and "cannot be installed" not in str(error):
             raise
         raise Unavailable(f"it has no build for {sys.platform} on {platform.machine()}") from error

@@ -1,0 +1,135 @@
+# Temporal on Postgres, its UI, Redis and one worker. See docs/servers.md.
+name: turnkeep
+
+x-often: &often
+  interval: 5s
+  timeout: 5s
+  retries: 24
+
+services:
+  postgres:
+    image: postgres:16-alpine
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: temporal
+      POSTGRES_PASSWORD: &password ${POSTGRES_PASSWORD:-temporal}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      <<: *often
+      # Over TCP: while it initialises, a temporary server answers on the socket.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=temporal]
+
+  temporal-schema:
+    image: &admin-tools temporalio/admin-tools:1.31.0
+    depends_on:
+      postgres: { condition: service_healthy }
+    environment:
+      SQL_PASSWORD: *password
+    entrypoint: [/bin/sh, -euc]
+    command:
+      - |
+        migrate() {
+          tool="temporal-sql-tool --plugin postgres12 --ep postgres -p 5432 -u temporal --db $$1"
+          $$tool create
+          $$tool setup-schema -v 0.0
+          $$tool update-schema -d "/etc/temporal/schema/postgresql/v12/$$2/versioned"
+        }
+        migrate temporal temporal
+        migrate temporal_visibility visibility
+
+  temporal:
+    image: temporalio/server:1.31.0
+    restart: unless-stopped
+    depends_on:
+      temporal-schema: { condition: service_completed_successfully }
+    environment:
+      BIND_ON_IP: 0.0.0.0
+      DB: postgres12
+      DB_PORT: "5432"
+      DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/turnkeep.yaml
+      POSTGRES_PWD: *password
+      POSTGRES_SEEDS: postgres
+      POSTGRES_USER: temporal
+    configs:
+      - { source: temporal, target: /etc/temporal/turnkeep.yaml }
+    ports:
+      - 127.0.0.1:${TURNKEEP_TEMPORAL_PORT:-7233}:7233
+    healthcheck:
+      <<: *often
+      test: [CMD, nc, -z, 127.0.0.1, "7233"]
+
+  temporal-namespace:
+    image: *admin-tools
+    depends_on:
+      temporal: { condition: service_healthy }
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+    entrypoint: [/bin/sh, -euc]
+    command:
+      # A count succeeds only once the namespace exists and the server's cache has it.
+      - |
+        for try in $$(seq 60); do
+          temporal workflow count --namespace default && exit 0
+          temporal operator namespace create --namespace default --retention 168h || true
+          sleep 2
+        done
+        exit 1
+
+  temporal-ui:
+    image: temporalio/ui:2.49.1
+    restart: unless-stopped
+    depends_on:
+      temporal-namespace: { condition: service_completed_successfully }
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+    ports:
+      - 127.0.0.1:${TURNKEEP_UI_PORT:-8233}:8080
+    healthcheck:
+      <<: *often
+      test: [CMD, nc, -z, 127.0.0.1, "8080"]
+
+  redis:
+    image: redis:8.8-alpine
+    restart: unless-stopped
+    # Redis holds the only copy of every session.
+    command: redis-server --appendonly yes --appendfsync always --maxmemory-policy noeviction
+    volumes:
+      - redis:/data
+    ports:
+      - 127.0.0.1:${TURNKEEP_REDIS_PORT:-6379}:6379
+    healthcheck:
+      <<: *often
+      test: [CMD-SHELL, redis-cli ping | grep -q PONG]
+
+  worker:
+    build: .
+    restart: unless-stopped
+    init: true
+    stop_grace_period: 1m # time for running tools to finish
+    depends_on:
+      redis: { condition: service_healthy }
+      temporal-namespace: { condition: service_completed_successfully }
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+      TURNKEEP_REDIS_URL: redis://redis:6379/0
+      # Passed on from your shell, where set.
+      ANTHROPIC_API_KEY:
+      OPENAI_API_KEY:
+      TURNKEEP_APP:
+    healthcheck:
+      test: [CMD, turnkeep, doctor]
+      interval: 15s
+      timeout: 15s
+      start_period: 30s
+
+configs:
+  temporal:
+    content: |
+      system.enableActivityEagerExecution: [{ value: true }]
+      system.enableEagerWorkflowStart: [{ value: true }]
+      history.transferProcessorMaxPollRPS: [{ value: 10000 }]
+
+volumes:
+  postgres:
+  redis:
