@@ -195,7 +195,7 @@ class _Stream(StreamedResponse):
 
 
 def _items(answer: object) -> list[str | Call]:
-    items = list(answer) if isinstance(answer, list | tuple) else [answer]
+    items: list[Any] = list(answer) if isinstance(answer, list | tuple) else [answer]
     texts = sum(isinstance(item, str) for item in items)
     if texts > 1 or not all(isinstance(item, str | Call) for item in items):
         raise InvalidInput(

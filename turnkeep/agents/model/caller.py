@@ -18,7 +18,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse, infer_model
 from pydantic_ai.settings import ModelSettings
-from pydantic_ai.tools import ToolDefinition, ToolKind
+from pydantic_ai.tools import ToolDefinition, ToolDefinitionKind
 
 from turnkeep.agents.model import failures
 from turnkeep.agents.model.history import History
@@ -93,6 +93,8 @@ class _Resolved:
         self._stall_seconds = timeout if isinstance(timeout, int | float) else STALL_SECONDS
 
     async def request(self, prompt: Prompt, on_text: Callable[[str], None]) -> ModelReply:
+        # Connections die with their event loop, and an app may outlive one `asyncio.run`.
+        self.model._refresh_http_client()
         messages = self._history.convert(prompt.messages)
         instructions = storable(prompt.instructions)
         if instructions and messages and isinstance(messages[-1], ModelRequest):
@@ -163,7 +165,7 @@ class _TextFeed:
             self._on_text(rest)
 
 
-def _definition(tool: ToolSpec, kind: ToolKind) -> ToolDefinition:
+def _definition(tool: ToolSpec, kind: ToolDefinitionKind) -> ToolDefinition:
     return ToolDefinition(
         name=tool.name,
         description=tool.description or None,

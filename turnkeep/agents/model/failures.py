@@ -33,14 +33,14 @@ def of_setup(error: Exception, name: str) -> ModelFailure:
                 f"Model {name!r} needs a package that is not installed. "
                 f'Run: pip install "pydantic-ai-slim[{extra[1]}]"'
             )
-    if variable := re.search(r"`([A-Z][A-Z0-9_]+)` environment variable", text):
+    if variable := re.search(r"`([A-Z][A-Z0-9_]+)`(?: or `\w+`)* environment variable", text):
         lacks = "has no API key" if _SECRET_VARIABLE.search(variable[1]) else "lacks a setting"
         return ModelFailure(f"Model {name!r} {lacks}. Set {variable[1]} where the worker runs.")
     if text.startswith(("Unknown model", "Unknown provider")):
         guess = re.search(r" Did you mean .*", text)
         return ModelFailure(
             f"Model {name!r} names no known provider. Write it as provider:model, "
-            f"such as 'openai:gpt-5'.{guess[0] if guess else ''}"
+            f"such as 'openai:gpt-6.1-sol'.{guess[0] if guess else ''}"
         )
     return ModelFailure(
         f"Model {name!r} cannot be set up: {_detail(error, [])}. Check its provider's settings."

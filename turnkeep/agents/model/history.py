@@ -8,12 +8,13 @@ import json
 import re
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
+    ModelRequestPart,
     ModelResponse,
     ModelResponsePart,
     TextPart,
@@ -28,13 +29,13 @@ from pydantic_core import from_json
 from turnkeep.agents.model.replies import to_response
 from turnkeep.agents.model.traits import answering
 from turnkeep.core.messages import Message, ModelReply, ToolResult, ToolStatus, UserMessage
-from turnkeep.core.wire import storable
+from turnkeep.core.wire import digest, storable
 
 SYNTHETIC = "turnkeep_synthetic"
 """A request's metadata has this key when the engine, not a person, wrote all its user text."""
 
 _CANCELLED = "[This reply was cancelled before it was finished.]"
-_NO_RESULT = "No result was recorded for this call, so whether it ran is unknown."
+_NO_RESULT = ToolResult(text="No result was recorded; the call may have run.", status="unknown")
 _EMPTY = "[empty message]"
 
 # Anthropic limits the characters of an id, OpenAI its length, and both those of a tool's name.
@@ -52,99 +53,83 @@ _OUTCOMES: dict[ToolStatus, Literal["success", "failed", "denied", "interrupted"
 
 
 @dataclass(slots=True)
-class _Reply:
-    """A converted reply. `response` and `calls` hold the ids that were last sent."""
+class _Progress:
+    """A conversion that has got as far as a reply."""
 
-    response: ModelResponse
-    calls: list[ToolCallPart]
-    wanted_ids: list[str]
-
-    def rename(self, ids: list[str]) -> None:
-        fresh = iter(ids)
-        parts = [
-            replace(part, tool_call_id=next(fresh)) if isinstance(part, ToolCallPart) else part
-            for part in self.response.parts
-        ]
-        self.response = replace(self.response, parts=parts)
-        self.calls = self.response.tool_calls
+    before: list[Message] = field(default_factory=list)
+    """The messages before that reply. Holding the reply itself would keep it alive for ever."""
+    history: list[ModelMessage] = field(default_factory=list)
+    open_calls: list[ToolCallPart] = field(default_factory=list)
+    id_uses: dict[str, int] = field(default_factory=dict)
 
 
 class History:
-    """Converts messages for one model, each message object once for as long as it lives."""
+    """Converts messages for one model. A conversation that grows costs only its new messages."""
 
     def __init__(self, model: Model) -> None:
         self._models = answering(model)
-        # By id(), since messages compare by value. Each entry leaves with its message.
-        self._converted: dict[int, Any] = {}
-        self._watched: dict[int, weakref.ref[Message]] = {}
+        lengths = (each.profile.get("tool_call_id_length") for each in self._models)
+        self._fixed_id_length = next(filter(None, lengths), None)
+        # By the id() of each conversation's latest reply, and dropped when that reply is.
+        self._progress: dict[int, tuple[weakref.ref[Message], _Progress]] = {}
 
     def convert(self, messages: Sequence[Message]) -> list[ModelMessage]:
-        history: list[ModelMessage] = []
-        uses: dict[str, int] = {}
-        calls: list[ToolCallPart] = []
-        results: list[ModelRequest] = []
-        texts: list[ModelRequest] = []
-        known = self._converted.get
-        for message in messages:
-            converted = known(id(message)) or self._convert_new(message)
-            if message.kind == "model":
-                if not converted.response.parts:
-                    continue
-                if calls or texts:
-                    history.append(_joined(calls, results, texts))
-                    results, texts = [], []
-                if converted.calls:
-                    _make_ids_unique(converted, uses)
-                calls = converted.calls
-                history.append(converted.response)
-            elif message.kind == "user":
-                texts.append(converted)
-            elif len(results) < len(calls):
-                call, part = calls[len(results)], converted.parts[0]
-                if part.tool_call_id != call.tool_call_id or part.tool_name != call.tool_name:
-                    part = replace(part, tool_call_id=call.tool_call_id, tool_name=call.tool_name)
-                    converted = self._converted[id(message)] = ModelRequest([part])
-                results.append(converted)
-            else:
-                text = f"[A result of {message.tool or 'a tool'}]\n{message.shown}"
-                texts.append(_user_request(UserMessage(text=storable(text), synthetic=True)))
-        if calls or texts:
-            history.append(_joined(calls, results, texts))
-        return history
+        messages = list(messages)
+        progress, start = self._resume(messages)
+        done = start
+        between: list[UserMessage | ToolResult] = []
+        for index in range(start, len(messages)):
+            message = messages[index]
+            if message.kind != "model":
+                between.append(message)
+            elif response := self._response(message, progress.id_uses):
+                progress.history += [*_request(progress.open_calls, between), response]
+                progress.open_calls, between, done = response.tool_calls, [], index + 1
+        if done:
+            progress.before = messages[: done - 1]
+            self._keep(messages[done - 1], progress)
+        return progress.history + _request(progress.open_calls, between)
 
-    def _convert_new(self, message: Message) -> Any:
-        converted: _Reply | ModelRequest
-        if message.kind == "model":
-            converted = self._reply(message)
-        elif message.kind == "user":
-            converted = _user_request(message)
-        else:
-            converted = _result_request(message)
-        key, entries, watched = id(message), self._converted, self._watched
+    def _resume(self, messages: list[Message]) -> tuple[_Progress, int]:
+        """The progress made on the start of these messages, and how many it covers."""
+        for index in reversed(range(len(messages))):
+            kept = self._progress.pop(id(messages[index]), None)
+            # Lists compare items by identity first, so this takes microseconds.
+            if kept and kept[1].before == messages[:index]:
+                return kept[1], index + 1
+        return _Progress(), 0
 
-        def forget(_: object) -> None:
-            del entries[key], watched[key]
+    def _keep(self, reply: Message, progress: _Progress) -> None:
+        key, kept = id(reply), self._progress
+        kept[key] = weakref.ref(reply, lambda _: kept.pop(key, None)), progress
 
-        entries[key] = converted
-        watched[key] = weakref.ref(message, forget)
-        return converted
-
-    def _reply(self, reply: ModelReply) -> _Reply:
+    def _response(self, reply: ModelReply, id_uses: dict[str, int]) -> ModelResponse | None:
         response = to_response(reply)
-        parts = [
-            _sendable_call(part) if isinstance(part, ToolCallPart) else part
-            for part in response.parts
-            if self._goes_back(response, part)
-        ]
+        parts = [part for part in response.parts if self._goes_back(response, part)]
         if reply.finish == "cancelled" and reply.parts:
             parts.append(TextPart(f"\n\n{_CANCELLED}" if reply.text.strip() else _CANCELLED))
-        # Providers refuse thinking that leads to nothing.
-        response.parts = [] if all(isinstance(part, ThinkingPart) for part in parts) else parts
-        calls = response.tool_calls
-        ids = [call.tool_call_id for call in calls]
+        if all(isinstance(part, ThinkingPart) for part in parts):
+            return None  # providers refuse an empty message, and thinking that leads to nothing
+        response.parts = parts
+        for call in response.tool_calls:
+            call.tool_call_id = self._call_id(response, call.tool_call_id or "call", id_uses)
+            call.tool_name = _portable(call.tool_name, _NAME_LENGTH) or "unnamed"
+            if call.args and isinstance(call.args, str) and not _is_object(call.args):
+                call.args = {"INVALID_JSON": storable(call.args)}
+        return response
+
+    def _call_id(self, response: ModelResponse, given: str, uses: dict[str, int]) -> str:
+        """`given` if the provider takes it and the history lacks it, else an id made from it."""
+        length = self._fixed_id_length
         if not all(response.provider_name == model.system for model in self._models):
-            ids = [_portable(each, _ID_LENGTH) for each in ids]
-        return _Reply(response, calls, [each or "call" for each in ids])
+            given = digest(given)[:length] if length else _portable(given, _ID_LENGTH)
+        chosen = given
+        while chosen in uses:
+            uses[given] += 1
+            chosen = f"{given[: _ID_LENGTH - 8]}_{uses[given]}"
+            chosen = digest(chosen)[:length] if length else chosen
+        uses[chosen] = 1
+        return chosen
 
     def _goes_back(self, response: ModelResponse, part: ModelResponsePart) -> bool:
         if isinstance(part, TextPart):
@@ -164,58 +149,35 @@ def _made(model: Model, response: ModelResponse, part: ThinkingPart) -> bool:
     return response.model_name == model.model_name
 
 
-def _make_ids_unique(reply: _Reply, uses: dict[str, int]) -> None:
-    """Number each id's repeats. `uses` counts the ids that the history has so far."""
-    ids, changed = [], False
-    for wanted, call in zip(reply.wanted_ids, reply.calls, strict=True):
-        chosen = wanted
-        while chosen in uses:
-            uses[wanted] += 1
-            chosen = f"{wanted[: _ID_LENGTH - 8]}_{uses[wanted]}"
-        uses[chosen] = 1
-        ids.append(chosen)
-        changed = changed or chosen != call.tool_call_id
-    if changed:
-        reply.rename(ids)
-
-
-def _joined(
-    calls: list[ToolCallPart], results: list[ModelRequest], texts: list[ModelRequest]
-) -> ModelRequest:
-    """All that lies between two replies, as one request: a result for each call, then the texts."""
-    if len(results) == len(calls) and len(results) + len(texts) == 1:
-        return (results or texts)[0]
-    parts = [result.parts[0] for result in results]
-    parts += [
-        ToolReturnPart(call.tool_name, _NO_RESULT, call.tool_call_id, outcome="interrupted")
-        for call in calls[len(results) :]
+def _request(
+    calls: list[ToolCallPart], between: list[UserMessage | ToolResult]
+) -> list[ModelMessage]:
+    """All that follows a reply, as one request or none: a result for each call, then the texts."""
+    results = [message for message in between if message.kind == "tool"]
+    texts = [
+        UserMessage(text=f"[A result of {stray.tool or 'a tool'}]\n{stray.shown}", synthetic=True)
+        for stray in results[len(calls) :]
     ]
-    parts += [text.parts[0] for text in texts]
-    synthetic = texts and all(text.metadata for text in texts)
-    return ModelRequest(parts, metadata={SYNTHETIC: True} if synthetic else None)
+    texts += [message for message in between if message.kind == "user"]
+    results += [_NO_RESULT] * (len(calls) - len(results))
+    parts: list[ModelRequestPart] = [*map(_result_part, calls, results), *map(_user_part, texts)]
+    synthetic = texts and all(text.synthetic for text in texts)
+    return [ModelRequest(parts, metadata={SYNTHETIC: True} if synthetic else None)] if parts else []
 
 
-def _user_request(message: UserMessage) -> ModelRequest:
-    text = storable(message.text) if message.text and not message.text.isspace() else _EMPTY
-    metadata = {SYNTHETIC: True} if message.synthetic else None
-    return ModelRequest([UserPromptPart(text)], metadata=metadata)
+def _user_part(message: UserMessage) -> UserPromptPart:
+    blank = not message.text or message.text.isspace()
+    return UserPromptPart(_EMPTY if blank else storable(message.text))
 
 
-def _result_request(result: ToolResult) -> ModelRequest:
+def _result_part(call: ToolCallPart, result: ToolResult) -> ToolReturnPart:
     content = storable(result.shown)
     if result.is_json and not result.note:
         value = _parsed(content)
         # pydantic-ai would show the model nothing at all for null and for an empty list.
         content = content if value is None or value == [] else value
-    part = ToolReturnPart(result.tool, content, result.call_id, outcome=_OUTCOMES[result.status])
-    return ModelRequest([part])
-
-
-def _sendable_call(call: ToolCallPart) -> ToolCallPart:
-    call.tool_name = _portable(call.tool_name, _NAME_LENGTH) or "unnamed"
-    if call.args and isinstance(call.args, str) and not _is_object(call.args):
-        call.args = {"INVALID_JSON": storable(call.args)}
-    return call
+    outcome = _OUTCOMES[result.status]
+    return ToolReturnPart(call.tool_name, content, call.tool_call_id, outcome=outcome)
 
 
 def _is_object(text: str) -> bool:

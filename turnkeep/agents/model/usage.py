@@ -15,6 +15,7 @@ from pydantic_ai.usage import RequestUsage
 from turnkeep.core.messages import Usage
 
 _CHARACTERS_PER_TOKEN = 4
+_LENGTH = "_turnkeep_length"
 
 # A search for a price that does not exist goes through every provider's list.
 _unpriced: set[tuple[str | None, ...]] = set()
@@ -50,22 +51,21 @@ def _cost(response: ModelResponse) -> float | None:
 
 def estimate(messages: Sequence[ModelMessage], reply: Sequence[ModelResponsePart]) -> RequestUsage:
     """Usage from lengths alone, so its cost does not grow with the size of the texts."""
-    read = sum([_length(part) for message in messages for part in message.parts])
+    read = sum([message.__dict__.get(_LENGTH) or _measure(message) for message in messages])
     return RequestUsage(
         input_tokens=1 + read // _CHARACTERS_PER_TOKEN,
         output_tokens=1 + sum(map(_length, reply)) // _CHARACTERS_PER_TOKEN,
     )
 
 
-def _length(part: Any) -> int:
-    content = part.args if part.part_kind == "tool-call" else getattr(part, "content", "")
-    if isinstance(content, str):
-        return len(content)
-    # Parts outlive a request, and writing out a large value each time is what costs.
-    known: dict[str, int] = vars(part)
-    if "_turnkeep_length" not in known:
-        known["_turnkeep_length"] = len(str(content))
-    return known["_turnkeep_length"]
+def _measure(message: ModelMessage) -> int:
+    # Noted on the message, which comes again in every later request of its conversation.
+    length = message.__dict__[_LENGTH] = sum(map(_length, message.parts))
+    return length
+
+
+def _length(part: object) -> int:
+    return len(str(getattr(part, "content", None) or getattr(part, "args", None) or ""))
 
 
 def with_quick_estimate(model: Model) -> Model:
