@@ -1,33 +1,141 @@
 """OpenAI's chat messages."""
 
+import json
 from collections.abc import Sequence
+from typing import Any
 
-from turnkeep.core.messages import Message, ModelReply, ToolResult, UserMessage
+from turnkeep.core.messages import Message, ModelReply, ToolCall, ToolResult, UserMessage
 from turnkeep.core.wire import JsonObject
+from turnkeep.transcripts.transcript import Builder
+
+_TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+_MEDIA = ("image_url", "input_image", "input_audio", "file", "input_file")
+
+
+def recognises(messages: Sequence[JsonObject]) -> bool:
+    return any("role" in message for message in messages)
+
+
+def read(message: JsonObject, into: Builder) -> None:
+    role = message.get("role")
+    if role in ("system", "developer"):
+        into.instructions(_text(message, into))
+    elif role == "user":
+        into.user(_text(message, into))
+    elif role == "assistant":
+        into.reply(_text(message, into), _calls(message, into))
+    elif role in ("tool", "function"):
+        name = message.get("name")
+        tool = name if name and isinstance(name, str) else None
+        into.result(_result_text(message, into), _answered_id(message, into), tool)
+    else:
+        found = "no role" if role is None else f"the role {role!r:.60}"
+        raise into.error(f"has {found}. Use system, developer, user, assistant or tool.")
+
+
+def _text(message: JsonObject, into: Builder) -> str:
+    if not message.keys() & {"content", "refusal", "tool_calls", "function_call"}:
+        raise into.error('has no "content". Put its text under that key.')
+    content = message.get("content") or message.get("refusal") or message.get("content")
+    if content is None or isinstance(content, str):
+        return content or ""
+    parts = [content] if isinstance(content, dict) else content
+    if not isinstance(parts, list):
+        raise into.error(f"has the content {content!r:.60}. Give text, or a list of parts.")
+    # A model's parts run on, as they do in a stored reply; anyone else's are separate blocks.
+    gap = "" if message["role"] == "assistant" else "\n"
+    return gap.join(_part_text(part, into) for part in parts)
+
+
+def _part_text(part: object, into: Builder) -> str:
+    if isinstance(part, str):
+        return part
+    kind = part.get("type", "text") if isinstance(part, dict) else None
+    if kind in _MEDIA:
+        into.warn(f"has a part of type {kind}, which was left out: sessions hold text.")
+        return f"[{kind} left out]"
+    if isinstance(part, dict) and isinstance(kind, str) and kind in _TEXT_KEYS:
+        text = part.get(_TEXT_KEYS[kind])
+        if isinstance(text, str):
+            return text
+    found = f"of type {kind!r:.60}" if kind and kind != "text" else "with no text"
+    raise into.error(
+        f"has a part {found}, which is not OpenAI's chat format. "
+        'A text part is {"type": "text", "text": "..."}.'
+    )
+
+
+def _result_text(message: JsonObject, into: Builder) -> str:
+    content = message.get("content")
+    parts = content if isinstance(content, list) else [content]
+    known = (*_TEXT_KEYS, *_MEDIA)
+    in_parts = any(isinstance(part, dict) and part.get("type") in known for part in parts)
+    if in_parts or content is None or isinstance(content, str):
+        return _text(message, into)
+    return _json(content, into)  # loggers keep what the tool returned, not its text
+
+
+def _calls(message: JsonObject, into: Builder) -> list[ToolCall]:
+    calls = message.get("tool_calls") or []
+    if not calls and message.get("function_call"):
+        calls = [{"function": message["function_call"]}]
+    if not isinstance(calls, list):
+        raise into.error("has tool_calls that are not a list. Put them in one.")
+    return [_call(call, number, into) for number, call in enumerate(calls, 1)]
+
+
+def _call(call: Any, number: int, into: Builder) -> ToolCall:
+    function = call.get("function") if isinstance(call, dict) else None
+    name = function.get("name") if isinstance(function, dict) else None
+    if not function or not name or not isinstance(name, str):
+        raise into.error(
+            f"names no tool in call {number}. "
+            'A call is {"id": "...", "function": {"name": "...", "arguments": "{}"}}.'
+        )
+    args = function.get("arguments")
+    text = "{}" if args is None else args if isinstance(args, str) else _json(args, into)
+    return ToolCall(_id(call.get("id"), into) or f"call_{number}", name, text)
+
+
+def _answered_id(message: JsonObject, into: Builder) -> str | None:
+    given = message.get("tool_call_id")
+    if given is None:
+        given = message.get("tool_call_ids")
+    if isinstance(given, list):
+        if len(given) > 1:
+            raise into.error(f"answers {len(given)} calls at once. Give each its own result.")
+        given = given[0] if given else None
+    return _id(given, into)
+
+
+def _id(given: object, into: Builder) -> str | None:
+    if given is not None and not isinstance(given, str | int):
+        raise into.error(f"has the call id {given!r:.60}. Give it as text.")
+    return None if given is None else str(given)
+
+
+def _json(value: object, into: Builder) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except (TypeError, ValueError) as error:
+        raise into.error(f"must be plain JSON: {error}.") from None
 
 
 def write(messages: Sequence[Message]) -> list[JsonObject]:
-    written: list[JsonObject] = []
-    for message in messages:
-        match message:
-            case UserMessage():
-                written.append({"role": "user", "content": message.text})
-            case ToolResult():
-                written.append(
-                    {"role": "tool", "tool_call_id": message.call_id, "content": message.shown}
-                )
-            case ModelReply() if calls := message.calls:
-                tool_calls = [
-                    {
-                        "id": c.id,
-                        "type": "function",
-                        "function": {"name": c.tool, "arguments": c.args},
-                    }
-                    for c in calls
-                ]
-                written.append(
-                    {"role": "assistant", "content": message.text or None, "tool_calls": tool_calls}
-                )
-            case ModelReply() if message.text:
-                written.append({"role": "assistant", "content": message.text})
-    return written
+    return [written for written in map(_written, messages) if written]
+
+
+def _written(message: Message) -> JsonObject | None:
+    match message:
+        case UserMessage():
+            return {"role": "user", "content": message.text}
+        case ToolResult():
+            return {"role": "tool", "tool_call_id": message.call_id, "content": message.shown}
+        case ModelReply() if calls := message.calls:
+            tool_calls = [
+                {"id": c.id, "type": "function", "function": {"name": c.tool, "arguments": c.args}}
+                for c in calls
+            ]
+            return {"role": "assistant", "content": message.text or None, "tool_calls": tool_calls}
+        case _:
+            return {"role": "assistant", "content": message.text} if message.text else None

@@ -1,0 +1,110 @@
+"""From a file's bytes to the list of messages in it, whatever their format."""
+
+import io
+import json
+import re
+from typing import Any
+
+from turnkeep.core.errors import InvalidInput, TooLarge
+from turnkeep.core.limits import MIB
+
+MAX_FILE_BYTES = 64 * MIB
+MAX_DEPTH = 100
+
+# Files that were joined end to end keep a byte-order mark between their values.
+_GAP = re.compile(r"[\s\ufeff]*")
+_TOO_DEEP = f"The JSON is nested over {MAX_DEPTH} levels deep. Flatten it, or remove that part."
+
+
+def parse(data: bytes) -> tuple[object, list[int]]:
+    """A file's one JSON value; or its several as a list, with the line of each."""
+    if len(data) > MAX_FILE_BYTES:
+        raise TooLarge(f"The file is over the limit of {MAX_FILE_BYTES:,} bytes. Split it.")
+    text = _decode(data)
+    decoder = json.JSONDecoder()
+    values: list[object] = []
+    lines: list[int] = []
+    line, counted, end = 1, 0, 0
+    while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            begun = f", in the value from line {line}" if values and error.lineno > line else ""
+            raise InvalidInput(
+                f"Invalid JSON at line {error.lineno}, column {error.colno}{begun}: "
+                f"{error.msg.removesuffix(' at')}. Mend it, or save the file again."
+            ) from None
+        except RecursionError:
+            raise TooLarge(_TOO_DEEP) from None
+        except ValueError:
+            raise TooLarge(f"The value from line {line} holds too long a number.") from None
+        values.append(value)
+        lines.append(line)
+    if not values:
+        raise InvalidInput("The file is empty. Give a JSON array of messages, or JSON Lines.")
+    return (values[0], []) if len(values) == 1 else (values, lines)
+
+
+def _decode(data: bytes) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding=json.detect_encoding(data)).read()
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        raise InvalidInput(
+            f"Line {line} is not {error.encoding.upper()} text. Save the file as UTF-8."
+        ) from None
+
+
+def conversation(data: object) -> list[Any]:
+    """The one list of messages that `data` is or holds."""
+    _check_depth(data)
+    found = _conversations(data, "")
+    if len(found) == 1:
+        return found[0][1]
+    if found:
+        places = ", ".join(f"{place:.40}" for place, _ in found[:3])
+        raise InvalidInput(
+            f"There are {len(found):,} conversations here, among them {places}. Give one at a time."
+        )
+    if isinstance(data, list) and data:
+        return data
+    raise InvalidInput(
+        'There are no messages here. Give a JSON array of them, an object with one under '
+        '"messages", or JSON Lines.'
+    )
+
+
+def _conversations(data: object, place: str) -> list[tuple[str, list[Any]]]:
+    if _is_message(data):
+        return [] if place else [(place, [data])]
+    if isinstance(data, list | tuple):
+        if any(map(_is_message, data)):
+            return [(place, data if isinstance(data, list) else list(data))]
+        children = [(f"{place}[{index}]", item) for index, item in enumerate(data)]
+    elif isinstance(data, dict):
+        # Agent logs also keep partial copies of the conversation, under other keys.
+        keys = [key for key in ("messages", "history") if data.get(key)][:1] or list(data)
+        children = [(f"{place}.{key}", data[key]) for key in keys]
+    else:
+        return []
+    return [found for at, child in children for found in _conversations(child, at)]
+
+
+def _is_message(value: object) -> bool:
+    return isinstance(value, dict) and "role" in value and "messages" not in value
+
+
+def _check_depth(data: object) -> None:
+    level: list[Any] = [data]
+    for _ in range(MAX_DEPTH + 1):
+        # By identity, so that a list that holds itself twice does not double at each level.
+        nested = {id(value): value for value in level if isinstance(value, dict | list | tuple)}
+        if not nested:
+            return
+        level = [
+            child
+            for value in nested.values()
+            for child in (value.values() if isinstance(value, dict) else value)
+        ]
+    raise TooLarge(_TOO_DEEP)
