@@ -1,0 +1,66 @@
+"""From the words of a command line to the chosen command and its arguments."""
+
+import sys
+from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.registry import COMMANDS
+from turnkeep.cli.render.escaping import escaped
+
+_EXITS = "Exit status: 0 done, 1 failed, 2 wrong use, 3 waiting for a person."
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(Exit.WRONG_USE, f"Error: {escaped(message)}\nSee `{self.prog} --help`.\n")
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    """The arguments, with the command's coroutine function as `run`. Exits after help or misuse."""
+    root = _root()
+    args = root.parse_args(argv)
+    if args.version:
+        from importlib.metadata import version
+
+        print(f"turnkeep {version('turnkeep')}")
+        root.exit()
+    if not args.words:
+        root.print_help(sys.stderr)
+        root.exit(Exit.WRONG_USE)
+    name, *words = args.words
+    commands = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
+    if name not in commands:
+        from difflib import get_close_matches
+
+        guess = "".join(f" Did you mean {near}?" for near in get_close_matches(name, commands, 1))
+        root.error(f"There is no command {name!r}.{guess}")
+    path, summary = commands[name]
+    command = import_module(f"turnkeep.cli.{path}")
+    # No abbreviations: a script that used one would break when an option is added.
+    parser = _Parser(f"turnkeep {name}", description=f"{summary}.", allow_abbrev=False)
+    command.configure(parser)
+    return parser.parse_args(words, Namespace(app=args.app, json=False, run=command.run))
+
+
+def _root() -> ArgumentParser:
+    width = max(len(name) for group in COMMANDS.values() for name in group)
+    listing = "\n\n".join(
+        f"{heading}:\n"
+        + "\n".join(f"  {name:{width}}  {said}" for name, (_, said) in group.items())
+        for heading, group in COMMANDS.items()
+    )
+    root = _Parser(
+        "turnkeep",
+        usage="turnkeep [--app NAME] COMMAND ...",
+        description=f"Durable AI-agent turns with human approvals.\n\n{listing}",
+        epilog=f"`turnkeep COMMAND --help` lists a command's options.\n{_EXITS}",
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    root.add_argument("--app", metavar="NAME", help="the app (default: $TURNKEEP_APP)")
+    root.add_argument("--version", action="store_true", help="show the version and exit")
+    root.add_argument("words", nargs=REMAINDER, help=SUPPRESS)
+    return root

@@ -1,0 +1,32 @@
+"""Every command, in the order that `--help` lists them.
+
+A command is a module under `turnkeep.cli`, imported only when it is chosen, that has
+
+    def configure(parser: ArgumentParser) -> None
+    async def run(args: Namespace, terminal: Terminal) -> Exit
+"""
+
+COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
+    "Run agents": {
+        "demo": ("demo", "Watch a turn outlive its worker; needs no API key"),
+        "dev": ("commands.dev", "Run the embedded servers and a worker"),
+        "worker": ("commands.worker", "Run a worker"),
+        "replay": ("replay", "Play a recorded conversation through the engine"),
+    },
+    "Talk": {
+        "send": ("commands.send", "Send a message and stream the reply"),
+        "chat": ("commands.chat", "Hold a conversation, deciding approvals inline"),
+    },
+    "Read": {
+        "ps": ("commands.ps", "List turns, the newest first"),
+        "show": ("commands.show", "Show a turn with its steps, or an ask in full"),
+        "tail": ("commands.tail", "Follow a turn's events until it ends"),
+        "export": ("commands.export", "Print a session as OpenAI chat messages"),
+    },
+    "Decide": {
+        "inbox": ("commands.inbox", "List what waits for a person, the oldest first"),
+        "approve": ("commands.approve", "Let a tool call run, as asked or edited"),
+        "deny": ("commands.deny", "Refuse a tool call"),
+    },
+}
+"""Heading, then name, then (module, summary)."""

@@ -1,0 +1,1 @@
+"""How things look. Nothing here reaches a server or a stream."""

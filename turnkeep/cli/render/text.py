@@ -1,0 +1,73 @@
+"""Small pieces of output: styled lines, ids, times and amounts."""
+
+import re
+from datetime import UTC, datetime
+
+from rich.text import Text
+
+from turnkeep.cli.render.escaping import escaped
+
+SHORT_ID_CHARS = 10
+
+_COLOURS = {
+    "completed": "green",
+    "ok": "green",
+    "running": "cyan",
+    "waiting": "yellow",
+    "open": "yellow",
+    "unknown": "yellow",
+    "failed": "red",
+    "error": "red",
+    "denied": "red",
+}
+
+
+def line(*parts: str | Text | tuple[str, str]) -> Text:
+    """Text from plain strings, `(string, style)` pairs and other lines."""
+    text = Text()
+    for part in parts:
+        if isinstance(part, Text):
+            text.append_text(part)
+        else:
+            words, style = (part, "") if isinstance(part, str) else part
+            text.append(escaped(words), style)
+    return text
+
+
+def short(id_: str) -> str:
+    """The start of an id that turnkeep made. An id that a user chose is kept whole."""
+    return id_[:SHORT_ID_CHARS] if re.fullmatch(r"[ta][0-9a-f]{23}", id_) else id_
+
+
+def status(word: str) -> Text:
+    return line((word, _COLOURS.get(word, "dim")))
+
+
+def gist(text: str, length: int = 80) -> str:
+    """The start of some prose, on one line."""
+    words = " ".join(text[: 4 * length].split())
+    return words if len(words) <= length and len(text) <= 4 * length else words[: length - 1] + "…"
+
+
+def span(seconds: float) -> str:
+    for unit, size in ("d", 86400), ("h", 3600), ("m", 60):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    if seconds >= 1:
+        return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
+    return f"{max(seconds, 0) * 1000:.0f}ms"
+
+
+def took(start: datetime | None, end: datetime | None) -> str:
+    return span((end - start).total_seconds()) if start and end else ""
+
+
+def relative(moment: datetime) -> str:
+    passed = (datetime.now(UTC) - moment).total_seconds()
+    if abs(passed) < 10:
+        return "just now" if passed >= 0 else "in a moment"
+    return f"{span(passed)} ago" if passed > 0 else f"in {span(-passed)}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,89 @@
+"""A command's three streams. All that it prints goes through here, and is made safe to show."""
+
+import codecs
+import json
+from typing import Any, TextIO
+
+from pydantic_core import to_jsonable_python
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from turnkeep.cli.keyboard import Keyboard
+from turnkeep.cli.render.escaping import escaped, json_text
+from turnkeep.cli.render.text import line
+
+
+class PipeClosed(Exception):
+    """Whoever read the output has gone."""
+
+
+class _Console(Console):
+    def render_str(self, text: str, **_: Any) -> Text:
+        """Any plain string, in a table's cell too, is text: never markup or a control code."""
+        return Text(escaped(text))
+
+    def on_broken_pipe(self) -> None:
+        raise PipeClosed
+
+
+class Terminal:
+    def __init__(self, stdin: TextIO, stdout: TextIO, stderr: TextIO) -> None:
+        self.keyboard = Keyboard(stdin)
+        self.out: Console = _Console(file=stdout, highlight=False)
+        self.err: Console = _Console(file=stderr, highlight=False)
+        self._unfinished: Console | None = None
+
+    def say(self, *things: RenderableType) -> None:
+        """The command's result, on stdout. Style text with `render.text.line`."""
+        self._print(self.out, things)
+
+    def note(self, *things: RenderableType) -> None:
+        """Progress and advice, on stderr."""
+        self._print(self.err, things)
+
+    def error(self, message: str) -> None:
+        self.note(line(("Error: ", "bold red"), message))
+
+    def json(self, value: object, *, one_line: bool = False) -> None:
+        """One JSON value on stdout. Models are dumped in JSON mode."""
+        data = to_jsonable_python(value, inf_nan_mode="null")
+        indent = None if one_line else 2
+        if codecs.lookup(self.out.encoding).name == "utf-8":
+            self._write(self.out, json_text(data, indent) + "\n")
+        else:
+            self._write(self.out, json.dumps(data, indent=indent) + "\n")
+
+    def stream(self, text: str) -> None:
+        """A piece of running text, on stdout. Whatever is printed next starts a new line."""
+        if text:
+            self._write(self.out, escaped(text))
+            self._unfinished = None if text.endswith("\n") else self.out
+
+    def end_line(self) -> None:
+        console, self._unfinished = self._unfinished, None
+        if console:
+            self._write(console, "\n")
+
+    async def ask(self, prompt: Text, draft: str = "") -> str | None:
+        """A line from stdin, or None at its end. At a terminal, `draft` is there to be edited."""
+        self.end_line()
+        if self.keyboard.interactive:
+            return await self.keyboard.edit(prompt, draft)
+        answer = await self.keyboard.line()
+        if answer is not None:
+            self.note(line(prompt, answer))
+        return answer
+
+    def _print(self, console: Console, things: tuple[RenderableType, ...]) -> None:
+        self.end_line()
+        for thing in things or ("",):
+            # Lines are left for the terminal to wrap, so that a command or an id can be copied.
+            console.print(thing, soft_wrap=isinstance(thing, str | Text), crop=False)
+
+    @staticmethod
+    def _write(console: Console, text: str) -> None:
+        try:
+            console.file.write(text)
+            console.file.flush()
+        except BrokenPipeError:
+            raise PipeClosed from None
