@@ -5,7 +5,7 @@ import json
 from datetime import timedelta
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from turnkeep.core.errors import InvalidInput
 
@@ -38,7 +38,9 @@ def digest(*parts: str | bytes | int) -> str:
 
 def canonical(value: object) -> str:
     """JSON that is the same for equal values."""
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return json.dumps(
+        value, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False
+    )
 
 
 def storable(text: str) -> str:
@@ -56,3 +58,12 @@ def seconds(duration: Duration, name: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 3e9:
         raise InvalidInput(f"{name} is {duration!r}; give positive seconds or a timedelta.")
     return float(value)
+
+
+def explain(error: ValidationError) -> str:
+    """A validation error as one line, without the values, which may be large or private."""
+    problems = [
+        ": ".join(filter(None, [".".join(map(str, e["loc"])), e["msg"]]))
+        for e in error.errors(include_url=False)[:10]
+    ]
+    return "; ".join(problems).replace("Value error, ", "")

@@ -1,0 +1,72 @@
+"""Real servers for the whole run, and an app name of its own for each test."""
+
+import os
+import secrets
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+import pytest
+
+import turnkeep
+from turnkeep import embedded
+from turnkeep.client import backend_of
+from turnkeep.workers import Tuning, running
+
+QUICK = Tuning(model_backoff=0.01, drain=2, deploy_tries=3)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_settings():
+    for name in list(os.environ):
+        if name.startswith(("TURNKEEP_", "TEMPORAL_", "OTEL_")) and "CONDA" not in name:
+            del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+async def servers(tmp_path_factory):
+    async with embedded.running(tmp_path_factory.mktemp("servers")) as addresses:
+        yield addresses
+
+
+@pytest.fixture
+def env(servers, monkeypatch):
+    """Points this process, and those that it starts, at the servers."""
+    values = {
+        "TEMPORAL_ADDRESS": servers.temporal,
+        "TURNKEEP_REDIS_URL": servers.redis_url,
+        "TURNKEEP_APP": f"test-{secrets.token_hex(6)}",
+    }
+    for name, value in values.items():
+        monkeypatch.setenv(name, value)
+    return values
+
+
+@pytest.fixture
+async def tk(env):
+    """A client. No worker runs until `serve` starts one."""
+    async with turnkeep.connect() as client:
+        yield client
+
+
+@pytest.fixture
+def store(tk):
+    return backend_of(tk).store
+
+
+@pytest.fixture
+async def temporal(tk):
+    return await backend_of(tk).temporal.client()
+
+
+@pytest.fixture
+async def serve(tk):
+    """`worker = await serve(agent_or_app, **tuning)`; `await worker.aclose()` stops it early."""
+    async with AsyncExitStack() as workers:
+
+        async def start(app, **tuning):
+            app = app if isinstance(app, turnkeep.App) else turnkeep.App(app)
+            worker = await workers.enter_async_context(AsyncExitStack())
+            await worker.enter_async_context(running(app, tk, replace(QUICK, **tuning)))
+            return worker
+
+        yield start

@@ -1,0 +1,88 @@
+"""Durable AI-agent turns. Names load on first use, so that the command line starts quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from turnkeep.agents.agent import Agent
+    from turnkeep.agents.app import App
+    from turnkeep.agents.approval import Approval, Resolution
+    from turnkeep.agents.builtin import ask_user
+    from turnkeep.agents.context import Context
+    from turnkeep.agents.tools import tool
+    from turnkeep.client import Client, Session, Turn, connect
+    from turnkeep.core.asks import Ask, Decision, Receipt
+    from turnkeep.core.chain import Checkpoint, Step
+    from turnkeep.core.errors import (
+        AlreadyDecided,
+        InvalidDecision,
+        InvalidInput,
+        KeyConflict,
+        NotFound,
+        OutcomeUnknown,
+        SessionBusy,
+        TooLarge,
+        ToolError,
+        TurnkeepError,
+        Unavailable,
+    )
+    from turnkeep.core.limits import Limits
+    from turnkeep.core.messages import Usage
+    from turnkeep.core.requests import Breakpoint
+    from turnkeep.core.state import Event, TurnState
+    from turnkeep.settings import Settings
+
+__all__ = [
+    "Agent",
+    "AlreadyDecided",
+    "App",
+    "Approval",
+    "Ask",
+    "Breakpoint",
+    "Checkpoint",
+    "Client",
+    "Context",
+    "Decision",
+    "Event",
+    "InvalidDecision",
+    "InvalidInput",
+    "KeyConflict",
+    "Limits",
+    "NotFound",
+    "OutcomeUnknown",
+    "Receipt",
+    "Resolution",
+    "Session",
+    "SessionBusy",
+    "Settings",
+    "Step",
+    "TooLarge",
+    "ToolError",
+    "Turn",
+    "TurnState",
+    "TurnkeepError",
+    "Unavailable",
+    "Usage",
+    "ask_user",
+    "connect",
+    "tool",
+]
+
+# Searched in order, the quickest to import first.
+_MODULES = (
+    "core.errors", "settings", "core.limits", "core.messages", "core.requests", "core.asks",
+    "core.chain", "core.state", "agents.context", "agents.approval", "agents.tools",
+    "agents.builtin", "agents.agent", "agents.app", "client",
+)  # fmt: skip
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        for module in _MODULES if name in __all__ else ():
+            if (found := vars(import_module(f"turnkeep.{module}")).get(name)) is not None:
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module 'turnkeep' has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

@@ -1,0 +1,67 @@
+"""What a worker's activities share."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any
+
+from turnkeep.activities.history import HistoryCache
+from turnkeep.agents.app import App
+from turnkeep.agents.context import Context
+from turnkeep.client.backend import Backend
+from turnkeep.core.ledger import Journal
+from turnkeep.core.snapshot import Call
+from turnkeep.core.wire import digest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """A worker's bounds. Times are seconds."""
+
+    heartbeat_timeout: float = 5.0
+    """How long a worker may be silent before its work goes to another."""
+    drain: float = 30.0
+    """How long running steps get to finish at shutdown."""
+    max_turns: int = 2000
+    """Turns in a step at once. Those that wait for people do not count."""
+    cached_turns: int = 1000
+    cache_bytes: int = 64 * 2**20
+    """Of sessions' text kept in memory."""
+    steps_per_activity: int = 100
+    model_tries: int = 6
+    model_backoff: float = 0.5
+    """The first wait between tries, where the provider names none. It doubles."""
+    deploy_tries: int = 12
+    """Attempts, over about 20 s, to find a worker that has a missing agent or tool."""
+    sweep_every: float = 10.0
+    always_renew: bool = False
+    """Continue as new at every chance, to test it."""
+
+
+class NotDeployed(Exception):
+    """This worker lacks code that the turn used before. During a deploy, another may have it."""
+
+
+@dataclass
+class Engine:
+    app: App
+    backend: Backend
+    tuning: Tuning
+    history: HistoryCache
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    effects: set[asyncio.Task[Any]] = field(default_factory=set)
+    """`once` tools in flight. They outlive their activities, so that a late result is kept."""
+
+
+def context_for(journal: Journal, agent: str, call: Call | None = None) -> Context:
+    request, turn = journal.request.model_copy(deep=True), journal.record.state.id
+    tip = journal.snapshot.tip.ref if journal.snapshot else ""
+    return Context(
+        session=request.session,
+        turn=turn,
+        idempotency_key=call.key if call else digest(turn, tip, "model"),
+        agent=agent,
+        position=call.position if call else 0,
+        by=request.by,
+        labels=request.labels,
+        context=request.context or {},
+    )

@@ -1,0 +1,83 @@
+"""The activities as Temporal sees them: named, heartbeating, and failing with short errors."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from temporalio import activity
+
+from turnkeep.activities import asking
+from turnkeep.activities.advance import advance
+from turnkeep.activities.engine import Engine, NotDeployed
+from turnkeep.activities.once import run_once
+from turnkeep.core import protocol
+from turnkeep.core.errors import Unavailable
+from turnkeep.core.protocol import (
+    Address,
+    Advance,
+    CheckEdit,
+    EditChecked,
+    Progress,
+    Publish,
+    RunOnce,
+    Tried,
+)
+from turnkeep.store.journals import Fenced
+
+
+class Activities:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    @property
+    def all(self) -> list[Callable[..., Any]]:
+        return [self.advance, self.run_once, self.publish, self.check_edit, self.stand_by]
+
+    @activity.defn(name=protocol.ADVANCE)
+    async def advance(self, args: Advance) -> Progress:
+        with working():
+            return await advance(self._engine, args, activity.info().attempt)
+
+    @activity.defn(name=protocol.RUN_ONCE)
+    async def run_once(self, args: RunOnce) -> Tried:
+        with working():
+            return await run_once(self._engine, args)
+
+    @activity.defn(name=protocol.PUBLISH)
+    async def publish(self, args: Publish) -> str:
+        with working():
+            return await asking.publish(self._engine, args)
+
+    @activity.defn(name=protocol.CHECK_EDIT)
+    async def check_edit(self, args: CheckEdit) -> EditChecked:
+        with working():
+            return await asking.check_edit(self._engine, args, activity.info().attempt)
+
+    @activity.defn(name=protocol.STAND_BY)
+    async def stand_by(self, args: Address) -> bool:
+        with working():
+            return await asking.stand_by(self._engine, args)
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Heartbeat until done. An activity that ends soon sends none."""
+    loop, timeout = asyncio.get_running_loop(), activity.info().heartbeat_timeout
+    interval = (timeout.total_seconds() if timeout else 30) / 4
+
+    timer: asyncio.TimerHandle
+
+    def beat() -> None:
+        nonlocal timer
+        activity.heartbeat()
+        timer = loop.call_later(interval, beat)
+
+    timer = loop.call_later(interval, beat)
+    try:
+        yield
+    except (Unavailable, Fenced, NotDeployed) as error:
+        # Expected in a running system: Temporal retries, and the turn's state says why.
+        raise asking.waiting(type(error).__name__, str(error)) from None
+    finally:
+        timer.cancel()

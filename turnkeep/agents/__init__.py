@@ -1,0 +1,1 @@
+"""What users define: tools, agents and the app. This code runs only in activities."""

@@ -1,0 +1,109 @@
+"""An agent: a model, its instructions, and what it may call."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from turnkeep.agents import builtin
+from turnkeep.agents.context import Context
+from turnkeep.agents.invoking import invoke
+from turnkeep.agents.tools import FunctionTool, Tool, check_name
+from turnkeep.core.errors import InvalidInput
+from turnkeep.core.limits import Limits
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+    from pydantic_ai.settings import ModelSettings
+
+    from turnkeep.agents.model import ModelCaller
+
+DEFAULT_LIMITS = Limits()
+_NAME_LENGTH = 64 - len("delegate_to_")
+
+
+class Agent:
+    """Args:
+    model: a pydantic-ai model, or its name.
+    instructions: text, or a function of the `Context` that returns it.
+    tools: `@tool`s. A plain function counts as a `once` tool.
+    handoffs: agents that it may hand the conversation to; a name hands back.
+    subagents: agents that it may give tasks to, each in a session of its own.
+    output: a type that the final answer must match.
+    limits: for turns that it starts. Given here, they also tighten a turn handed to it.
+    description: what other agents are told of it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        model: "str | Model",
+        instructions: str | Callable[[Context], str | Awaitable[str]] = "",
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        handoffs: "Iterable[Agent | str]" = (),
+        subagents: "Iterable[Agent | str]" = (),
+        output: Any = None,
+        limits: Limits = DEFAULT_LIMITS,
+        description: str = "",
+        settings: "ModelSettings | None" = None,
+    ) -> None:
+        self.name = check_name(name, "an agent", _NAME_LENGTH)
+        if not (model and (isinstance(model, str) or hasattr(model, "request"))):
+            raise InvalidInput(f'{name}: model is {model!r}; give a name like "openai:gpt-5".')
+        if not isinstance(limits, Limits):
+            raise InvalidInput(f"{name}: limits is {limits!r}; give Limits(...).")
+        self.model = model
+        self.instructions = instructions
+        self.output = output
+        self.limits = limits
+        self.description = description
+        self.settings = settings
+        self.handoffs = self._agents(handoffs, "handoffs")
+        self.subagents = self._agents(subagents, "subagents")
+        self.final = None if output in (None, str) else builtin.FinalResult(name, output)
+        self.tools: Mapping[str, Tool] = self._by_name(
+            *(t if isinstance(t, Tool) else FunctionTool(t) for t in self._listed(tools, "tools")),
+            *(builtin.handoff(*_introduce(agent)) for agent in self.handoffs),
+            *(builtin.delegate(*_introduce(agent)) for agent in self.subagents),
+            *([self.final] if self.final else []),
+        )
+
+    def __repr__(self) -> str:
+        return f"Agent({self.name!r})"
+
+    def _listed(self, items: object, what: str) -> list[Any]:
+        if isinstance(items, str) or not isinstance(items, Iterable):
+            raise InvalidInput(f"{self.name}: {what} takes a list; write {what}=[...].")
+        return list(items)
+
+    def _agents(self, items: object, what: str) -> "list[Agent | str]":
+        agents = self._listed(items, what)
+        if wrong := [agent for agent in agents if not isinstance(agent, Agent | str)]:
+            raise InvalidInput(f"{self.name}: {what} takes agents or names, not {wrong[0]!r}.")
+        return agents
+
+    def _by_name(self, *tools: Tool) -> dict[str, Tool]:
+        named: dict[str, Tool] = {}
+        for tool in tools:
+            if tool.name in named:
+                raise InvalidInput(
+                    f"{self.name} has duplicate tools named {tool.name!r}. "
+                    "Remove one, or rename it with @tool(name=...)."
+                )
+            named[tool.name] = tool
+        return named
+
+    @cached_property
+    def caller(self) -> "ModelCaller":
+        from turnkeep.agents.model import ModelCaller
+
+        return ModelCaller(self.model, self.settings)
+
+    async def instruct(self, ctx: Context) -> str:
+        if isinstance(self.instructions, str):
+            return self.instructions
+        return str(await invoke(self.instructions, ctx))
+
+
+def _introduce(agent: Agent | str) -> tuple[str, str]:
+    return (agent, "") if isinstance(agent, str) else (agent.name, agent.description)

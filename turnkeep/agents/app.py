@@ -1,0 +1,54 @@
+"""An app: the agents that one task queue serves."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from turnkeep.agents.agent import Agent
+from turnkeep.core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from turnkeep.client import Client
+
+
+class App:
+    """The first agent takes new sessions; after that, the agent that ended the last turn does."""
+
+    def __init__(self, *agents: Agent, name: str | None = None) -> None:
+        if not agents or not all(isinstance(agent, Agent) for agent in agents):
+            raise InvalidInput("An App takes one or more agents: App(first, second).")
+        self.name = name
+        self.first = agents[0]
+        self.agents: dict[str, Agent] = {}
+        for agent in agents:
+            self._add(agent)
+        for agent in self.agents.values():
+            for other in (*agent.handoffs, *agent.subagents):
+                if isinstance(other, str) and other not in self.agents:
+                    raise InvalidInput(
+                        f"{agent.name} names the unknown agent {other!r}. "
+                        f"Add it to the App, which has: {', '.join(self.agents)}."
+                    )
+
+    def _add(self, agent: Agent) -> None:
+        if self.agents.get(agent.name) is agent:
+            return
+        if agent.name in self.agents:
+            raise InvalidInput(f"The app has duplicate agents named {agent.name!r}. Rename one.")
+        self.agents[agent.name] = agent
+        for other in (*agent.handoffs, *agent.subagents):
+            if isinstance(other, Agent):
+                self._add(other)
+
+    @property
+    def tool_names(self) -> list[str]:
+        return sorted({name for agent in self.agents.values() for name in agent.tools})
+
+    @asynccontextmanager
+    async def dev(self) -> AsyncIterator["Client"]:
+        """A client, with a worker running, on the configured or the embedded servers."""
+        from turnkeep.client import connect
+        from turnkeep.workers import running
+
+        async with connect(self.name) as client, running(self, client):
+            yield client

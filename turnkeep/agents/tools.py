@@ -1,0 +1,213 @@
+"""Tools: what the model may call, how its arguments are checked, and what may be repeated."""
+
+import inspect
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from functools import cached_property, update_wrapper
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
+
+from turnkeep.agents.approval import Approval, Gate
+from turnkeep.agents.context import Context
+from turnkeep.agents.invoking import invoke, is_async
+from turnkeep.agents.signature import Signature
+from turnkeep.core.asks import Checked, Policy
+from turnkeep.core.errors import InvalidInput
+from turnkeep.core.messages import Effect, ToolSpec
+from turnkeep.core.schemas import check_against
+from turnkeep.core.wire import Duration, JsonObject, canonical, seconds
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+DEFAULT_TIMEOUT = 3600.0
+
+
+def check_name(name: object, what: str, length: int = 64) -> str:
+    """Providers take only these characters in a tool's name, and agents' names become tools'."""
+    if not isinstance(name, str) or not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{length}}}", name):
+        raise InvalidInput(
+            f"{name!r} cannot name {what}. Use 1 to {length} ASCII letters, digits, '_' or '-'."
+        )
+    return name
+
+
+def parse_args(text: str) -> JsonObject:
+    try:
+        args = json.loads(text.strip() or "{}")
+        canonical(args).encode()
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"the arguments are not valid JSON ({error})") from None
+    if not isinstance(args, dict):
+        raise InvalidInput("the arguments must be a JSON object")
+    return args
+
+
+class Options(TypedDict, total=False):
+    effect: Effect
+    approval: Gate
+    timeout: Duration | None
+    lookup: Callable[..., Any] | None
+    task_queue: str | None
+
+
+class Tool(ABC):
+    """`read` and `idempotent` tools may run again after a fault; a `once` tool never does."""
+
+    interruptible = True
+    """Whether cancelling `run` stops the work."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        effect: Effect = "once",
+        approval: Gate = False,
+        timeout: Duration | None = None,
+        lookup: Callable[..., Any] | None = None,
+        task_queue: str | None = None,
+    ) -> None:
+        self.name = check_name(name, "a tool")
+        if effect not in get_args(Effect):
+            raise InvalidInput(f"{name}: effect is {effect!r}; use read, idempotent or once.")
+        if not (isinstance(approval, bool | Approval) or callable(approval)):
+            raise InvalidInput(
+                f"{name}: approval is {approval!r}; give True, an Approval, or a function."
+            )
+        if effect != "once" and (lookup or task_queue):
+            raise InvalidInput(f"{name}: only a `once` tool takes `lookup` or `task_queue`.")
+        self.effect = effect
+        self.approval = approval
+        self.timeout = DEFAULT_TIMEOUT if timeout is None else seconds(timeout, f"{name}'s timeout")
+        self.lookup = lookup
+        self.task_queue = task_queue
+
+    @property
+    @abstractmethod
+    def spec(self) -> ToolSpec: ...
+
+    @abstractmethod
+    def check(self, args: JsonObject) -> Checked:
+        """Validate `args`, or raise `InvalidInput`."""
+
+    @abstractmethod
+    async def run(self, ctx: Context, checked: Checked) -> Any: ...
+
+    async def policy(self, args: JsonObject) -> Policy | None:
+        """The terms on which a call with these validated arguments needs approval."""
+        gate: object = self.approval
+        if callable(gate):
+            gate = await invoke(gate, json.loads(canonical(args)))
+        if isinstance(gate, Approval):
+            return gate.policy
+        if not isinstance(gate, bool):
+            # A forgotten `return` must not open the gate.
+            raise TypeError(f"it returned {gate!r}, not True, False or an Approval")
+        return Policy() if gate else None
+
+
+class FunctionTool(Tool, Generic[P, R]):
+    """A typed function. It can still be called like one."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        name: str | None = None,
+        description: str | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        if not callable(function):
+            raise InvalidInput(f"{function!r} is not a function. Write @tool or @tool(effect=...).")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise InvalidInput(f"{function.__name__} yields. A tool must return its result.")
+        update_wrapper(self, function, updated=())
+        super().__init__(name or getattr(function, "__name__", ""), **options)
+        self.function = function
+        self.interruptible = is_async(function)
+        self._description = description
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    @cached_property
+    def _signature(self) -> Signature:
+        return Signature(self.name, self.function)
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        signature = self._signature
+        return ToolSpec(self.name, self._description or signature.description, signature.schema)
+
+    def check(self, args: JsonObject) -> Checked:
+        return self._signature.check(args)
+
+    async def run(self, ctx: Context, checked: Checked) -> Any:
+        args, kwargs = self._signature.bind(ctx, checked.input)
+        return await invoke(self.function, *args, **kwargs)
+
+
+class SchemaTool(Tool):
+    """A tool described by a JSON schema."""
+
+    def __init__(
+        self,
+        name: str,
+        description: str,
+        parameters: JsonObject,
+        run: Callable[[Context, JsonObject], Awaitable[Any]],
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(name, **options)
+        self._spec = ToolSpec(name, description, parameters)
+        self._run = run
+
+    @property
+    def spec(self) -> ToolSpec:
+        return self._spec
+
+    def check(self, args: JsonObject) -> Checked:
+        check_against(self._spec.schema, args)
+        return Checked(args=args)
+
+    async def run(self, ctx: Context, checked: Checked) -> Any:
+        return await self._run(ctx, checked.args)
+
+
+@overload
+def tool(
+    function: Callable[P, R],
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    **options: Unpack[Options],
+) -> FunctionTool[P, R]: ...
+
+
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, **options: Unpack[Options]
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+
+
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """Make a sync or async function a tool. Its docstring and types describe it to the model.
+
+    Options:
+        effect: "read" and "idempotent" may run again after a fault; "once", the default, never.
+        approval: True, an `Approval`, or a function of the validated arguments that returns one.
+        timeout: how long one run may take; an hour by default.
+        lookup: `(ctx, args) -> Resolution | None`, to find out whether a lost call happened.
+        task_queue: run it only on the workers that poll this queue.
+    """
+    if function is None:
+        return lambda function: FunctionTool(function, name, description, **options)
+    return FunctionTool(function, name, description, **options)

@@ -1,0 +1,65 @@
+"""The client. It imports no agent code, and listing and reading need no worker."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+
+from turnkeep import embedded
+from turnkeep.client.backend import Backend
+from turnkeep.client.inbox import Inbox
+from turnkeep.client.listing import Sessions, Turns
+from turnkeep.client.session import Session
+from turnkeep.client.temporal import Temporal
+from turnkeep.client.turn import Turn
+from turnkeep.settings import Settings
+from turnkeep.store import Store
+
+__all__ = ["Client", "Session", "Turn", "connect"]
+
+
+class Client:
+    """Get one from `connect` or `App.dev`."""
+
+    def __init__(self, backend: Backend, addresses: embedded.Addresses | None) -> None:
+        self._backend = backend
+        self.app = backend.settings.app
+        self.addresses = addresses
+        """Where the embedded servers listen, if they are in use."""
+        self.inbox = Inbox(backend)
+        self.turns = Turns(backend)
+        self.sessions = Sessions(backend)
+
+    def session(self, id: str) -> Session:  # noqa: A002
+        return Session(self._backend, id)
+
+    def turn(self, id: str) -> Turn:  # noqa: A002
+        return Turn(self._backend, id)
+
+    def on_queue(self, task_queue: str) -> "Client":
+        """The same app, with new turns going to the workers on another task queue."""
+        return Client(replace(self._backend, task_queue=task_queue), self.addresses)
+
+
+def backend_of(client: Client) -> Backend:
+    """For turnkeep's own layers above the client. Not part of the public API."""
+    return client._backend
+
+
+@asynccontextmanager
+async def connect(
+    app: str | None = None, *, settings: Settings | None = None, door: str = "client"
+) -> AsyncIterator[Client]:
+    """Connect to the configured servers, or else start or join the embedded ones."""
+    settings = settings or Settings.from_env(app)
+    settings = settings if app is None else replace(settings, app=app)
+    async with AsyncExitStack() as stack:
+        addresses = None
+        redis_url, address = settings.redis_url, settings.temporal_address
+        if redis_url is None or address is None:
+            addresses = await stack.enter_async_context(embedded.running(settings.home))
+            redis_url, address = addresses.redis_url, addresses.temporal
+        store = Store(redis_url, settings)
+        stack.push_async_callback(store.close)
+        await store.open()
+        temporal = Temporal(address, store.db.sealer, embedded=settings.embedded)
+        yield Client(Backend(settings, store, temporal, settings.app, door), addresses)

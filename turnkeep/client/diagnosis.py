@@ -1,0 +1,44 @@
+"""Says why a turn is not moving."""
+
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.failure.v1 import Failure
+from temporalio.client import WorkflowExecutionDescription
+
+from turnkeep.client.backend import Backend
+from turnkeep.core import protocol
+from turnkeep.core.state import Blocked, TurnState
+from turnkeep.core.wire import clip
+
+_SCHEDULED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+
+
+async def diagnose(
+    backend: Backend, state: TurnState, holder: str | None, workflow: WorkflowExecutionDescription
+) -> Blocked | None:
+    raw = workflow.raw_description
+    if state.status == "queued" and holder not in (None, state.id):
+        return Blocked(reason="queued", detail=f"Queued behind turn {holder}.", behind=holder)
+    queues = {workflow.task_queue} if not state.asks else set()
+    queues |= {a.activity_options.task_queue.name for a in raw.pending_activities} - {""}
+    for queue in sorted(queues):
+        if not await backend.store.roster.alive(queue):
+            detail = f"No worker is polling {queue!r}. Start one: turnkeep worker APP"
+            return Blocked(reason="no_worker", detail=detail)
+    for activity in raw.pending_activities:
+        if not activity.HasField("last_failure"):
+            continue
+        kind = activity.last_failure.application_failure_info.type
+        detail = await _message(backend, activity.last_failure)
+        if kind == protocol.BEHIND:
+            return Blocked(reason="store_behind", detail=detail)
+        if kind != protocol.QUEUED and activity.state == _SCHEDULED:
+            return Blocked(reason="retrying", detail=f"Attempt {activity.attempt}: {detail}")
+    if raw.pending_workflow_task.attempt > 2:
+        detail = "The workflow's task keeps failing. The worker's log has the error."
+        return Blocked(reason="retrying", detail=detail)
+    return state.blocked
+
+
+async def _message(backend: Backend, failure: Failure) -> str:
+    converter = (await backend.temporal.client()).data_converter
+    return clip(str(await converter.decode_failure(failure)), 500)

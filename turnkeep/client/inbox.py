@@ -1,0 +1,156 @@
+"""The open asks of every session, and the verbs that decide them."""
+
+import asyncio
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from turnkeep.client.backend import Backend, now
+from turnkeep.client.listing import only
+from turnkeep.client.reconcile import reconcile
+from turnkeep.core import protocol
+from turnkeep.core.asks import Ask, Decision, Outcome, Receipt, parse_decision
+from turnkeep.core.errors import (
+    AlreadyDecided,
+    InvalidDecision,
+    InvalidInput,
+    NotFound,
+    Unavailable,
+)
+from turnkeep.core.schemas import check_against
+
+_RECEIPT_SECONDS = 4.0
+# A longer list is left to the sweep, so that its cost does not follow the inbox's size.
+_VERIFIED_TURNS = 50
+
+
+class Inbox:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._store = backend.store
+
+    async def list(
+        self,
+        session: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        session_prefix: str = "",
+        verify: bool = True,
+    ) -> list[Ask]:
+        """Open asks, oldest first. `after` is the id of the last one of the page before.
+
+        `verify` asks Temporal whether their turns are alive, rather than leave that to the sweep.
+        """
+        query = session, labels or {}, limit, await self.get(after) if after else None
+        asks = await self._store.inbox.list_open(*query, session_prefix)
+        if verify and not await self._all_alive(asks):
+            asks = await self._store.inbox.list_open(*query, session_prefix)
+        return asks
+
+    async def _all_alive(self, asks: Sequence[Ask]) -> bool:
+        turns = [*dict.fromkeys((ask.session, ask.turn) for ask in asks)][:_VERIFIED_TURNS]
+        checks = (reconcile(self._backend, session, turn) for session, turn in turns)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1.5):
+                return None not in await asyncio.gather(*checks, return_exceptions=True)
+        return True
+
+    async def get(self, ask_id: str) -> Ask:
+        """An ask, open or closed, with its decisions."""
+        return self._found(await self._store.inbox.find(str(ask_id)), ask_id)
+
+    async def find(self, prefix: str) -> Ask:
+        """The ask whose id starts so."""
+        return self._found(await self._store.inbox.find(prefix, prefix=True), prefix)
+
+    def _found(self, matches: Sequence[Ask], prefix: str) -> Ask:
+        if ask := only(matches, prefix, "ask"):
+            return ask
+        app = self._backend.settings.app
+        raise NotFound(f"App {app!r} has no ask {prefix!r}. List the open ones: turnkeep inbox")
+
+    async def approve(
+        self,
+        ask_id: str,
+        *,
+        by: str,
+        args: Mapping[str, Any] | None = None,
+        note: str | None = None,
+    ) -> Receipt:
+        """Let the call run; with `args`, on those in place of the model's."""
+        return await self.decide(ask=ask_id, verdict="approve", by=by, args=args, note=note)
+
+    async def deny(self, ask_id: str, *, by: str, reason: str | None = None) -> Receipt:
+        """The call never runs, and the model reads the reason."""
+        return await self.decide(ask=ask_id, verdict="deny", by=by, reason=reason)
+
+    async def answer(self, ask_id: str, text: str, *, by: str) -> Receipt:
+        """Answer a question, or give a gated call its result without running it."""
+        return await self.decide(ask=ask_id, verdict="answer", by=by, text=text)
+
+    async def resolve(
+        self, ask_id: str, *, by: str, outcome: Outcome, result: Any = None
+    ) -> Receipt:
+        """Say what became of a call that was cut off. `retry` keeps its idempotency key."""
+        return await self.decide(
+            ask=ask_id, verdict="resolve", by=by, outcome=outcome, result=result
+        )
+
+    async def resume(
+        self, ask_id: str, *, by: str, step: bool = False, args: Mapping[str, Any] | None = None
+    ) -> Receipt:
+        """Go on from a breakpoint; with `step`, only to the next step."""
+        return await self.decide(ask=ask_id, verdict="resume", by=by, step=step, args=args)
+
+    async def decide(self, **fields: Any) -> Receipt:
+        """Any verb, by the fields of Temporal's `decide` signal."""
+        stamp = {"id": secrets.token_hex(8), "door": self._backend.door, "at": now()}
+        decision = parse_decision({**fields, **stamp})
+        ask = await self.get(decision.ask)
+        applied = Receipt(status="applied", ask=ask.id, decision=decision.id or "")
+        if not _is_news(ask, decision):
+            return applied
+        if decision.args is not None and ask.parameters:
+            try:
+                check_against(ask.parameters, decision.args)
+            except InvalidInput as error:
+                raise InvalidDecision(
+                    f"The edit does not fit {ask.tool}: {error}. The ask is still open."
+                ) from None
+        if not await self._backend.temporal.signal(ask.turn, protocol.DECIDE, decision):
+            await reconcile(self._backend, ask.session, ask.turn)
+            if _is_news(await self.get(ask.id), decision):
+                raise AlreadyDecided(f"The turn of ask {ask.id} has ended. Nothing was changed.")
+            return applied
+        # From here on the decision is safe in Temporal, whatever happens to Redis.
+        with suppress(Unavailable):
+            await self._store.inbox.mark(ask, applied.decision)
+            if await self._judged(ask, decision):
+                return applied
+        return applied.but(status="pending")
+
+    async def _judged(self, ask: Ask, decision: Decision) -> bool:
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + _RECEIPT_SECONDS
+        channel = self._store.db.keys.session(ask.session).turn(ask.turn).changes
+        with self._store.db.watch.on(channel) as bell:
+            while True:
+                stored = await self._store.inbox.load(ask.session, [ask.id])
+                ask = stored[0] if stored else ask
+                if not ask.judge(decision):
+                    return True
+                if (refusal := ask.judged.get(decision.id or "")) is not None:
+                    if refusal:
+                        raise InvalidDecision(refusal)
+                    return True
+                if clock() >= deadline:
+                    return False
+                await bell.wait(min(deadline - clock(), 0.5))
+
+
+def _is_news(ask: Ask, decision: Decision) -> bool:
+    """The workflow's own rules, so that a refusal needs no worker."""
+    return (ask.but(status="expired") if ask.expired_by(now()) else ask).judge(decision)

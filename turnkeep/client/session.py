@@ -1,0 +1,108 @@
+"""One conversation, from outside."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from turnkeep import transcripts
+from turnkeep.client import admission
+from turnkeep.client.backend import Backend, now
+from turnkeep.client.reconcile import reconcile
+from turnkeep.client.turn import Turn
+from turnkeep.core.chain import Checkpoint, Link, step_of
+from turnkeep.core.errors import InvalidInput, NotFound, SessionBusy
+from turnkeep.core.messages import Message
+from turnkeep.core.requests import SUBSESSION, Breakpoint, IfBusy, check_id, parse_request
+from turnkeep.core.state import SessionInfo
+from turnkeep.core.wire import JsonObject
+from turnkeep.store.keys import place_of
+
+
+class Session:
+    def __init__(self, backend: Backend, id_: str) -> None:
+        self._backend = backend
+        self._store = backend.store
+        self.id = check_id(id_, "session id")
+
+    def __repr__(self) -> str:
+        return f"Session({self.id!r})"
+
+    async def send(
+        self,
+        text: str | None = None,
+        agent: str | None = None,
+        key: str | None = None,
+        by: str | None = None,
+        *,
+        if_busy: IfBusy = "queue",
+        break_on: Sequence[str | Breakpoint] = (),
+        labels: Mapping[str, str] | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> Turn:
+        """Start a turn. Once this returns, the message is safe.
+
+        Args:
+            text: the message. With none, the turn goes on from where the session stands.
+            key: makes the send safe to repeat: the same key returns the same turn.
+            if_busy: with a turn open, wait for it, raise `SessionBusy`, join it, or cancel it.
+            break_on: agents, tools or "*" to stop before.
+            context: JSON for tools and instructions. The model does not see it.
+        """
+        fields = {"text": text, "agent": agent, "key": key, "by": by, "if_busy": if_busy}
+        extras = {"break_on": break_on, "labels": labels, "context": context}
+        request = parse_request({"session": self.id, **fields, **extras})
+        if text is None and not (await self._store.chains.head(self.id)).rev:
+            raise InvalidInput(f"Session {self.id!r} is empty, so its turn needs a message.")
+        record = await admission.send(self._backend, request)
+        return Turn(self._backend, record.state.id, self.id)
+
+    async def info(self) -> SessionInfo:
+        (info,) = await self._store.sessions.describe([place_of(self.id)])
+        if info is None:
+            raise NotFound(f"There is no session {self.id!r}. Send it a message to start it.")
+        return info
+
+    async def messages(self) -> list[Message]:
+        """The whole history, with the open turn as far as it has come."""
+        return [link.entry.body for link in await self._links()]
+
+    async def export(self, format: str = "openai") -> list[JsonObject]:  # noqa: A002
+        """The whole history as a provider's messages, without instructions."""
+        return transcripts.write(await self.messages(), format)
+
+    async def checkpoints(self) -> list[Checkpoint]:
+        """One for each step, oldest first."""
+        return [
+            Checkpoint(id=link.checkpoint, turn=link.entry.turn, step=step)
+            for link in await self._links()
+            if (step := step_of(link))
+        ]
+
+    async def fork(self, at: str | None = None, *, to: str) -> "Session":
+        """Copy the session, as it stood at a checkpoint, to a new one. No effect is undone."""
+        fork, head = Session(self._backend, to), await self._store.chains.head(self.id)
+        if not head.rev:
+            raise NotFound(f"Session {self.id!r} has nothing to fork. Send it a message first.")
+        at = head.checkpoint if at is None else at
+        rev = str(at).partition("-")[0]
+        known = rev.isdecimal() and len(rev) < 12 and 0 < int(rev) <= head.rev
+        links = await self._store.chains.copy(self.id, int(rev)) if known else []
+        if not links or links[-1].checkpoint != at:
+            raise NotFound(
+                f"Session {self.id!r} has no checkpoint {at!r}. List them: turnkeep checkpoints"
+            )
+        await self._store.chains.offer(to, links, now().timestamp(), fresh=True)
+        return fork
+
+    async def delete(self) -> None:
+        """Remove the session, its turns, its asks and its sub-agents' sessions from Redis."""
+        if SUBSESSION in self.id:
+            root = self.id.partition(SUBSESSION)[0]
+            raise InvalidInput(f"A sub-agent's session goes with its parent's. Delete {root!r}.")
+        if holder := (await self._store.turns.standing(self.id, "")).holder:
+            await reconcile(self._backend, self.id, holder)
+        if await self._store.sessions.delete(place_of(self.id)) is None:
+            raise SessionBusy(f"Session {self.id!r} has an open turn. Wait for it, or cancel it.")
+
+    async def _links(self) -> list[Link]:
+        head = await self._store.chains.head(self.id)
+        return await self._store.chains.read(self.id, 1, head.rev)

@@ -1,0 +1,204 @@
+"""One turn, from outside. Reading it needs no worker."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from pydantic import ValidationError
+from temporalio.client import WorkflowExecutionStatus
+
+from turnkeep.client.admission import check_deployed
+from turnkeep.client.backend import Backend
+from turnkeep.client.diagnosis import diagnose
+from turnkeep.client.reconcile import reconcile
+from turnkeep.client.temporal import origin_of
+from turnkeep.core import protocol
+from turnkeep.core.asks import Ask
+from turnkeep.core.chain import Step, steps_of
+from turnkeep.core.errors import InvalidInput, NotFound, Unavailable
+from turnkeep.core.protocol import Cancel
+from turnkeep.core.requests import Breakpoint, Breakpoints
+from turnkeep.core.state import Event, TurnRecord, TurnState
+from turnkeep.core.wire import Duration, explain
+from turnkeep.store.turns import Standing
+
+# How often a waiter with no news checks that the workflow is still alive.
+_CHECK_SECONDS = 2.0
+_OUTAGE_SECONDS = 20.0
+_END = "9999999999999-0"
+
+
+class Turn:
+    def __init__(self, backend: Backend, id_: str, session: str | None = None) -> None:
+        self._backend = backend
+        self._store = backend.store
+        self._session = session
+        self.id = id_
+        """Also the Temporal workflow's id."""
+
+    def __repr__(self) -> str:
+        return f"Turn({self.id!r})"
+
+    async def state(self) -> TurnState:
+        """Where the turn stands, and why, if it is not moving."""
+        state, holder = await self._read()
+        if state.ended:
+            return state
+        workflow = None
+        with suppress(Unavailable):
+            workflow = await reconcile(self._backend, state.session, self.id)
+            workflow = workflow or await self._backend.temporal.describe(self.id)
+        state, holder = await self._read()
+        if state.ended or workflow is None:
+            return state
+        return state.but(blocked=await diagnose(self._backend, state, holder, workflow))
+
+    async def wait(self, timeout: Duration | None = None) -> TurnState:
+        """Until the turn has ended, or has an ask that nobody has decided."""
+        return await self._until(lambda state: state.ended or bool(state.asks), timeout)
+
+    async def result(self, timeout: Duration | None = None) -> TurnState:
+        """Until the turn has ended, whatever its status."""
+        return await self._until(lambda state: state.ended, timeout)
+
+    async def events(self, after: str | None = None) -> AsyncIterator[Event]:
+        """The events after the one with id `after`, live, up to the turn's last."""
+        state, _ = await self._read()
+        channel = self._store.db.keys.session(state.session).turn(self.id).events
+        outage = _Outage()
+        with self._store.db.watch.on(channel) as bell:
+            while True:
+                events: list[Event] = []
+                with outage:
+                    events = await self._store.events.read(state.session, self.id, after)
+                    if not events and state.ended:
+                        break
+                if not events and not await bell.wait(_CHECK_SECONDS):
+                    with suppress(Unavailable):
+                        await self._check_alive(state)
+                        state, _ = await self._read()
+                for event in events:
+                    after = event.id
+                    yield event
+                    if event.type == "turn.ended":
+                        return
+        if after != _END and await self._store.events.expired(state.session, self.id):
+            yield Event(id=_END, type="turn.ended", data=state.ending())
+
+    async def steps(self) -> list[Step]:
+        record, _ = await self._record()
+        links = await self._store.chains.read(
+            record.state.session, record.first_rev, record.last_rev
+        )
+        return steps_of(links)
+
+    async def asks(self) -> list[Ask]:
+        """Every ask that the turn or its sub-agents opened, with the decisions, oldest first."""
+        record, _ = await self._record()
+        asks = await self._store.inbox.of_session(record.state.session)
+        return [ask for ask in asks if self.id in (ask.turn, *ask.parents)]
+
+    async def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:
+        """Stop the turn and its sub-agents, keeping what they did. An ended turn is left as it is."""
+        await self._signal(protocol.CANCEL, Cancel(by=by, reason=reason))
+
+    async def pause(self) -> None:
+        """Stop at a breakpoint before the next step."""
+        await self._signal(protocol.PAUSE)
+
+    async def set_breakpoints(self, break_on: Sequence[str | Breakpoint]) -> None:
+        """Replace the turn's breakpoints."""
+        try:
+            points = Breakpoints.model_validate({"break_on": break_on}).break_on
+        except ValidationError as error:
+            raise InvalidInput(f"Invalid breakpoints: {explain(error)}.") from None
+        await check_deployed(self._backend, None, points)
+        await self._signal(protocol.BREAK_ON, points)
+
+    async def _signal(self, name: str, *args: Any) -> None:
+        state, _ = await self._read()
+        if not state.ended and not await self._backend.temporal.signal(self.id, name, *args):
+            await self._check_alive(state)
+
+    async def _until(
+        self, done: Callable[[TurnState], bool], timeout: Duration | None
+    ) -> TurnState:
+        limit = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        clock = asyncio.get_running_loop().time
+        deadline = float("inf") if limit is None else clock() + limit
+        state, _ = await self._read()
+        if state.asks and done(state) and not await self._check_alive(state):
+            state, _ = await self._read()
+        channel = self._store.db.keys.session(state.session).turn(self.id).changes
+        outage = _Outage()
+        with self._store.db.watch.on(channel) as bell:
+            while not done(state):
+                if (left := deadline - clock()) <= 0:
+                    raise TimeoutError(await self._still(state, limit))
+                rung = await bell.wait(min(left, _CHECK_SECONDS))
+                with outage:
+                    if not rung and left > _CHECK_SECONDS:
+                        await self._check_alive(state)
+                    state, _ = await self._read()
+        return state
+
+    async def _still(self, state: TurnState, limit: float | None) -> str:
+        with suppress(Unavailable, TimeoutError):
+            state = await asyncio.wait_for(self.state(), 0.5)
+        why = f" {state.blocked.detail}" if state.blocked else ""
+        return f"Turn {self.id} is still {state.status} after {limit:g} s, and goes on.{why}"
+
+    async def _check_alive(self, state: TurnState) -> bool:
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_CHECK_SECONDS):
+                return await reconcile(self._backend, state.session, self.id) is not None
+        return True
+
+    async def _read(self) -> tuple[TurnState, str | None]:
+        """The state as Redis has it, and the turn that holds the session."""
+        record, standing = await self._record()
+        if standing is None:
+            return record.state, None
+        return await self._store.turns.state(record, standing.marks), standing.holder
+
+    async def _record(self) -> tuple[TurnRecord, Standing | None]:
+        if self._session is None and (found := await self._store.turns.find(self.id)):
+            self._session = found[0].state.session
+        if self._session is not None:
+            standing = await self._store.turns.standing(self._session, self.id)
+            if standing.record:
+                return standing.record, standing
+        # Started straight through Temporal, and no worker has taken it yet.
+        workflow = await self._backend.temporal.describe(self.id) if self.id else None
+        request = workflow and await self._backend.temporal.request_of(workflow)
+        if workflow and request:
+            self._session = request.session
+            standing = await self._store.turns.standing(request.session, self.id)
+            if standing.record:
+                return standing.record, standing
+            ours = workflow.task_queue == self._backend.task_queue
+            if ours and workflow.status == WorkflowExecutionStatus.RUNNING:
+                details = origin_of(workflow), workflow.task_queue, workflow.start_time
+                return TurnRecord.queued(self.id, request, *details), None
+        app = self._backend.settings.app
+        raise NotFound(f"App {app!r} has no turn {self.id!r}. List its turns with: turnkeep ps")
+
+
+class _Outage:
+    """Lets a waiter sit out a server's restart, but not wait for ever on one that is down."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if not isinstance(error, Unavailable):
+            self._since = None
+            return False
+        now = asyncio.get_running_loop().time()
+        self._since = self._since or now
+        return now - self._since < _OUTAGE_SECONDS

@@ -1,0 +1,113 @@
+"""The asks that a workflow holds. Every decision, from any door, is judged here, in order."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel
+
+from turnkeep.core.asks import Ask, Checked, Decision, Ruling
+
+# Enough for the clients that are still waiting for a receipt.
+_JUDGED = 16
+_STRAYS = 64
+
+
+def stamp(previous: int, now: datetime) -> int:
+    """A rising number that follows the clock, so a reset workflow's pass the earlier run's."""
+    return max(previous + 1, int(now.timestamp() * 1000))
+
+
+class Desk(BaseModel):
+    asks: dict[str, Ask] = {}
+    """Until the turn machine has taken their rulings and Redis has their last state."""
+    edits: dict[str, Ruling] = {}
+    unpublished: list[str] = []
+    mailbox: list[Decision] = []
+    strays: list[Decision] = []
+    """For asks that are not held. After a reset, Redis may know them before the workflow does."""
+
+    @property
+    def open(self) -> list[Ask]:
+        return [ask for ask in self.asks.values() if ask.status == "open"]
+
+    def receive(self, decision: Decision, now: datetime) -> None:
+        decision = decision.but(at=min(decision.at or now, now))
+        if decision.ask in self.asks:
+            self.mailbox.append(decision)
+        elif len(self.strays) < _STRAYS:
+            self.strays.append(decision)
+
+    def hold(self, wanted: Sequence[Ask], now: datetime) -> None:
+        """Open the asks that the turn has come to, and forget those that it has passed."""
+        keep = {ask.id for ask in wanted}.union(self.unpublished)
+        self.asks = {id_: ask for id_, ask in self.asks.items() if id_ in keep}
+        self.edits = {id_: edit for id_, edit in self.edits.items() if id_ in keep}
+        for ask in wanted:
+            if ask.id not in self.asks:
+                expires = ask.policy.expires
+                deadline = now + timedelta(seconds=expires) if expires else None
+                self._put(ask.but(status="open", expires_at=deadline), now)
+        # A decision is never kept for an ask that was made after it.
+        self.mailbox += [
+            stray
+            for stray in self.strays
+            if (held := self.asks.get(stray.ask)) and stray.at and held.opened_at <= stray.at
+        ]
+        self.strays = []
+
+    def is_news(self, decision: Decision, now: datetime) -> bool:
+        """Raises if `decision` is refused."""
+        ask = self.asks.get(decision.ask)
+        if ask is None or decision.id in ask.judged:
+            return False
+        # One made in time still counts, however long it then waited for a worker.
+        self._expire(ask, decision.at or now, now)
+        return self.asks[ask.id].judge(decision)
+
+    def accept(self, decision: Decision, edit: Checked | None, now: datetime) -> None:
+        if not (ask := self.asks.get(decision.ask)):
+            return
+        if edit:
+            self.edits[ask.id] = Ruling(edit=edit, edited_by=decision.by)
+        decisions = [*ask.decisions, decision]
+        self._put(ask.but(status="decided", closed_at=now, decisions=decisions), now)
+
+    def record(self, ask_id: object, id_: str, refusal: str, now: datetime) -> None:
+        ask = self.asks.get(ask_id) if isinstance(ask_id, str) else None
+        if ask and id_ not in ask.judged:
+            judged = dict([*ask.judged.items(), (id_, refusal)][-_JUDGED:])
+            self._put(ask.but(judged=judged), now)
+
+    def deadline(self) -> datetime | None:
+        return min((ask.expires_at for ask in self.open if ask.expires_at), default=None)
+
+    def tick(self, now: datetime) -> None:
+        for ask in self.open:
+            self._expire(ask, now, now)
+
+    def _expire(self, ask: Ask, as_of: datetime, now: datetime) -> None:
+        if ask.expired_by(as_of):
+            self._put(ask.but(status="expired", closed_at=now), now)
+
+    def rulings(self) -> dict[str, Ruling]:
+        """Closed asks that Redis knows of, so that no effect comes before its record."""
+        return {
+            ask.id: self.edits.get(ask.id, Ruling()).but(
+                decision=ask.decisions[-1] if ask.status == "decided" else None
+            )
+            for ask in self.asks.values()
+            if ask.status != "open" and ask.id not in self.unpublished
+        }
+
+    def republish(self, now: datetime) -> None:
+        for ask in list(self.asks.values()):
+            self._put(ask, now)
+
+    def published(self, asks: Sequence[Ask]) -> None:
+        done = {ask.id for ask in asks if self.asks[ask.id].version == ask.version}
+        self.unpublished = [id_ for id_ in self.unpublished if id_ not in done]
+
+    def _put(self, ask: Ask, now: datetime) -> None:
+        self.asks[ask.id] = ask.but(version=stamp(ask.version, now))
+        if ask.id not in self.unpublished:
+            self.unpublished.append(ask.id)

@@ -1,0 +1,110 @@
+"""Bounds: those that users set on a turn, and the fixed ones on sizes."""
+
+from dataclasses import dataclass
+
+from pydantic import ValidationError, field_validator
+
+from turnkeep.core.errors import InvalidInput
+from turnkeep.core.wire import Duration, Wire, explain, seconds
+
+KIB = 1024
+MIB = 1024 * KIB
+
+MAX_ID_CHARS = 512
+MAX_MESSAGE_BYTES = 16 * MIB
+MAX_RESULT_BYTES = 16 * MIB
+MAX_SESSION_BYTES = 512 * MIB
+MAX_CONTEXT_BYTES = 64 * KIB
+MAX_DECISION_BYTES = 256 * KIB
+MAX_QUEUED_TURNS = 1000
+MAX_BATCH_CALLS = 128
+MAX_LABELS = 32
+
+# Larger values stay in Redis, so that Temporal's payloads and histories stay small.
+INLINE_TEXT_BYTES = 32 * KIB
+INLINE_ARGS_BYTES = 4 * KIB
+INLINE_OUTPUT_BYTES = 512 * KIB
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    """What a turn and its sub-agents have used of their limits."""
+
+    steps: float = 0
+    tokens: float = 0
+    cost: float = 0
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(self.steps + other.steps, self.tokens + other.tokens, self.cost + other.cost)
+
+
+class Bounds(Wire):
+    """`Limits` as they are stored."""
+
+    steps: int | None = None
+    """Model calls and tool calls."""
+    tokens: int | None = None
+    cost: float | None = None
+    """US dollars."""
+    duration: float | None = None
+    """Seconds from admission, waits for people included."""
+    handoffs: int | None = None
+    denials: int | None = None
+    """Rounds in a row in which one tool is denied."""
+    depth: int | None = None
+    """Levels of sub-agents below the turn."""
+    fan_out: int | None = None
+    """Sub-agents started by one reply."""
+
+    def tightest(self, other: "Bounds") -> "Bounds":
+        pairs = {name: (value, getattr(other, name)) for name, value in vars(self).items()}
+        return Bounds(
+            **{n: min((v for v in p if v is not None), default=None) for n, p in pairs.items()}
+        )
+
+    def passed_by(self, spent: Spent) -> str | None:
+        """The limit that forbids the last step counted in `spent`, if any."""
+        if self.steps is not None and spent.steps > self.steps:
+            return "steps"
+        if self.tokens is not None and spent.tokens >= self.tokens:
+            return "tokens"
+        if self.cost is not None and spent.cost >= self.cost:
+            return "cost"
+        return None
+
+
+class Limits(Bounds):
+    """Where a turn is stopped. Sub-agents count toward their parent's. `None` lifts a limit."""
+
+    def __init__(
+        self,
+        *,
+        steps: int | None = 500,
+        tokens: int | None = None,
+        cost: float | None = None,
+        duration: Duration | None = None,
+        handoffs: int | None = 20,
+        denials: int | None = 3,
+        depth: int | None = 3,
+        fan_out: int | None = 16,
+    ) -> None:
+        try:
+            super().__init__(
+                steps=steps,
+                tokens=tokens,
+                cost=cost,
+                duration=None if duration is None else seconds(duration, "Limits(duration=)"),
+                handoffs=handoffs,
+                denials=denials,
+                depth=depth,
+                fan_out=fan_out,
+            )
+        except ValidationError as error:
+            raise InvalidInput(f"Invalid Limits: {explain(error)}.") from None
+
+    @field_validator("*")
+    @classmethod
+    def _positive(cls, value: float | None) -> float | None:
+        if value is not None and not value > 0:
+            raise ValueError("must be above zero, or None for no limit")
+        return value

@@ -1,0 +1,81 @@
+"""What the model reads when the engine, not the tool, gives a call its result."""
+
+from typing import Any
+
+from turnkeep.core.asks import Decision
+from turnkeep.core.limits import MAX_RESULT_BYTES
+from turnkeep.core.messages import ToolResult
+from turnkeep.core.state import TurnState
+from turnkeep.core.wire import JsonObject, canonical, storable
+
+CUT_OFF = "The worker was lost while the tool ran."
+
+
+def of_text(text: str, *, is_json: bool = False) -> ToolResult:
+    """A tool's own result. One that is too large keeps its ends, and the fact that it ran."""
+    text = storable(text)
+    if len(text) * 4 <= MAX_RESULT_BYTES or (size := len(text.encode())) <= MAX_RESULT_BYTES:
+        return ToolResult(text=text, is_json=is_json)
+    note = (
+        f"The tool ran, but its result of {size:,} bytes is over the limit of "
+        f"{MAX_RESULT_BYTES:,}. Only its start and end were kept."
+    )
+    return ToolResult(text=f"{text[:8000]}\n[…]\n{text[-8000:]}", note=note)
+
+
+def of_json(value: Any) -> ToolResult:
+    return of_text(value) if isinstance(value, str) else of_text(canonical(value), is_json=True)
+
+
+def failed(text: str) -> ToolResult:
+    return of_text(text).but(status="error")
+
+
+def refused(why: str, doubt: str | None = None) -> ToolResult:
+    return unknown(doubt) if doubt else failed(f"Not run: {why}")
+
+
+def not_run(why: str, *, started: bool = False) -> ToolResult:
+    return ToolResult(
+        text=f"{'Stopped early' if started else 'Not run'}. {why}", status="cancelled"
+    )
+
+
+def unknown(why: str) -> ToolResult:
+    text = "The outcome is unknown: it may have taken effect. Check before repeating it."
+    return ToolResult(text=text, status="unknown", note=why)
+
+
+def denied(decision: Decision | None, doubt: str | None) -> ToolResult:
+    if doubt:
+        return unknown(doubt)
+    if decision is None:
+        return ToolResult(text="Not run: the approval expired with no decision.", status="denied")
+    reason = f" Reason: {why}" if (why := decision.reason or decision.note) else ""
+    return ToolResult(text=f"Not run: denied by {decision.by}.{reason}", status="denied")
+
+
+def answered(decision: Decision, *, instead: bool) -> ToolResult:
+    note = f"The tool did not run; {decision.by} answered in its place." if instead else None
+    return ToolResult(text=decision.text or "", note=note)
+
+
+def resolved(happened: bool, result: Any, by: str) -> ToolResult:
+    if not happened:
+        return failed(f"The call was cut off, and {by} found that it did not happen.")
+    note = f"The call was cut off, and {by} found that it happened."
+    return of_json("It happened." if result is None else result).but(note=note)
+
+
+def edited(result: ToolResult, by: str, args: JsonObject) -> ToolResult:
+    note = f"{by} edited the arguments to {canonical(args)}."
+    return result.but(note=f"{note} {result.note}" if result.note else note)
+
+
+def of_child(state: TurnState | None) -> ToolResult:
+    if state is None:
+        return not_run("The sub-agent never started.")
+    if state.status == "completed":
+        return of_json("" if state.output is None else state.output)
+    text = f"The sub-agent did not finish; its {state.steps} steps stand. {state.error}"
+    return ToolResult(text=text, status="cancelled" if state.status == "cancelled" else "error")

@@ -1,0 +1,114 @@
+"""A turn as its readers see it."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from turnkeep.core.asks import Ask
+from turnkeep.core.messages import Usage
+from turnkeep.core.requests import Request
+from turnkeep.core.wire import JsonObject, Wire, clip
+
+Ending = Literal["completed", "failed", "cancelled"]
+Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+
+ENDINGS = ("completed", "failed", "cancelled")
+PREVIEW_CHARS = 2000
+
+
+class Blocked(Wire):
+    """Why a turn is not moving."""
+
+    reason: Literal["queued", "no_worker", "retrying", "store_behind"]
+    detail: str
+    behind: str | None = None
+    """The turn that holds the session."""
+
+
+class TurnState(Wire):
+    id: str
+    session: str
+    status: Status = "queued"
+    asks: list[Ask] = []
+    """The open ones, its sub-agents' too."""
+    output: Any = None
+    error: str | None = None
+    error_code: str | None = None
+    limit: str | None = None
+    """The limit that stopped the turn."""
+    finish: str | None = None
+    """`length` or `refused` if the model's last reply was cut off or was a refusal."""
+    usage: Usage = Usage()
+    """Its sub-agents' too."""
+    blocked: Blocked | None = None
+    text: str | None = None
+    """The message. Once the session holds it, only its start."""
+    by: str | None = None
+    agent: str | None = None
+    labels: dict[str, str] = {}
+    parent: str | None = None
+    merged_into: str | None = None
+    steps: int = 0
+    created_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDINGS
+
+    def ending(self) -> JsonObject:
+        """The data of the turn's last event."""
+        shown = {"status", "output", "error", "limit", "merged_into", "usage"}
+        return self.model_dump(mode="json", include=shown)
+
+
+class TurnRecord(Wire):
+    """What Redis keeps of a turn for as long as its session."""
+
+    state: TurnState
+    fingerprint: str
+    origin: str
+    """The workflow's first run id, which tells it from a later one with the same id."""
+    task_queue: str
+    interrupts: str | None = None
+    first_rev: int = 1
+    last_rev: int = 0
+
+    @classmethod
+    def queued(
+        cls, turn: str, request: Request, origin: str, task_queue: str, at: datetime
+    ) -> "TurnRecord":
+        state = TurnState(
+            id=turn,
+            session=request.session,
+            text=request.text and clip(request.text, PREVIEW_CHARS),
+            by=request.by,
+            agent=request.agent,
+            labels=request.labels,
+            parent=request.parents[-1].turn if request.parents else None,
+            created_at=at,
+        )
+        return cls(
+            state=state, fingerprint=request.fingerprint, origin=origin, task_queue=task_queue
+        )
+
+    def saying(self, **changes: Any) -> "TurnRecord":
+        return self.but(state=self.state.but(**changes))
+
+
+class SessionInfo(Wire):
+    id: str
+    agent: str | None = None
+    entries: int
+    size: int
+    """Bytes."""
+    turns: int
+    open_turn: str | None = None
+    used_at: datetime
+
+
+class Event(Wire):
+    id: str = ""
+    """The cursor to pass as `after`."""
+    type: str
+    data: JsonObject = {}

@@ -1,0 +1,76 @@
+"""Where the servers are and how data is kept: the environment, read in one place."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from turnkeep.core.errors import InvalidInput
+
+DAY = 86400.0
+_UNITS = {"": 1.0, "s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What clients and workers of one app must agree on. With no addresses, servers are embedded."""
+
+    app: str = "default"
+    home: Path = Path(".turnkeep")
+    redis_url: str | None = field(default=None, repr=False)
+    temporal_address: str | None = None
+    encryption_keys: tuple[str, ...] = field(default=(), repr=False)
+    """Base64 keys of 32 bytes. The first encrypts; any decrypts."""
+    redis_replicas: int = 0
+    """How many replicas must have a write before it counts."""
+    session_ttl: float | None = None
+    """Seconds that an idle session is kept."""
+    events_ttl: float = DAY
+    """Seconds that an ended turn's journal and event stream are kept."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.-]{0,99}", self.app):
+            raise InvalidInput(
+                f"{self.app!r} cannot name an app. Use up to 100 letters, digits, '.', '-' or '_'."
+            )
+        if (self.redis_url is None) != (self.temporal_address is None):
+            missing = "TEMPORAL_ADDRESS" if self.redis_url else "TURNKEEP_REDIS_URL"
+            raise InvalidInput(
+                f"{missing} is not set. Set both TURNKEEP_REDIS_URL and TEMPORAL_ADDRESS, "
+                "or neither to use the embedded servers."
+            )
+
+    @property
+    def embedded(self) -> bool:
+        return self.redis_url is None
+
+    @classmethod
+    def from_env(cls, app: str | None = None) -> "Settings":
+        replicas = _get("TURNKEEP_REDIS_REPLICAS") or "0"
+        if not replicas.isdecimal():
+            raise InvalidInput(f"TURNKEEP_REDIS_REPLICAS is {replicas!r}; give a whole number.")
+        return cls(
+            app=(_get("TURNKEEP_APP") or "default") if app is None else app,
+            home=Path(_get("TURNKEEP_HOME") or ".turnkeep").expanduser(),
+            redis_url=_get("TURNKEEP_REDIS_URL"),
+            temporal_address=_get("TEMPORAL_ADDRESS"),
+            encryption_keys=tuple(
+                (_get("TURNKEEP_ENCRYPTION_KEYS") or "").replace(",", " ").split()
+            ),
+            redis_replicas=int(replicas),
+            session_ttl=_duration("TURNKEEP_SESSION_TTL"),
+            events_ttl=_duration("TURNKEEP_EVENTS_TTL") or DAY,
+        )
+
+
+def _get(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+def _duration(name: str) -> float | None:
+    if (text := _get(name)) is None:
+        return None
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", text)
+    if not match or not float(match[1]):
+        raise InvalidInput(f"{name} is {text!r}; give a time above zero, like 90s, 12h or 30d.")
+    return float(match[1]) * _UNITS[match[2]]

@@ -1,0 +1,130 @@
+"""Sessions' chains. An entry is stored once, and checked against its reference on every read."""
+
+import secrets
+from collections.abc import Sequence
+from functools import reduce
+
+from turnkeep.core.chain import Entry, Head, Link, NewLink
+from turnkeep.core.errors import KeyConflict, SessionBusy, StoreBehind
+from turnkeep.core.wire import canonical, digest
+from turnkeep.store.database import Database
+from turnkeep.store.index import Index
+from turnkeep.store.keys import SessionKeys
+from turnkeep.store.script import Refused, Script, below, differs, equals
+
+_REF = 32
+_PAGE = 1000
+
+
+class Chains:
+    def __init__(self, db: Database, index: Index) -> None:
+        self._db = db
+        self._index = index
+
+    async def head(self, session: str) -> Head:
+        return self.parse_head(
+            await self._db.read("HGET", self._db.keys.session(session).meta, "head")
+        )
+
+    def parse_head(self, data: bytes | None) -> Head:
+        return self._db.unpack(Head, data) if data else Head()
+
+    async def read(self, session: str, first: int, last: int) -> list[Link]:
+        """The entries from revision `first` to `last`, all of them or `StoreBehind`."""
+        return [
+            Link(ref, len(data), Entry.model_validate_json(data))
+            for ref, data in await self._read(session, first, last)
+        ]
+
+    async def copy(self, session: str, last: int) -> list[NewLink]:
+        """Entries with their first bytes, so that a copy keeps their references."""
+        return [
+            NewLink(ref, len(data), Entry.model_validate_json(data), data)
+            for ref, data in await self._read(session, 1, last)
+        ]
+
+    async def _read(self, session: str, first: int, last: int) -> list[tuple[str, bytes]]:
+        key, found = self._db.keys.session(session).chain, []
+        for start in range(first, last + 1, _PAGE):
+            end = min(start + _PAGE - 1, last)
+            values = await self._db.read("LRANGE", key, start - 1, end - 1)
+            if len(values) <= end - start:
+                raise _missing(start + len(values), "lacks")
+            for rev, value in enumerate(values, start):
+                ref, data = (
+                    value[:_REF].decode(errors="replace"),
+                    self._db.sealer.open(value[_REF:]),
+                )
+                if digest(data) != ref:
+                    raise _missing(rev, "has damaged")
+                found.append((ref, data))
+        return found
+
+    async def holds(self, session: str, head: Head) -> bool:
+        if not head.rev:
+            return True
+        value = await self._db.read("LINDEX", self._db.keys.session(session).chain, head.rev - 1)
+        return bool(value) and value[:_REF] == head.ref.encode()
+
+    def extend(
+        self, script: Script, keys: SessionKeys, links: Sequence[NewLink], head: Head
+    ) -> None:
+        """Add the write of `links` to a script that has checked the first one's parent."""
+        for start in range(0, len(links), _PAGE):
+            page = links[start : start + _PAGE]
+            values = [link.ref.encode() + self._db.sealer.seal(link.data) for link in page]
+            script.do("RPUSH", keys.chain, *values)
+        script.do("HSET", keys.meta, "tip", head.ref, "head", self._db.pack(head))
+
+    def mark_used(self, script: Script, session: str, now: float) -> None:
+        meta = self._db.keys.session(session).meta
+        script.do(
+            "HSET", meta, "id", self._db.sealer.seal(canonical(session).encode()), "used", now
+        )
+
+    async def offer(
+        self, session: str, links: Sequence[NewLink], now: float, *, fresh: bool = False
+    ) -> Head:
+        """Offer a whole copy of an idle session. The most complete copy stays.
+
+        `fresh`: refuse if the session exists.
+        """
+        keys = self._db.keys.session(session)
+        await self._index.touch(keys.place, now)
+        op = secrets.token_hex(8)
+        while True:
+            stored = await self.head(session)
+            if not fresh and len(links) <= stored.rev:
+                return stored
+            if not fresh and stored.rev and links[stored.rev - 1].ref != stored.ref:
+                raise KeyConflict(f"Session {session!r} has another history. Choose a new id.")
+            new = links if fresh else links[stored.rev :]
+            head = reduce(Head.after, new, Head() if fresh else stored)
+            script = Script()
+            with script.when(differs(op, "HGET", keys.meta, "op")):
+                script.require("busy", below(1, "LLEN", keys.queue))
+                script.require(
+                    "moved", equals("" if fresh else stored.ref, "HGET", keys.meta, "tip")
+                )
+                self.extend(script, keys, new, head)
+                script.do("HSET", keys.meta, "op", op)
+                self.mark_used(script, session, now)
+            try:
+                await self._db.run(script)
+            except Refused as refusal:
+                if fresh:
+                    raise KeyConflict(
+                        f"Session {session!r} already exists. Choose a new id, or delete it."
+                    ) from None
+                if refusal.label == "busy":
+                    raise SessionBusy(
+                        f"Session {session!r} has an open turn. Wait for it."
+                    ) from None
+            else:
+                return head
+
+
+def _missing(rev: int, verb: str) -> StoreBehind:
+    return StoreBehind(
+        f"Redis {verb} entry {rev} of the session. Restore Redis's newest data, or cancel the turn."
+    )

@@ -1,0 +1,169 @@
+"""The connection to Redis, single or Cluster. Every way that it can fail becomes `Unavailable`."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from redis import exceptions
+from redis.asyncio import BlockingConnectionPool, Redis, RedisCluster
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from turnkeep.core.errors import InvalidInput, Unavailable
+from turnkeep.core.wire import Wire
+from turnkeep.settings import Settings
+from turnkeep.store.keys import Keys
+from turnkeep.store.script import Arg, Script
+from turnkeep.store.sealing import Sealer
+from turnkeep.store.watch import Watch
+
+log = logging.getLogger("turnkeep")
+
+W = TypeVar("W", bound=Wire)
+
+_LUA = Path(__file__).with_name("apply.lua").read_text()
+_SHA = hashlib.sha1(_LUA.encode(), usedforsecurity=False).hexdigest()
+_CONNECTIONS = 64
+_REPLICA_WAIT_MS = 2000
+
+
+class Database:
+    def __init__(self, url: str, settings: Settings) -> None:
+        self.settings = settings
+        self.keys = Keys(settings.app)
+        self.sealer = Sealer(settings.encryption_keys)
+        self._url = url
+        self._options: dict[str, Any] = {
+            "protocol": 2,
+            "socket_connect_timeout": 2,
+            "socket_timeout": 5,
+            "socket_keepalive": True,
+        }
+        try:
+            parts = urlsplit(url)
+            self.address = parts.netloc.rpartition("@")[2] or parts.path
+            pool = BlockingConnectionPool.from_url(
+                url,
+                max_connections=_CONNECTIONS,
+                timeout=20,
+                # One quick retry replaces a connection that a restart left dead.
+                retry=Retry(NoBackoff(), 1, (exceptions.ConnectionError,)),
+                **self._options,
+            )
+        except ValueError:
+            raise InvalidInput(
+                "TURNKEEP_REDIS_URL is not a Redis URL. It looks like redis://localhost:6379/0."
+            ) from None
+        self._node = Redis.from_pool(pool)
+        self._client: Any = self._node
+        self._slots = asyncio.Semaphore(_CONNECTIONS - 1)
+        # A Cluster sends every published message to every node, so one node is enough to listen.
+        self.watch = Watch(self._node)
+
+    async def open(self) -> None:
+        with self._failures():
+            hello = await self._client.execute_command("HELLO")
+        if b"cluster" in hello:
+            if self.settings.redis_replicas:
+                raise InvalidInput("TURNKEEP_REDIS_REPLICAS does not work with Redis Cluster.")
+            self._client = RedisCluster.from_url(self._url, **self._options)
+
+    async def close(self) -> None:
+        await self.watch.close()
+        if self._client is not self._node:
+            await self._client.aclose()
+        await self._node.aclose()
+
+    def pack(self, model: Wire) -> bytes:
+        return self.sealer.seal(model.encode())
+
+    def unpack(self, kind: type[W], data: bytes) -> W:
+        return kind.model_validate_json(self.sealer.open(data))
+
+    async def read(self, *command: Arg) -> Any:
+        with self._failures():
+            async with self._slots:
+                return await self._client.execute_command(*command)
+
+    async def read_many(self, commands: Sequence[Sequence[Arg]]) -> list[Any]:
+        """Reads from any sessions, in one round trip."""
+        if not commands:
+            return []
+        with self._failures():
+            async with self._slots:
+                pipeline = self._client.pipeline(transaction=False)
+                for command in commands:
+                    pipeline.execute_command(*command)
+                return list(await pipeline.execute())
+
+    async def ask_node(self, *command: Arg) -> Any:
+        """A command about the server itself; None where a managed Redis forbids it."""
+        with self._failures():
+            try:
+                node: Any = self._node
+                return await node.execute_command(*command)
+            except exceptions.ResponseError:
+                return None
+
+    async def run(self, script: Script, *, patient: bool = False) -> dict[str, Any]:
+        """`patient`: outlast an outage, because the script holds the only copy of something."""
+        delay = 0.05
+        while True:
+            try:
+                return script.parse(await self._evaluate(script))
+            except Unavailable as error:
+                if not patient:
+                    raise
+                if delay == 0.05:
+                    log.warning("A write is waiting: %s", error)
+                await asyncio.sleep(delay)
+                delay = min(delay * 2, 1.0)
+
+    async def _evaluate(self, script: Script) -> Any:
+        args = (len(script.keys), *script.keys, *script.args)
+        with self._failures():
+            async with self._slots:
+                try:
+                    return await self._send(script, "EVALSHA", _SHA, *args)
+                except exceptions.NoScriptError:
+                    return await self._send(script, "EVAL", _LUA, *args)
+
+    async def _send(self, script: Script, *command: Arg) -> Any:
+        wanted = self.settings.redis_replicas
+        if not (wanted and script.writes):
+            return await self._client.execute_command(*command)
+        pipeline = self._client.pipeline(transaction=False)
+        pipeline.execute_command(*command)
+        # WAIT covers this connection's writes. A repeated script makes none, so publish something.
+        pipeline.publish(self.keys.shared + "ack", "")
+        pipeline.execute_command("WAIT", wanted, _REPLICA_WAIT_MS)
+        reply, _, replicas = await pipeline.execute()
+        if replicas < wanted:
+            raise Unavailable(
+                f"Only {replicas} of {wanted} Redis replicas confirmed a write. "
+                "Bring them back, or lower TURNKEEP_REDIS_REPLICAS."
+            )
+        return reply
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except exceptions.AuthenticationError:
+            raise Unavailable(
+                f"Redis at {self.address} refused the password. Check TURNKEEP_REDIS_URL."
+            ) from None
+        except exceptions.OutOfMemoryError:
+            raise Unavailable(
+                f"Redis at {self.address} is full. Raise its maxmemory, or delete old sessions."
+            ) from None
+        except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
+            raise Unavailable(
+                f"Redis at {self.address} is not answering ({str(error).rstrip('.')}). "
+                "Start it, or check TURNKEEP_REDIS_URL."
+            ) from None

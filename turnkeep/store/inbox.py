@@ -1,0 +1,186 @@
+"""The projection of asks, which lets them be listed with no worker. The workflow has the truth."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from turnkeep.core.asks import Ask, LaterMessage
+from turnkeep.core.limits import INLINE_TEXT_BYTES
+from turnkeep.core.requests import SUBSESSION, Request
+from turnkeep.core.snapshot import Note
+from turnkeep.core.state import Event, TurnRecord
+from turnkeep.core.wire import JsonObject, canonical
+from turnkeep.store.database import Database
+from turnkeep.store.events import Events
+from turnkeep.store.index import Hint, Index, check_limit
+from turnkeep.store.script import Script, below, equals
+
+LAST_VERSION = 2**52
+_LATER_MESSAGES = 50
+
+
+class Inbox:
+    def __init__(self, db: Database, index: Index, events: Events) -> None:
+        self._db = db
+        self._index = index
+        self._events = events
+
+    def draft(self, script: Script, ask: Ask) -> None:
+        """Store an ask's content. Nobody sees it until the workflow holds it."""
+        script.do("HSETNX", self._db.keys.session(ask.session).asks, ask.id, self._db.pack(ask))
+
+    def settle(self, script: Script, ask: Ask, request: Request) -> None:
+        """Write `ask` unless a later version is there, with the events that the change calls for."""
+        keys = self._db.keys.session(ask.session)
+        version = f"v:{ask.id}"
+
+        def emit(type_: str) -> None:
+            self._events.add(script, ask.turn, request, [Event(type=type_, data=_data(ask, type_))])
+
+        with script.when(below(ask.version, "HGET", keys.asks, version)):
+            # One that is withdrawn before it was ever published needs no events.
+            if ask.status != "withdrawn":
+                with script.when(equals(0, "HEXISTS", keys.asks, version)):
+                    script.do("HSET", keys.open, ask.id, "")
+                    emit("ask.opened")
+            if ask.status == "open":
+                with script.when(equals(0, "HEXISTS", keys.open, ask.id)):
+                    script.do("HSET", keys.open, ask.id, "")
+                    emit("ask.opened")
+            else:
+                with script.when(equals(1, "HEXISTS", keys.open, ask.id)):
+                    script.do("HDEL", keys.open, ask.id)
+                    emit("ask.closed")
+            script.do("HSET", keys.asks, ask.id, self._db.pack(ask), version, ask.version)
+            script.announce(self._index.inbox)
+            script.announce(keys.turn(ask.turn).changes)
+            for parent in request.parents:
+                script.announce(self._db.keys.session(parent.session).turn(parent.turn).changes)
+
+    async def mark(self, ask: Ask, decision: str) -> None:
+        """Hide an ask until the workflow has judged `decision`."""
+        key, script = self._db.keys.session(ask.session).open, Script()
+        with script.when(equals(1, "HEXISTS", key, ask.id)):
+            script.do("HSET", key, ask.id, decision)
+            script.announce(self._index.inbox)
+        await self._db.run(script)
+
+    async def load(self, session: str, ids: Sequence[str]) -> list[Ask]:
+        """Those of `ids` that are stored, drafts too."""
+        if not ids:
+            return []
+        values = await self._db.read("HMGET", self._db.keys.session(session).asks, *ids)
+        return [self._db.unpack(Ask, value) for value in values if value]
+
+    async def of_session(self, session: str) -> list[Ask]:
+        """Every ask that was ever opened there, its sub-agents' too, oldest first."""
+        fields = await self._db.read("HGETALL", self._db.keys.session(session).asks)
+        asks = [self._db.unpack(Ask, v) for k, v in fields.items() if not k.startswith(b"v:")]
+        return _in_order([ask for ask in asks if ask.status != "draft"])
+
+    async def find(self, id_: str, *, prefix: bool = False) -> list[Ask]:
+        found = await self._index.locate(self._index.ask_ids, id_, prefix=prefix)
+        values = await self._db.read_many([("HGET", self._db.keys.at(p).asks, i) for i, p in found])
+        asks = [self._db.unpack(Ask, value) for value in values if value]
+        return await self._with_news([ask for ask in asks if ask.status != "draft"])
+
+    async def showing(self, session: str, marks: Mapping[str, bytes]) -> list[Ask]:
+        """The asks of a session's `open` hash that still need a person."""
+        asks = await self.load(session, list(marks))
+        return await self._with_news(_in_order([a for a in asks if _shows(a, marks[a.id])]))
+
+    async def list_open(
+        self,
+        session: str | None,
+        labels: Mapping[str, str],
+        limit: int | None,
+        after: Ask | None,
+        prefix: str = "",
+    ) -> list[Ask]:
+        check_limit(limit)
+        cursor = Hint.of(after) if after else None
+
+        def wanted(ask: Ask) -> bool:
+            return labels.items() <= ask.labels.items() and ask.session.startswith(prefix)
+
+        if session is not None:
+            marks = await self._db.read("HGETALL", self._db.keys.session(session).open)
+            return [
+                ask
+                for ask in await self.showing(session, {k.decode(): v for k, v in marks.items()})
+                if wanted(ask)
+                and session in (ask.session, ask.session.partition(SUBSESSION)[0])
+                and (not cursor or Hint.of(ask).member > cursor.member)
+            ][:limit]
+        found: list[Ask] = []
+        async for page in self._index.pages(self._index.inbox, cursor, size=limit):
+            found += [
+                ask
+                for ask, mark in await self.check(page)
+                if ask and _shows(ask, mark) and wanted(ask)
+            ]
+            if limit is not None and len(found) >= limit:
+                break
+        return await self._with_news(found[:limit])
+
+    async def check(self, hints: Sequence[Hint]) -> list[tuple[Ask | None, bytes | None]]:
+        """For each hint, the ask and its mark."""
+        places = [(self._db.keys.at(hint.place), hint.id) for hint in hints]
+        values = await self._db.read_many(
+            [("HGET", key, id_) for keys, id_ in places for key in (keys.asks, keys.open)]
+        )
+        asks = [self._db.unpack(Ask, value) if value else None for value in values[::2]]
+        return [
+            (ask if ask and Hint.of(ask) == hint else None, mark)
+            for hint, ask, mark in zip(hints, asks, values[1::2], strict=True)
+        ]
+
+    async def _with_news(self, asks: list[Ask]) -> list[Ask]:
+        """Add what a person should know that happened after each open ask was made."""
+        db = self._db
+        live = [ask for ask in asks if ask.status == "open"]
+        roots = [db.keys.session(ask.session.partition(SUBSESSION)[0]) for ask in live]
+        queues = await db.read_many([("LRANGE", root.queue, 1, _LATER_MESSAGES) for root in roots])
+        news: dict[str, Ask] = {}
+        for ask, root, queue in zip(live, roots, queues, strict=True):
+            if queue:
+                values = await db.read("HMGET", root.turns, *queue)
+                turns = [db.unpack(TurnRecord, value).state for value in values if value]
+                later = [
+                    LaterMessage(turn=t.id, text=t.text, by=t.by, sent_at=t.created_at)
+                    for t in turns
+                    if t.text
+                ]
+                news[ask.id] = ask.but(later_messages=later)
+            if ask.attempt:
+                journal = db.keys.session(ask.session).turn(ask.turn).journal
+                if value := await db.read("HGET", journal, f"try:{ask.attempt}"):
+                    late = db.unpack(Note, value).result
+                    news[ask.id] = news.get(ask.id, ask).but(late_result=late)
+        return [news.get(ask.id, ask) for ask in asks]
+
+
+def _shows(ask: Ask, mark: bytes | None) -> bool:
+    if ask.status != "open" or mark is None or ask.expired_by(datetime.now(UTC)):
+        return False
+    return not mark or mark.decode() in ask.judged
+
+
+def _in_order(asks: list[Ask]) -> list[Ask]:
+    return sorted(asks, key=lambda ask: Hint.of(ask).member)
+
+
+def _data(ask: Ask, type_: str) -> JsonObject:
+    shown = {"kind", "agent", "tool", "call", "turn", "detail", "expires_at"}
+    data = {"ask": ask.id, "id": ask.id, **ask.model_dump(mode="json", include=shown)}
+    if len(canonical(ask.args)) <= 2 * INLINE_TEXT_BYTES:
+        data["args"] = ask.args
+    if type_ == "ask.opened":
+        return {**data, "at": ask.opened_at.isoformat()}
+    last = ask.decisions[-1] if ask.status == "decided" else None
+    return {
+        **data,
+        "status": ask.status,
+        "verdict": last and last.verdict,
+        "by": last and last.by,
+        "at": ask.closed_at and ask.closed_at.isoformat(),
+    }

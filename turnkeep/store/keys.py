@@ -1,0 +1,68 @@
+"""Every key's name. Ids are hashed, so any text is safe, and a session's keys share one slot."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from turnkeep.core.requests import SUBSESSION
+from turnkeep.core.wire import digest
+
+
+@lru_cache(maxsize=4096)
+def place_of(session: str) -> str:
+    """A session's short name. A sub-agent's lives in its root's slot, so one script can do both."""
+    root, marker, _ = session.partition(SUBSESSION)
+    slot = digest(root)[:24]
+    return f"{slot}.{digest(session)[:16]}" if marker else slot
+
+
+@dataclass(frozen=True, slots=True)
+class TurnKeys:
+    journal: str
+    """Hash: the request, snapshot, writer, notes, intent markers. Also the channel for mail."""
+    events: str
+    """Stream. Also the channel that announces each event."""
+    changes: str
+    """The channel that announces an ending or a change in the open asks."""
+
+
+class SessionKeys:
+    def __init__(self, app: str, place: str) -> None:
+        slot, _, sub = place.partition(".")
+        root = f"tk:{app}:{{{slot}}}:"
+        self.place = place
+        self._own = f"{root}{sub}:" if sub else root
+        self.meta = self._own + "meta"
+        """Hash: the session's id, head and time of last use."""
+        self.chain = self._own + "chain"
+        """List: each entry's reference, then its bytes."""
+        self.queue = self._own + "queue"
+        """List of open turns. The first holds the session."""
+        self.steers = self._own + "steers"
+        """List: the queued turns that the holder may absorb."""
+        self.turns = self._own + "turns"
+        """Hash of turn records."""
+        self.order = self._own + "order"
+        """Sorted set: the turns by time."""
+        self.asks = root + "asks"
+        """Hash of every ask and its version, sub-agents' too."""
+        self.open = root + "open"
+        """Hash: each open ask, with the id of a decision that is on its way."""
+        self.subs = root + "subs"
+        """Set: the sub-agents' session ids."""
+
+    def turn(self, turn: str) -> TurnKeys:
+        name = self._own + digest(turn)[:24]
+        return TurnKeys(name + ":journal", name + ":events", name + ":changes")
+
+
+class Keys:
+    def __init__(self, app: str) -> None:
+        self._app = app
+        self.shared = f"tk:{app}:{{index}}:"
+        """The prefix of what spans sessions."""
+
+    def session(self, session: str) -> SessionKeys:
+        return SessionKeys(self._app, place_of(session))
+
+    def at(self, place: str) -> SessionKeys:
+        return SessionKeys(self._app, place)

@@ -1,0 +1,93 @@
+"""Builds the programs that `apply.lua` runs. Every Redis write is one of these.
+
+Lua does not roll back, so a program makes all its demands before its first write. Its author makes
+it safe to run twice.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+Arg = str | bytes | int | float
+
+
+class Refused(Exception):
+    """A program's demand did not hold, and nothing was written."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__(label)
+        self.label = label
+
+
+@dataclass(frozen=True, slots=True)
+class Test:
+    op: str
+    operand: Arg
+    command: tuple[Arg, ...]
+
+
+def equals(value: Arg, *command: Arg) -> Test:
+    """The command's reply is `value`. No reply counts as the empty string."""
+    return Test("=", value, command)
+
+
+def differs(value: Arg, *command: Arg) -> Test:
+    return Test("~", value, command)
+
+
+def below(value: int, *command: Arg) -> Test:
+    return Test("<", value, command)
+
+
+class Script:
+    """All keys of one script must share a hash tag."""
+
+    def __init__(self) -> None:
+        self.keys: dict[Arg, int] = {}
+        self.writes = False
+        self._program: list[list[Arg]] = []
+        self._reads: list[str] = []
+
+    @property
+    def args(self) -> list[Arg]:
+        return [arg for instruction in self._program for arg in instruction]
+
+    def do(self, *command: Arg) -> None:
+        self.writes = True
+        self._add("do", "", command)
+
+    def announce(self, channel: str) -> None:
+        self._program.append(["do", "", "", 0, "PUBLISH", 2, channel, ""])
+
+    def read(self, name: str, *command: Arg) -> None:
+        """Not for use inside `when`."""
+        self._reads.append(name)
+        self._add("read", "", command)
+
+    def require(self, label: str, test: Test) -> None:
+        assert not self.writes, f"{label} is demanded after a write"
+        self._add(test.op, test.operand, test.command)[2] = label
+
+    @contextmanager
+    def when(self, test: Test) -> Iterator[None]:
+        instruction = self._add(test.op, test.operand, test.command)
+        start = len(self._program)
+        yield
+        instruction[2] = len(self._program) - start
+
+    def parse(self, reply: list[Any]) -> dict[str, Any]:
+        if reply[0]:
+            raise Refused(reply[0].decode())
+        return dict(zip(self._reads, reply[1:], strict=True))
+
+    def _add(self, op: str, operand: Arg, command: tuple[Arg, ...]) -> list[Arg]:
+        name, key, *args = command
+        index = self.keys.setdefault(key, len(self.keys) + 1)
+        self._program.append([op, operand, "", index, name, len(args), *args])
+        return self._program[-1]
+
+
+def pairs(flat: list[bytes]) -> dict[str, bytes]:
+    """An HGETALL reply from inside a script."""
+    return {name.decode(): value for name, value in zip(flat[::2], flat[1::2], strict=True)}

@@ -1,0 +1,119 @@
+"""Whole sessions: listing them, and removing every trace of one."""
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from turnkeep.core.asks import Ask
+from turnkeep.core.state import SessionInfo, TurnRecord
+from turnkeep.store.chains import Chains
+from turnkeep.store.database import Database
+from turnkeep.store.index import PAGE, Index
+from turnkeep.store.keys import SessionKeys
+from turnkeep.store.script import Refused, Script, below, equals, pairs
+
+
+class Sessions:
+    def __init__(self, db: Database, index: Index, chains: Chains) -> None:
+        self._db = db
+        self._index = index
+        self._chains = chains
+
+    async def describe(self, places: Sequence[str]) -> list[SessionInfo | None]:
+        keys = [self._db.keys.at(place) for place in places]
+        values = await self._db.read_many(
+            [
+                command
+                for each in keys
+                for command in (
+                    ("HMGET", each.meta, "id", "used", "head"),
+                    ("HLEN", each.turns),
+                    ("LINDEX", each.queue, 0),
+                )
+            ]
+        )
+        infos: list[SessionInfo | None] = []
+        for (id_, used, packed), turns, holder in zip(*[iter(values)] * 3, strict=True):
+            head = self._chains.parse_head(packed)
+            infos.append(
+                id_
+                and SessionInfo(
+                    id=json.loads(self._db.sealer.open(id_)),
+                    agent=head.agent,
+                    entries=head.rev,
+                    size=head.size,
+                    turns=turns,
+                    open_turn=holder and holder.decode(),
+                    used_at=datetime.fromtimestamp(float(used), UTC),
+                )
+            )
+        return infos
+
+    async def recent(self, limit: int | None, prefix: str = "") -> list[SessionInfo]:
+        found: dict[str, SessionInfo] = {}
+        start = 0
+        while limit is None or len(found) < limit:
+            places = await self._db.read("ZREVRANGE", self._index.sessions, start, start + PAGE - 1)
+            if not places:
+                break
+            for info in await self.describe([place.decode() for place in places]):
+                if info and info.id.startswith(prefix):
+                    found.setdefault(info.id, info)
+            start += PAGE
+        return list(found.values())[:limit]
+
+    async def expire(self, before: float, now: float) -> list[TurnRecord]:
+        """Delete a page of the sessions that have been idle since `before`."""
+        key, deleted = self._index.sessions, []
+        found = await self._db.read("ZRANGEBYSCORE", key, "-inf", before, "LIMIT", 0, 5 * PAGE)
+        for place in (member.decode() for member in found):
+            records = await self.delete(place, idle_since=before)
+            if records is None:
+                (info,) = await self.describe([place])
+                idle = info and not info.open_turn
+                await self._index.touch(place, info.used_at.timestamp() if info and idle else now)
+            deleted += records or []
+        return deleted
+
+    async def delete(self, place: str, idle_since: float | None = None) -> list[TurnRecord] | None:
+        """Returns the turns that went with the session, or None if it is in use."""
+        db, root, script = self._db, self._db.keys.at(place), Script()
+        script.read("meta", "HGETALL", root.meta)
+        script.read("queued", "LLEN", root.queue)
+        script.read("subs", "SMEMBERS", root.subs)
+        read = await db.run(script)
+        used = pairs(read["meta"]).get("used", b"")
+        if read["queued"] or (idle_since is not None and float(used or 0) > idle_since):
+            return None
+        subs = [member.decode().split(":") for member in read["subs"]]
+        family = [root, *(db.keys.at(sub) for sub, _ in subs)]
+        *hashes, ask_fields = await db.read_many(
+            [*(("HVALS", keys.turns) for keys in family), ("HGETALL", root.asks)]
+        )
+        records = [db.unpack(TurnRecord, value) for values in hashes for value in values]
+        asks = [db.unpack(Ask, v) for k, v in ask_fields.items() if not k.startswith(b"v:")]
+
+        script = Script()
+        for keys in family:
+            script.require("busy", below(1, "LLEN", keys.queue))
+        with script.when(equals(1, "EXISTS", root.meta)):
+            script.require("used", equals(used, "HGET", root.meta, "used"))
+        turns = [db.keys.session(r.state.session).turn(r.state.id) for r in records]
+        turns += [db.keys.at(sub).turn(child) for sub, child in subs]
+        doomed = [key for keys in family for key in _own(keys)] + [root.asks, root.open, root.subs]
+        for key in doomed + [key for turn in turns for key in (turn.journal, turn.events)]:
+            script.do("UNLINK", key)
+        try:
+            await db.run(script)
+        except Refused:
+            return None
+        await self._index.forget([*(record.state for record in records), *asks])
+        await self._index.drop(self._index.sessions, place)
+        # A turn that arrived meanwhile added its hint before the line above removed it.
+        if (info := (await self.describe([place]))[0]) is not None:
+            await self._index.touch(place, info.used_at.timestamp())
+        return records
+
+
+def _own(keys: SessionKeys) -> list[str]:
+    return [keys.meta, keys.chain, keys.queue, keys.steers, keys.turns, keys.order]

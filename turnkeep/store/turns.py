@@ -1,0 +1,179 @@
+"""Turns' records, and the queue that lets one turn at a time hold a session."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from turnkeep.core.chain import Head
+from turnkeep.core.limits import MAX_QUEUED_TURNS
+from turnkeep.core.requests import Request
+from turnkeep.core.state import ENDINGS, TurnRecord, TurnState
+from turnkeep.store.chains import Chains
+from turnkeep.store.database import Database
+from turnkeep.store.inbox import Inbox
+from turnkeep.store.index import Hint, Index, check_limit
+from turnkeep.store.script import Script, below, equals, pairs
+
+_UNCLAIMED_INPUT_SECONDS = 30 * 86400
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """A turn's record, if any, and the state of its session."""
+
+    record: TurnRecord | None
+    holder: str | None
+    queued: int
+    head: Head
+    marks: dict[str, bytes]
+
+
+class Turns:
+    def __init__(self, db: Database, index: Index, chains: Chains, inbox: Inbox) -> None:
+        self._db = db
+        self._index = index
+        self._chains = chains
+        self._inbox = inbox
+
+    async def standing(self, session: str, turn: str) -> Standing:
+        return await self._standing(Script(), session, turn)
+
+    async def _standing(self, script: Script, session: str, turn: str) -> Standing:
+        keys = self._db.keys.session(session)
+        script.read("record", "HGET", keys.turns, turn)
+        script.read("holder", "LINDEX", keys.queue, 0)
+        script.read("queued", "LLEN", keys.queue)
+        script.read("head", "HGET", keys.meta, "head")
+        script.read("marks", "HGETALL", keys.open)
+        read = await self._db.run(script)
+        return Standing(
+            record=read["record"] and self._db.unpack(TurnRecord, read["record"]),
+            holder=read["holder"] and read["holder"].decode(),
+            queued=read["queued"],
+            head=self._chains.parse_head(read["head"]),
+            marks=pairs(read["marks"]),
+        )
+
+    async def enqueue(
+        self, record: TurnRecord, request: Request, *, room: int | None = None
+    ) -> Standing:
+        """Queue a turn unless it has a record. With `room` or more ahead of it, write nothing."""
+        state, script = record.state, Script()
+        keys = self._db.keys.session(state.session)
+        journal = keys.turn(state.id).journal
+        with (
+            script.when(equals(0, "HEXISTS", keys.turns, state.id)),
+            script.when(below(room or MAX_QUEUED_TURNS, "LLEN", keys.queue)),
+        ):
+            script.do("DEL", journal)
+            script.do("HSET", journal, "request", self._db.pack(request), "origin", record.origin)
+            script.do("RPUSH", keys.queue, state.id)
+            if request.if_busy == "steer" and request.text is not None:
+                script.do("RPUSH", keys.steers, state.id)
+            self._add(script, record)
+        return await self._standing(script, state.session, state.id)
+
+    async def turn_away(self, record: TurnRecord) -> Standing:
+        """Record a turn that ended before it was queued, unless it has a record."""
+        state, script = record.state, Script()
+        keys = self._db.keys.session(state.session)
+        with script.when(equals(0, "HEXISTS", keys.turns, state.id)):
+            script.do("DEL", keys.turn(state.id).journal)
+            self._add(script, record)
+            script.announce(keys.turn(state.id).changes)
+        return await self._standing(script, state.session, state.id)
+
+    def _add(self, script: Script, record: TurnRecord) -> None:
+        state = record.state
+        keys = self._db.keys.session(state.session)
+        script.do("HSET", keys.turns, state.id, self._db.pack(record))
+        script.do("ZADD", keys.order, 0, Hint.of(state).member)
+        self._chains.mark_used(script, state.session, state.created_at.timestamp())
+
+    def stage(self, script: Script, turn: str, request: Request) -> None:
+        """Store a request that is too large for Temporal, ahead of its workflow."""
+        journal = self._db.keys.session(request.session).turn(turn).journal
+        script.do("HSET", journal, f"input:{request.fingerprint}", self._db.pack(request))
+
+    async def store_input(self, turn: str, request: Request) -> None:
+        keys, script = self._db.keys.session(request.session), Script()
+        with script.when(equals(0, "HEXISTS", keys.turns, turn)):
+            self.stage(script, turn, request)
+            # Until it is queued, nobody has been told that it was sent.
+            script.do("EXPIRE", keys.turn(turn).journal, _UNCLAIMED_INPUT_SECONDS)
+        await self._db.run(script)
+
+    async def stored_input(self, turn: str, bare: Request) -> Request | None:
+        journal = self._db.keys.session(bare.session).turn(turn).journal
+        value = await self._db.read("HGET", journal, f"input:{bare.fingerprint}")
+        return self._db.unpack(Request, value) if value else None
+
+    async def records(self, wanted: Sequence[tuple[str, str]]) -> list[TurnRecord | None]:
+        """By id and place."""
+        values = await self._db.read_many(
+            [("HGET", self._db.keys.at(place).turns, id_) for id_, place in wanted]
+        )
+        return [self._db.unpack(TurnRecord, value) if value else None for value in values]
+
+    async def find(self, id_: str, *, prefix: bool = False) -> list[TurnRecord]:
+        found = await self._index.locate(self._index.turn_ids, id_, prefix=prefix)
+        return [record for record in await self.records(found) if record]
+
+    async def check(self, hints: Sequence[Hint]) -> list[TurnRecord | None]:
+        records = await self.records([(hint.id, hint.place) for hint in hints])
+        return [
+            record if record and Hint.of(record.state) == hint else None
+            for hint, record in zip(hints, records, strict=True)
+        ]
+
+    async def state(self, record: TurnRecord, marks: Mapping[str, bytes]) -> TurnState:
+        """The record's state with its open asks."""
+        state = record.state
+        if state.ended or not marks:
+            return state
+        asks = await self._inbox.showing(state.session, marks)
+        asks = [ask for ask in asks if state.id in (ask.turn, *ask.parents)]
+        return state.but(status="waiting", asks=asks) if asks else state
+
+    async def list_states(
+        self,
+        *,
+        status: str | None,
+        session: str | None,
+        labels: Mapping[str, str],
+        limit: int | None,
+        after: TurnState | None,
+        reverse: bool,
+        prefix: str = "",
+    ) -> list[TurnState]:
+        check_limit(limit)
+        if session is not None:
+            key = self._db.keys.session(session).order
+        elif status and status not in ENDINGS:
+            key = self._index.open_turns
+        else:
+            key = self._index.label(*min(labels.items())) if labels else self._index.turns
+        found: list[TurnState] = []
+        cursor = Hint.of(after) if after else None
+        async for page in self._index.pages(key, cursor, reverse=reverse, size=limit):
+            records = [
+                record
+                for record in await self.check(page)
+                if record
+                and labels.items() <= record.state.labels.items()
+                and record.state.session.startswith(prefix)
+            ]
+            live = [record.state for record in records if not record.state.ended]
+            hashes = await self._db.read_many(
+                [("HGETALL", self._db.keys.session(state.session).open) for state in live]
+            )
+            marks = {
+                state.id: {name.decode(): mark for name, mark in fields.items()}
+                for state, fields in zip(live, hashes, strict=True)
+            }
+            for record in records:
+                state = await self.state(record, marks.get(record.state.id, {}))
+                if status in (None, state.status):
+                    found.append(state)
+                if limit is not None and len(found) >= limit:
+                    return found[:limit]
+        return found

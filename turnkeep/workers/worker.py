@@ -1,0 +1,138 @@
+"""Wires an app to Temporal, and drains it at shutdown."""
+
+import asyncio
+import logging
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.worker import (
+    Interceptor,
+    StartActivityInput,
+    UnsandboxedWorkflowRunner,
+    Worker,
+    WorkflowInboundInterceptor,
+    WorkflowInterceptorClassInput,
+    WorkflowOutboundInterceptor,
+)
+
+from turnkeep.activities.engine import Engine, Tuning
+from turnkeep.activities.history import HistoryCache
+from turnkeep.activities.registry import Activities
+from turnkeep.agents.app import App
+from turnkeep.client import Client, backend_of
+from turnkeep.core.errors import ModelFailure, Unavailable
+from turnkeep.store.roster import Presence
+from turnkeep.workers.sweep import Sweep
+from turnkeep.workflows.turn import TurnWorkflow
+
+log = logging.getLogger("turnkeep")
+
+_REPORT_SECONDS = 2.0
+
+
+@asynccontextmanager
+async def running(app: App, client: Client, tuning: Tuning | None = None) -> AsyncIterator[None]:
+    """Run a worker on the client's task queue. On exit, running steps get time to finish."""
+    backend, tuning = backend_of(client), tuning or Tuning()
+    store = backend.store
+    engine = Engine(app, backend, tuning, HistoryCache(store.chains, tuning.cache_bytes))
+    await asyncio.to_thread(_check_agents, app)
+    await store.declare("temporal", await backend.temporal.identity())
+    for weakness in await store.weaknesses():
+        log.warning("%s", weakness)
+    presence = Presence(
+        id=f"{os.getpid()}@{socket.gethostname()}-{secrets.token_hex(3)}",
+        task_queue=backend.task_queue,
+        agents=list(app.agents),
+        tools=app.tool_names,
+    )
+    worker = await _worker(engine, presence.id)
+    await store.roster.report(presence)
+    chores = [
+        asyncio.create_task(_report(engine, presence)),
+        asyncio.create_task(Sweep(engine).run()),
+    ]
+    try:
+        async with worker:
+            try:
+                yield
+            finally:
+                engine.stopping.set()
+                drained = asyncio.get_running_loop().time() + tuning.drain
+        if engine.effects:
+            await asyncio.wait(engine.effects, timeout=drained - asyncio.get_running_loop().time())
+    finally:
+        tasks = [*chores, *engine.effects]
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=5)
+        with suppress(Unavailable):
+            await store.roster.leave(presence.id)
+
+
+def _check_agents(app: App) -> None:
+    """Also does the slow imports, which would otherwise stall the first turn."""
+    for agent in app.agents.values():
+        for tool in agent.tools.values():
+            _ = tool.spec
+        try:
+            agent.caller.check()
+        except ModelFailure as error:
+            # Other agents may work, and waiting turns can still be decided.
+            log.warning("Turns of %s will fail: %s", agent.name, error)
+
+
+async def _worker(engine: Engine, identity: str) -> Worker:
+    tuning = engine.tuning
+    heartbeat = timedelta(seconds=tuning.heartbeat_timeout)
+    return Worker(
+        await engine.backend.temporal.client(),
+        task_queue=engine.backend.task_queue,
+        identity=identity,
+        build_id="turnkeep",
+        workflows=[TurnWorkflow],
+        activities=Activities(engine).all,
+        # Workflows run no user code, and the sandbox costs about 11 ms a turn.
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        interceptors=[_Heartbeats(heartbeat)],
+        max_concurrent_activities=tuning.max_turns,
+        max_cached_workflows=tuning.cached_turns,
+        max_heartbeat_throttle_interval=heartbeat / 4,
+        # A dead worker's own queue would otherwise hold its turns for 10 s.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        graceful_shutdown_timeout=timedelta(seconds=tuning.drain),
+    )
+
+
+async def _report(engine: Engine, presence: Presence) -> None:
+    while True:
+        await asyncio.sleep(_REPORT_SECONDS)
+        with suppress(Unavailable):
+            await engine.backend.store.roster.report(presence)
+
+
+class _Heartbeats(Interceptor):
+    """Gives every activity this worker's heartbeat timeout. Replay does not compare timeouts."""
+
+    def __init__(self, timeout: timedelta) -> None:
+        class Outbound(WorkflowOutboundInterceptor):
+            def start_activity(self, input: StartActivityInput) -> workflow.ActivityHandle[Any]:  # noqa: A002
+                input.heartbeat_timeout = timeout
+                return super().start_activity(input)
+
+        class Inbound(WorkflowInboundInterceptor):
+            def init(self, outbound: WorkflowOutboundInterceptor) -> None:
+                super().init(Outbound(outbound))
+
+        self._inbound = Inbound
+
+    def workflow_interceptor_class(
+        self, _: WorkflowInterceptorClassInput
+    ) -> type[WorkflowInboundInterceptor]:
+        return self._inbound

@@ -1,0 +1,68 @@
+"""How workflows start activities: every timeout and retry policy is here."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from turnkeep.core.wire import Wire
+
+T = TypeVar("T")
+
+SOON = RetryPolicy(initial_interval=timedelta(seconds=0.1), maximum_interval=timedelta(seconds=3))
+SLOWLY = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_interval=timedelta(seconds=15))
+ONCE = RetryPolicy(maximum_attempts=1)
+
+# Heartbeats detect a lost worker, and each step has a bound of its own. Temporal just needs a value.
+_NO_BOUND = timedelta(days=365)
+
+
+def start(
+    name: str,
+    args: Wire,
+    result: type[T],
+    summary: str,
+    retry: RetryPolicy = SOON,
+    task_queue: str | None = None,
+) -> workflow.ActivityHandle[T]:
+    """The worker adds the heartbeat timeout, since it is the one that must keep to it."""
+    handle: workflow.ActivityHandle[T] = workflow.start_activity(
+        name,
+        args,
+        result_type=result,
+        start_to_close_timeout=_NO_BOUND,
+        retry_policy=retry,
+        summary=summary[:150],
+        task_queue=task_queue,
+    )
+    return handle
+
+
+async def until(condition: Callable[[], Any], deadline: datetime | None, summary: str) -> None:
+    """Wait for `condition`, but not past `deadline`."""
+    if condition() or (deadline and deadline <= workflow.now()):
+        return
+    with suppress(TimeoutError):
+        await workflow.wait_condition(
+            lambda: bool(condition()),
+            timeout=deadline - workflow.now() + timedelta(milliseconds=1) if deadline else None,
+            timeout_summary=summary,
+        )
+
+
+async def abandon(task: asyncio.Future[Any]) -> None:
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
+
+
+async def tell(workflow_id: str, signal: str, *args: Any) -> None:
+    """Signal a workflow that may have closed meanwhile."""
+    handle = workflow.get_external_workflow_handle(workflow_id)
+    try:
+        await handle.signal(signal, args=args)
+    except Exception as error:
+        workflow.logger.debug("%s did not get %s: %s", workflow_id, signal, error)
