@@ -144,13 +144,13 @@ class Provider:
         name = body.get("model") or path.rpartition("/")[2].partition(":")[0]
         events, ending = STREAMS[api](item, name, number)
         send(h11.Response(status_code=200, headers=[("content-type", "text/event-stream")]))
+        send(*(h11.Data(frame(api, event)) for event in events))
+        if item.hold:
+            await item.hold.wait()
         if item.then == "finish":
-            events += ending
+            send(*(h11.Data(frame(api, event)) for event in ending))
         elif isinstance(item.then, Fault):
-            events.append(error_body(api, item.then, in_stream=True)[1])
-        for event in events:
-            send(h11.Data(frame(api, event)))
-            await writer.drain()
+            send(h11.Data(frame(api, error_body(api, item.then, in_stream=True)[1])))
         if item.then == "stall":
             self.stalled.set()
             await reader.read()

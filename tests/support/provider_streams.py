@@ -3,6 +3,7 @@
 Each stream function returns the events of the content, and apart from them those that end it.
 """
 
+import asyncio
 import base64
 import json
 import re
@@ -36,6 +37,8 @@ class Say:
     then: str | Fault = "finish"
     """After the content: "finish"; "cut" (the body ends early), "drop" (the connection does),
     "stall", or a Fault to send inside the stream."""
+    hold: asyncio.Event | None = None
+    """Awaited between the content and `then`."""
 
     def call_ids(self, number):
         return list(self.ids) or [f"call_{number}_{n}" for n in range(len(self.calls))]

@@ -19,6 +19,7 @@ _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size)|prompt is too long|input token count", re.IGNORECASE
 )
+_FRACTION = re.compile(r"[0-9]{1,9}\.[0-9]+")
 _NETWORK = (ai.ModelConnectionError, ConnectionError, httpx2.TransportError)
 _TIMEOUTS = (ai.ModelTimeoutError, ai.ModelRequestTimeout, TimeoutError, httpx2.TimeoutException)
 
@@ -59,7 +60,7 @@ def of_request(error: Exception, name: str, model: Model) -> ModelFailure:
     if isinstance(error, _TIMEOUTS):
         return ModelBusy(
             f"{who} did not answer in time. Try again, or raise the model's `timeout` setting.",
-            getattr(error, "retry_after", None),
+            _retry_after(error),
         )
     if isinstance(error, _NETWORK):
         return ModelBusy(
@@ -109,7 +110,14 @@ def _of_provider(error: ai.ModelAPIError, who: str, detail: str, model: Model) -
             f"{who} refused the request{code}: {detail}. Check the agent's tools and settings."
         )
     state = "is rate limited" if status == 429 else "is unavailable"
-    return ModelBusy(f"{who} {state}{code}: {detail}. Try again later.", error.retry_after)
+    return ModelBusy(f"{who} {state}{code}: {detail}. Try again later.", _retry_after(error))
+
+
+def _retry_after(error: Exception) -> float | None:
+    seconds: float | None = getattr(error, "retry_after", None)
+    header = (getattr(error, "headers", None) or {}).get("retry-after", "")
+    # pydantic-ai reads only whole seconds, as HTTP has them, but some servers send fractions.
+    return float(header) if seconds is None and _FRACTION.fullmatch(header) else seconds
 
 
 def _key_source(model: Model) -> str:
