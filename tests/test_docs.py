@@ -1,0 +1,38 @@
+"""Each page's Python blocks run top to bottom as one script, and its links lead somewhere."""
+
+import ast
+import asyncio
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# A block that needs something from outside, such as an API key, says so in a comment before it.
+BLOCK = re.compile(r"(<!-- not run: .+ -->\n+)?^```python\n((?s:.*?))^```", re.MULTILINE)
+
+
+def script_of(page):
+    return "\n".join(code for skipped, code in BLOCK.findall(page.read_text()) if not skipped)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if script_of(p)], ids=lambda page: page.name)
+async def test_a_pages_examples_run(page, env, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = compile(script_of(page), page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+
+    def run():
+        if inspect.iscoroutine(started := eval(code, {"__name__": "__main__"})):
+            asyncio.run(started)
+
+    await asyncio.to_thread(run)
+
+
+def test_links_resolve_and_the_readme_lists_every_page():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!\w+:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    unlisted = [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in PAGES[0].read_text()]
+    assert unlisted == []
