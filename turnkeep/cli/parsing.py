@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from turnkeep.cli.exits import Exit
-from turnkeep.cli.registry import COMMANDS
+from turnkeep.cli.registry import COMMANDS, by_name
 from turnkeep.cli.render.escaping import escaped
 
 _EXITS = "Exit status: 0 done, 1 failed, 2 wrong use, 3 waiting for a person."
@@ -19,7 +19,7 @@ class _Parser(ArgumentParser):
 
 
 def parse(argv: Sequence[str]) -> Namespace:
-    """The arguments, with the command's coroutine function as `run`. Exits after help or misuse."""
+    """The arguments, with the command's module as `command`. Exits after help or misuse."""
     root = _root()
     args = root.parse_args(argv)
     if args.version:
@@ -31,7 +31,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         root.print_help(sys.stderr)
         root.exit(Exit.WRONG_USE)
     name, *words = args.words
-    commands = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
+    commands = by_name()
     if name not in commands:
         from difflib import get_close_matches
 
@@ -42,11 +42,11 @@ def parse(argv: Sequence[str]) -> Namespace:
     # No abbreviations: a script that used one would break when an option is added.
     parser = _Parser(f"turnkeep {name}", description=f"{summary}.", allow_abbrev=False)
     command.configure(parser)
-    return parser.parse_args(words, Namespace(app=args.app, json=False, run=command.run))
+    return parser.parse_args(words, Namespace(app=args.app, json=False, command=command))
 
 
 def _root() -> ArgumentParser:
-    width = max(len(name) for group in COMMANDS.values() for name in group)
+    width = max(map(len, by_name()))
     listing = "\n\n".join(
         f"{heading}:\n"
         + "\n".join(f"  {name:{width}}  {said}" for name, (_, said) in group.items())

@@ -4,6 +4,8 @@ A command is a module under `turnkeep.cli`, imported only when it is chosen, tha
 
     def configure(parser: ArgumentParser) -> None
     async def run(args: Namespace, terminal: Terminal) -> Exit
+
+and may have `def prepare(args: Namespace) -> None`, which is called before the event loop starts.
 """
 
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
@@ -30,3 +32,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
 }
 """Heading, then name, then (module, summary)."""
+
+
+def by_name() -> dict[str, tuple[str, str]]:
+    return {name: entry for group in COMMANDS.values() for name, entry in group.items()}

@@ -23,7 +23,14 @@ def run_process(args: Namespace) -> Exit:
     logging.lastResort = logging.StreamHandler()
     logging.lastResort.setLevel(logging.WARNING)
     logging.lastResort.setFormatter(_BriefFormatter())
-    status = asyncio.run(run_command(args, Terminal(sys.stdin, sys.stdout, sys.stderr)))
+    terminal = Terminal(sys.stdin, sys.stdout, sys.stderr)
+    try:
+        if hasattr(args.command, "prepare"):
+            args.command.prepare(args)
+    except Exception as error:
+        status = _report(error, terminal)
+    else:
+        status = asyncio.run(run_command(args, terminal))
     for stream in sys.stdout, sys.stderr:
         try:
             stream.flush()
@@ -35,16 +42,23 @@ def run_process(args: Namespace) -> Exit:
 
 async def run_command(args: Namespace, terminal: Terminal) -> Exit:
     try:
-        return Exit(await args.run(args, terminal))
-    except Exception as raised:
-        error = _first(raised)
-        if isinstance(error, PipeClosed):
-            return Exit.PIPE_CLOSED
+        return Exit(await args.command.run(args, terminal))
+    except Exception as error:
+        return _report(error, terminal)
+    finally:
         with suppress(PipeClosed):
-            if _debugging():
-                terminal.note("".join(traceback.format_exception(raised)))
-            terminal.error(_explained(error))
-        return Exit.WRONG_USE if isinstance(error, InvalidInput) else Exit.FAILED
+            terminal.end_line()
+
+
+def _report(raised: Exception, terminal: Terminal) -> Exit:
+    error = _first(raised)
+    if isinstance(error, PipeClosed):
+        return Exit.PIPE_CLOSED
+    with suppress(PipeClosed):
+        if _debugging():
+            terminal.note("".join(traceback.format_exception(raised)))
+        terminal.error(_explained(error))
+    return Exit.WRONG_USE if isinstance(error, InvalidInput) else Exit.FAILED
 
 
 def _debugging() -> bool:

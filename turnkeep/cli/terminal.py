@@ -8,9 +8,9 @@ from pydantic_core import to_jsonable_python
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from turnkeep.cli.keyboard import Keyboard
 from turnkeep.cli.render.escaping import escaped, json_text
 from turnkeep.cli.render.text import line
+from turnkeep.cli.stdin import Stdin
 
 
 class PipeClosed(Exception):
@@ -28,10 +28,11 @@ class _Console(Console):
 
 class Terminal:
     def __init__(self, stdin: TextIO, stdout: TextIO, stderr: TextIO) -> None:
-        self.keyboard = Keyboard(stdin)
+        self.stdin = Stdin(stdin)
+        self.interactive = stdin.isatty() and stderr.isatty()
         self.out: Console = _Console(file=stdout, highlight=False)
         self.err: Console = _Console(file=stderr, highlight=False)
-        self._unfinished: Console | None = None
+        self._mid_line = False
 
     def say(self, *things: RenderableType) -> None:
         """The command's result, on stdout. Style text with `render.text.line`."""
@@ -57,21 +58,26 @@ class Terminal:
         """A piece of running text, on stdout. Whatever is printed next starts a new line."""
         if text:
             self._write(self.out, escaped(text))
-            self._unfinished = None if text.endswith("\n") else self.out
+            self._mid_line = not text.endswith("\n")
 
     def end_line(self) -> None:
-        console, self._unfinished = self._unfinished, None
-        if console:
-            self._write(console, "\n")
+        if self._mid_line:
+            self._mid_line = False
+            self._write(self.out, "\n")
 
-    async def ask(self, prompt: Text, draft: str = "") -> str | None:
-        """A line from stdin, or None at its end. At a terminal, `draft` is there to be edited."""
+    async def ask(self, prompt: str, *, draft: str = "", fresh: bool = False) -> str | None:
+        """A line from stdin, or None at its end.
+
+        At a terminal, `draft` is there to be edited, and `fresh` drops what was typed ahead.
+        """
         self.end_line()
-        if self.keyboard.interactive:
-            return await self.keyboard.edit(prompt, draft)
-        answer = await self.keyboard.line()
+        if self.interactive:
+            from turnkeep.cli import editing  # slow to import
+
+            return await editing.read_line(escaped(prompt), draft, fresh=fresh)
+        answer = await self.stdin.line()
         if answer is not None:
-            self.note(line(prompt, answer))
+            self.note(line((prompt, "bold"), answer))
         return answer
 
     def _print(self, console: Console, things: tuple[RenderableType, ...]) -> None:

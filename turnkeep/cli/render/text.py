@@ -1,11 +1,12 @@
 """Small pieces of output: styled lines, ids, times and amounts."""
 
 import re
+import shlex
 from datetime import UTC, datetime
 
 from rich.text import Text
 
-from turnkeep.cli.render.escaping import escaped
+from turnkeep.cli.render.escaping import escaped, name
 
 SHORT_ID_CHARS = 10
 
@@ -71,3 +72,21 @@ def relative(moment: datetime) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def command(app: str | None, *words: str) -> Text:
+    """A command line to copy. `app` is the `--app` that it needs, if any."""
+    shown = name(shlex.join(["turnkeep", *(["--app", app] if app else []), *words]))
+    return line((shown, "cyan"))
+
+
+def fields(*pairs: tuple[str, str | Text | None]) -> Text:
+    """Labelled values, one under the other. Those that are empty are left out."""
+    width = max(len(label) for label, _ in pairs) + 2
+    # Every line of a value is indented, so that none can pass for a field of its own.
+    indent = Text("\n" + " " * width)
+    return Text("\n").join(
+        line((label.ljust(width), "dim"), indent.join(line(value).split(allow_blank=True)))
+        for label, value in pairs
+        if value
+    )

@@ -2,27 +2,16 @@
 
 import asyncio
 import os
-import sys
 from typing import TextIO
-
-from rich.text import Text
 
 from turnkeep.core.errors import InvalidInput
 
 
-class Keyboard:
+class Stdin:
     def __init__(self, stdin: TextIO) -> None:
         self._stdin = stdin
         self._unread = bytearray()
         self._ended = False
-
-    @property
-    def interactive(self) -> bool:
-        return self._stdin.isatty() and sys.stderr.isatty()
-
-    async def edit(self, prompt: Text, draft: str) -> str | None:
-        """A line typed at the terminal, with line editing."""
-        raise NotImplementedError
 
     async def line(self) -> str | None:
         while b"\n" not in self._unread and not self._ended:

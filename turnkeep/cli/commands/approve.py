@@ -1,0 +1,19 @@
+"""`turnkeep approve`: lets a gated call run."""
+
+from argparse import ArgumentParser, Namespace
+
+from turnkeep.cli import deciding, options
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.terminal import Terminal
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--args", metavar="JSON", type=options.json_object, help="run with these arguments instead"
+    )
+    parser.add_argument("--note", metavar="TEXT", help="kept with the decision")
+    deciding.configure(parser)
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    return await deciding.decide(args, terminal, "approve", args=args.args, note=args.note)

@@ -1,0 +1,105 @@
+"""`turnkeep chat`: one turn for each line, with asks decided on the spot."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from turnkeep.cli import options
+from turnkeep.cli.connecting import connect
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.following import WORKER_PATIENCE, Follower, Pause
+from turnkeep.cli.narrating import Narrator
+from turnkeep.cli.prompting import settle
+from turnkeep.cli.render import asks
+from turnkeep.cli.render.escaping import name
+from turnkeep.cli.render.text import counted, line
+from turnkeep.cli.terminal import Terminal
+from turnkeep.core.errors import NotFound, TurnkeepError
+
+if TYPE_CHECKING:
+    from turnkeep.client import Client, Turn
+
+_FAREWELLS = "/quit", "/exit"
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("session", metavar="SESSION", help="any text that names the conversation")
+    parser.add_argument("--agent", metavar="NAME", help="the agent that takes the first message")
+    options.add_by(parser)
+    options.add_app(parser)
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    async with connect(args) as tk:
+        return await _Chat(tk, args, terminal).hold()
+
+
+class _Chat:
+    def __init__(self, tk: "Client", args: Namespace, terminal: Terminal) -> None:
+        self._tk = tk
+        self._args = args
+        self._terminal = terminal
+        self._session = tk.session(args.session)
+        self._agent: str | None = args.agent
+
+    async def hold(self) -> Exit:
+        await self._greet()
+        status = Exit.DONE
+        while True:
+            taken_up = await self._open_turn()
+            if not (turn := taken_up or await self._new_turn()):
+                return status
+            pause = await self._see_through(turn, onlooker=bool(taken_up))
+            if not pause.state.ended:
+                return pause.exit
+            if not self._terminal.interactive:
+                status = max(status, pause.exit)
+
+    async def _greet(self) -> None:
+        if self._terminal.interactive:
+            try:
+                past = counted((await self._session.info()).turns, "earlier turn")
+            except NotFound:
+                past = "new"
+            greeting = f"Session {name(self._session.id)} ({past}). Ctrl-D or /quit leaves."
+            self._terminal.note(line((greeting, "dim")))
+
+    async def _open_turn(self) -> "Turn | None":
+        try:
+            holder = (await self._session.info()).open_turn
+        except NotFound:
+            return None
+        return self._tk.turn(holder) if holder else None
+
+    async def _new_turn(self) -> "Turn | None":
+        """None when the person leaves."""
+        draft = ""
+        while (text := await self._terminal.ask("you> ", draft=draft)) is not None:
+            if text.strip() in _FAREWELLS:
+                break
+            if not text.strip():
+                continue
+            try:
+                turn = await self._session.send(text, agent=self._agent, by=self._args.by)
+            except TurnkeepError as error:
+                if not self._terminal.interactive or isinstance(error, NotFound):
+                    raise
+                self._terminal.error(str(error))
+                draft = text
+            else:
+                self._agent = None
+                return turn
+        return None
+
+    async def _see_through(self, turn: "Turn", *, onlooker: bool) -> Pause:
+        terminal, app = self._terminal, self._args.app
+        follower = Follower(
+            self._tk, turn, terminal, Narrator(terminal, onlooker=onlooker), app=app
+        )
+        patience = None if terminal.interactive else WORKER_PATIENCE
+        while (pause := await follower.follow(patience=patience)).asks:
+            if not await settle(self._tk, terminal, pause.asks[0], by=self._args.by, app=app):
+                terminal.note(asks.ways_to_decide(pause.asks[0], app))
+                for ask in pause.asks[1:]:
+                    terminal.note(asks.waiting(ask, app))
+                break
+        return pause

@@ -1,0 +1,41 @@
+"""`turnkeep ps`: lists turns."""
+
+from argparse import ArgumentParser, Namespace
+from typing import get_args
+
+from turnkeep.cli import options
+from turnkeep.cli.connecting import connect
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.render import turns
+from turnkeep.cli.render.text import short
+from turnkeep.cli.terminal import Terminal
+from turnkeep.core.state import Status
+
+_PAGE = 30
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--status", choices=get_args(Status), help="only turns in this state")
+    parser.add_argument("--session", help="only this session's turns")
+    options.add_paging(parser, f"at most this many (default: {_PAGE} at a terminal, else all)")
+    options.add_app(parser)
+    options.add_json(parser, "an array of turn states")
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    limit = args.limit or (_PAGE if terminal.out.is_terminal and not args.json else None)
+    async with connect(args) as tk:
+        after = args.after and (await tk.turns.find(args.after)).id
+        found = await tk.turns.list(
+            args.status, args.session, limit and limit + 1, after, newest_first=True
+        )
+    shown = found[:limit]
+    if args.json:
+        terminal.json(shown)
+    elif not shown:
+        terminal.note(f"No turns found in app {tk.app}.")
+    else:
+        terminal.say(turns.table(shown))
+        if len(found) > len(shown):
+            terminal.note(f"There are more. Add: --after {short(shown[-1].id)}")
+    return Exit.DONE

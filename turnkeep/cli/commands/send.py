@@ -1,0 +1,53 @@
+"""`turnkeep send`: starts a turn, and follows it until it ends or needs a person."""
+
+from argparse import ArgumentParser, Namespace
+
+from turnkeep.cli import options
+from turnkeep.cli.connecting import connect
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.following import WORKER_PATIENCE, Follower
+from turnkeep.cli.narrating import Narrator
+from turnkeep.cli.render import asks
+from turnkeep.cli.render.text import line
+from turnkeep.cli.terminal import Terminal
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("session", metavar="SESSION", help="any text that names the conversation")
+    parser.add_argument("text", metavar="TEXT", help="the message, or - to read it from stdin")
+    parser.add_argument("--agent", metavar="NAME", help="the agent that takes the message")
+    parser.add_argument("--key", help="makes the send safe to repeat: one key, one turn")
+    options.add_by(parser)
+    waiting = parser.add_mutually_exclusive_group()
+    waiting.add_argument("--no-wait", action="store_true", help="print the turn's id and exit")
+    waiting.add_argument(
+        "--timeout", metavar="SECONDS", type=options.seconds, help="stop waiting; the turn goes on"
+    )
+    options.add_app(parser)
+    options.add_json(parser, "the turn's state as JSON")
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    text = await terminal.stdin.rest() if args.text == "-" else args.text
+    async with connect(args) as tk:
+        turn = await tk.session(args.session).send(text, agent=args.agent, key=args.key, by=args.by)
+        if args.no_wait:
+            state = await turn.state()
+            if args.json:
+                terminal.json(state)
+            else:
+                terminal.say(turn.id)
+            if state.blocked:
+                terminal.note(line((state.blocked.detail, "yellow")))
+            return Exit.DONE
+        show = (lambda _: None) if args.json else Narrator(terminal)
+        pause = await Follower(tk, turn, terminal, show, app=args.app).follow(
+            timeout=args.timeout, patience=None if args.timeout else WORKER_PATIENCE
+        )
+    for ask in pause.asks:
+        terminal.note(asks.waiting(ask, args.app))
+    if args.json:
+        terminal.json(pause.state)
+        if pause.state.error:
+            terminal.error(pause.state.error)
+    return pause.exit

@@ -1,0 +1,54 @@
+"""`turnkeep show`: one turn, or one ask, in full."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from turnkeep.cli import options
+from turnkeep.cli.connecting import connect
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.render import asks, turns
+from turnkeep.cli.terminal import Terminal
+from turnkeep.core.asks import Ask
+from turnkeep.core.errors import NotFound
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="TURN", help="a turn's or an ask's id, or the start of it")
+    parser.add_argument("--steps", action="store_true", help="only the turn's steps")
+    options.add_app(parser)
+    options.add_json(parser)
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    async with connect(args) as tk:
+        with suppress(NotFound):
+            if not args.steps:
+                return _show_ask(await tk.inbox.find(args.id), args, terminal)
+        turn = await tk.turns.find(args.id)
+        if args.json:
+            terminal.json(await (turn.steps() if args.steps else turn.state()))
+            return Exit.DONE
+        state, steps, asked = await turn.state(), await turn.steps(), await turn.asks()
+    if args.steps:
+        terminal.say(turns.steps(steps))
+        return Exit.DONE
+    terminal.say(turns.card(state))
+    if steps:
+        terminal.say("", turns.steps(steps))
+    still_open = {ask.id for ask in state.asks}
+    for ask in asked:
+        if ask.id not in still_open:
+            terminal.say("", asks.card(ask))
+    for ask in state.asks:
+        terminal.say("", asks.waiting(ask, args.app))
+    return Exit.DONE
+
+
+def _show_ask(ask: Ask, args: Namespace, terminal: Terminal) -> Exit:
+    if args.json:
+        terminal.json(ask)
+    else:
+        terminal.say(asks.card(ask))
+        if ask.status == "open":
+            terminal.note(asks.ways_to_decide(ask, args.app))
+    return Exit.DONE

@@ -1,0 +1,35 @@
+"""What the commands that decide an ask have in common."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from turnkeep.cli import options
+from turnkeep.cli.connecting import connect
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.render import asks
+from turnkeep.cli.render.escaping import name
+from turnkeep.cli.render.text import line, short
+from turnkeep.cli.terminal import Terminal
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("ask", metavar="ASK", help="an ask's id, or the start of it")
+    options.add_by(parser)
+    options.add_app(parser)
+    options.add_json(parser, "the receipt as JSON")
+
+
+async def decide(args: Namespace, terminal: Terminal, verdict: str, /, **fields: Any) -> Exit:
+    async with connect(args) as tk:
+        ask = await tk.inbox.find(args.ask)
+        receipt = await tk.inbox.decide(ask=ask.id, verdict=verdict, by=args.by, **fields)
+    if args.json:
+        terminal.json(receipt)
+    else:
+        edit = fields.get("args")
+        call = f"{name(ask.tool or ask.agent)} {asks.arguments(ask.args if edit is None else edit)}"
+        done = asks.PAST[verdict].capitalize() if receipt.status == "applied" else f"Sent {verdict}"
+        terminal.say(line((done, "bold"), " ", (short(ask.id), "cyan"), f": {call}".rstrip()))
+    if receipt.status == "pending":
+        terminal.note(asks.pending(args.app))
+    return Exit.DONE

@@ -1,0 +1,52 @@
+"""Prints a turn's events for a person: the agent's words on stdout, all else on stderr."""
+
+from turnkeep.cli.render import events, turns
+from turnkeep.cli.render.text import line
+from turnkeep.cli.terminal import Terminal
+from turnkeep.core.state import Event
+from turnkeep.core.wire import JsonObject
+
+
+class Narrator:
+    def __init__(self, terminal: Terminal, *, onlooker: bool = False, log: bool = False) -> None:
+        """`onlooker`: show the message too. `log`: all of it is the result, so use only stdout."""
+        self._terminal = terminal
+        self._onlooker = onlooker
+        self._aside = terminal.say if log else terminal.note
+        self._streamed: list[str] = []
+        self._last_reply = ""
+
+    def __call__(self, event: Event) -> None:
+        data = event.data
+        match None if data.get("subagent") else event.type:
+            case "turn.started" if self._onlooker:
+                self._aside(events.opening(data))
+            # A pipe cannot take back text that is discarded, so it gets whole messages.
+            case "text.delta" if self._terminal.out.is_terminal:
+                self._streamed.append(data["text"])
+                self._terminal.stream(data["text"])
+            case "text.discarded" if self._streamed:
+                self._streamed.clear()
+                self._aside(line(("  ! That reply was cut off, and does not count.", "yellow")))
+            case "message":
+                self._reply(data["text"])
+            case "turn.ended":
+                self._ended(data)
+            case _:
+                if said := events.describe(event):
+                    self._aside(said)
+
+    def _reply(self, text: str) -> None:
+        shown = "".join(self._streamed)
+        if not text.startswith(shown):
+            self._terminal.end_line()
+        self._terminal.stream(text.removeprefix(shown))
+        self._terminal.end_line()
+        self._streamed.clear()
+        self._last_reply = text
+
+    def _ended(self, data: JsonObject) -> None:
+        if (output := turns.output(data.get("output"))) not in ("", self._last_reply):
+            self._reply(output)
+        if data["status"] != "completed":
+            self._aside(line((f"Turn {data['status']}: ", "bold red"), data.get("error") or ""))

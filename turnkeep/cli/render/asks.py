@@ -1,0 +1,101 @@
+"""Asks: the inbox, one ask in full, and the commands that decide it."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from turnkeep.cli.registry import by_name
+from turnkeep.cli.render.escaping import json_text, name
+from turnkeep.cli.render.tables import Column, Table
+from turnkeep.cli.render.text import command, fields, gist, line, relative, short, status
+from turnkeep.core.asks import VERDICTS, Ask, Decision
+from turnkeep.core.wire import clip
+
+PAST = {
+    "approve": "approved",
+    "deny": "denied",
+    "answer": "answered",
+    "resolve": "resolved",
+    "resume": "resumed",
+}
+
+
+def arguments(args: object, length: int = 200) -> str:
+    """A call's arguments on one line. An ellipsis shows where they were cut."""
+    if not isinstance(args, dict):
+        return clip(json_text(args), length)
+    pairs = (
+        f"{name(key) if key.isidentifier() else json_text(key)}={json_text(value)}"
+        for key, value in args.items()
+    )
+    return clip(" ".join(pairs), length)
+
+
+def table(asks: Sequence[Ask]) -> Table:
+    rows = Table(
+        Column("ask", style="cyan"),
+        Column("kind", optional=True),
+        Column("session", least=10),
+        Column("opened", optional=True, style="dim"),
+        Column("tool", least=12, style="bold"),
+        Column("arguments", least=16),
+    )
+    for ask in asks:
+        about = arguments(ask.args) or gist(ask.detail or "")
+        rows.add(
+            short(ask.id), ask.kind, ask.session, relative(ask.opened_at), ask.tool or "", about
+        )
+    return rows
+
+
+def card(ask: Ask, *, brief: bool = False) -> Text:
+    """All that a person needs to decide. The arguments are never cut.
+
+    `brief` leaves out what someone who is watching the turn knows.
+    """
+    is_open = ask.status == "open"
+    where: list[tuple[str, str | Text | None]] = [
+        ("Ask", line((ask.id, "cyan"), f"  {ask.kind}, ", status(ask.status))),
+        ("Session", name(ask.session)),
+        ("Turn", name(ask.turn)),
+        ("Sent by", name(ask.requested_by or "")),
+        ("Opened", relative(ask.opened_at)),
+    ]
+    return fields(
+        *([] if brief else where),
+        ("Tool", ask.tool and line((name(ask.tool), "bold"), (f"  for {name(ask.agent)}", "dim"))),
+        ("Arguments", ask.tool and json_text(ask.args, 2)),
+        ("Before edit", None if ask.original_args is None else json_text(ask.original_args, 2)),
+        ("Detail", ask.detail),
+        ("Late result", ask.late_result.shown if ask.late_result else None),
+        ("Expires", relative(ask.expires_at) if is_open and ask.expires_at else None),
+        *(("Sent since", line((later.text, "yellow"))) for later in ask.later_messages),
+        *(("Decision", decision(made)) for made in ask.decisions),
+    )
+
+
+def decision(made: Decision) -> str:
+    words = made.note or made.reason or made.text or made.outcome
+    edit = "" if made.args is None else " with an edit"
+    return f"{PAST[made.verdict]} by {name(made.by)}{edit}" + (f": {words}" if words else "")
+
+
+def ways_to_decide(ask: Ask, app: str | None) -> Text:
+    verbs = VERDICTS[ask.kind]
+    ways = [command(app, verb, short(ask.id)) for verb in verbs if verb in by_name()]
+    if verbs[0] not in by_name():
+        ways.insert(0, line(f"in Python, tk.inbox.{verbs[0]}({ask.id!r}, ...)"))
+    return line(("Waiting for a person:", "yellow"), *(line("\n  ", way) for way in ways))
+
+
+def waiting(ask: Ask, app: str | None) -> Text:
+    return line(card(ask, brief=True), "\n", ways_to_decide(ask, app))
+
+
+def pending(app: str | None) -> Text:
+    return line(
+        ("No worker answered. ", "yellow"),
+        "The decision is pending: it is safe in Temporal, and the first valid one wins. "
+        "Start a worker: ",
+        command(app, "worker", "APP"),
+    )

@@ -1,0 +1,69 @@
+"""One line for each event that is not the agent's own text. A type with no entry has no line."""
+
+from collections.abc import Callable
+
+from rich.text import Text
+
+from turnkeep.cli.render.asks import PAST, arguments
+from turnkeep.cli.render.escaping import name
+from turnkeep.cli.render.text import gist, line, short, span, status
+from turnkeep.core.state import Event
+from turnkeep.core.wire import JsonObject
+
+
+def describe(event: Event) -> Text | None:
+    show = _LINES.get(event.type)
+    said = show(event.data) if show else None
+    if not said:
+        return None
+    return line(("  │ " if event.data.get("subagent") else "  ", "dim"), said)
+
+
+def opening(data: JsonObject) -> Text:
+    """The message that started a turn."""
+    return line((f"{name(data.get('by') or 'user')}> ", "bold"), data.get("text") or "")
+
+
+def _tool_started(data: JsonObject) -> Text:
+    args = arguments(data.get("args") or {}, 100)
+    return line(("→ ", "cyan"), (name(data["tool"]), "bold"), (args and f" {args}", "dim"))
+
+
+def _tool_completed(data: JsonObject) -> Text:
+    mark = ("✓ ", "green") if data["status"] == "ok" else ("✗ ", "red")
+    ending = "" if data["status"] == "ok" else line(" ", status(data["status"]))
+    return line(mark, name(data["tool"]), ending, (f" {gist(data.get('result') or '')}", "dim"))
+
+
+def _ask_opened(data: JsonObject) -> Text:
+    about = name(data.get("tool") or data["agent"])
+    return line((f"? {about} waits: {data['kind']} ", "yellow"), (short(data["ask"]), "cyan"))
+
+
+def _ask_closed(data: JsonObject) -> Text:
+    about, verdict = name(data.get("tool") or data["agent"]), data.get("verdict")
+    how = f"{PAST.get(verdict, verdict)} by {name(data['by'])}" if verdict else data["status"]
+    return line((f"• {about} {how}", "yellow"))
+
+
+def _retrying(data: JsonObject) -> Text:
+    when = f"Try {data['attempt'] + 1} in {span(data['delay'])}."
+    return line((f"! {gist(data['error'], 200)} {when}", "yellow"))
+
+
+def _aside(words: str) -> Text:
+    return line((gist(words), "dim"))
+
+
+_LINES: dict[str, Callable[[JsonObject], Text]] = {
+    "tool.started": _tool_started,
+    "tool.completed": _tool_completed,
+    "ask.opened": _ask_opened,
+    "ask.closed": _ask_closed,
+    "model.retrying": _retrying,
+    "message": lambda data: _aside(data["text"]),
+    "turn.steered": opening,
+    "agent.changed": lambda data: _aside(f"{data['previous']} handed off to {data['agent']}"),
+    "subagent.started": lambda data: _aside(f"{data['agent']} started"),
+    "subagent.ended": lambda data: _aside(data["status"]),
+}

@@ -1,0 +1,97 @@
+"""Turns: the list, one turn in full, and its steps."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from turnkeep.cli.render.escaping import json_text, name
+from turnkeep.cli.render.tables import Column, Table
+from turnkeep.cli.render.text import counted, fields, gist, line, relative, short, status, took
+from turnkeep.core.chain import Step
+from turnkeep.core.messages import Usage
+from turnkeep.core.state import TurnState
+
+
+def table(turns: Sequence[TurnState]) -> Table:
+    rows = Table(
+        Column("turn", style="cyan"),
+        Column("status"),
+        Column("session", least=10),
+        Column("sent", optional=True, style="dim"),
+        Column("agent", least=10, optional=True),
+        Column("steps", optional=True),
+        Column("message", least=14),
+    )
+    for turn in turns:
+        rows.add(
+            short(turn.id),
+            status(turn.status),
+            turn.session,
+            relative(turn.created_at),
+            turn.agent or "",
+            str(turn.steps),
+            gist(turn.text or ""),
+        )
+    return rows
+
+
+def card(turn: TurnState) -> Text:
+    sender = f" by {name(turn.by)}" if turn.by else ""
+    return fields(
+        ("Turn", line((name(turn.id), "cyan"), "  ", status(turn.status))),
+        ("Blocked", line((turn.blocked.detail, "yellow")) if turn.blocked else None),
+        ("Session", name(turn.session)),
+        ("Parent", name(turn.parent or "")),
+        ("Agent", name(turn.agent or "")),
+        ("Labels", json_text(turn.labels) if turn.labels else None),
+        ("Sent", relative(turn.created_at) + sender),
+        ("Took", took(turn.started_at, turn.ended_at)),
+        ("Usage", usage(turn.usage)),
+        ("Message", turn.text),
+        ("Joined", name(turn.merged_into or "")),
+        ("Output", output(turn.output)),
+        ("Finish", turn.finish),
+        ("Error", turn.error and line((turn.error, "red"))),
+    )
+
+
+def output(value: object) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json_text(value, 2)
+
+
+def usage(used: Usage) -> str:
+    if not used.requests:
+        return ""
+    said = (
+        f"{counted(used.requests, 'request')}, "
+        f"{used.input_tokens:,} tokens in, {used.output_tokens:,} out"
+    )
+    if used.unpriced_requests == used.requests:
+        return said
+    return f"{said}, {'over ' if used.unpriced_requests else ''}${used.cost:.4f}"
+
+
+def steps(taken: Sequence[Step]) -> Table:
+    rows = Table(
+        Column("step", style="dim"),
+        Column("agent", least=10),
+        Column("call", least=12),
+        Column("status"),
+        Column("took", optional=True),
+        Column("tokens", optional=True),
+        Column("checkpoint", optional=True, style="dim"),
+    )
+    for step in taken:
+        retried = f", retried {len(step.retries)}x" if step.retries else ""
+        rows.add(
+            str(step.index),
+            step.agent or "",
+            step.tool or f"({step.kind})",
+            line(status(step.status), retried),
+            took(step.started_at, step.ended_at),
+            f"{step.usage.total_tokens:,}" if step.usage.total_tokens else "",
+            step.checkpoint,
+        )
+    return rows
