@@ -1,0 +1,68 @@
+import json
+import os
+import runpy
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def quickstart(**env):
+    command = [sys.executable, EXAMPLES / "quickstart.py"]
+    return subprocess.run(
+        command, env=os.environ | env, capture_output=True, text=True, check=False
+    )
+
+
+def test_the_quickstart_pays_once_after_the_approval(env):
+    done = quickstart()
+    assert done.returncode == 0, done.stderr
+    assert [line.split()[0] for line in done.stdout.splitlines()] == ["Approving", "Paying", "I"]
+    assert done.stdout.endswith("I have refunded $42.00.\n")
+
+
+def test_the_quickstart_takes_its_model_from_the_environment(env, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    done = quickstart(TURNKEEP_MODEL="anthropic:claude-sonnet-4-6")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "ANTHROPIC_API_KEY" in done.stderr
+
+
+@pytest.fixture
+async def support(tk, serve):
+    await serve(runpy.run_path(str(EXAMPLES / "support.py"))["app"])
+
+    async def say(text):
+        return await (await tk.session("cust-42").send(text)).wait()
+
+    return say
+
+
+async def test_support_answers_whatever_is_said(support):
+    assert "scripted" in (await support("Bonjour ☕")).output
+    assert (await support("What is order b2?")).output == "Order B2 is a lamp, at $89.00."
+    assert "There is no order Z9" in (await support("Refund Z9")).output
+
+
+async def test_support_refunds_only_with_a_persons_approval(tk, support):
+    assert "Which order" in (await support("I want a refund")).output
+    (ask,) = (await support("a1")).asks
+    assert (ask.tool, ask.args) == ("refund", {"order": "A1", "cents": 4200})
+    await tk.inbox.deny(ask.id, by="ana", reason="Too late.")
+    assert "Too late." in (await tk.turn(ask.turn).result()).output
+
+    (ask,) = (await support("Then refund C3, please")).asks
+    await tk.inbox.approve(ask.id, by="ana")
+    assert "Refunded $6.50 for order C3" in (await tk.turn(ask.turn).result()).output
+
+
+def test_the_commands_in_the_transcripts_page_give_the_recording_back(env):
+    page = (EXAMPLES.parent / "docs" / "transcripts.md").read_text()
+    for command in page.split("```sh\n")[1].split("```")[0].splitlines():
+        words = [sys.executable, "-m", *shlex.split(command)]
+        out = subprocess.check_output(words, cwd=EXAMPLES.parent)
+    assert json.loads(out) == json.loads((EXAMPLES / "recording.json").read_text())[1:]

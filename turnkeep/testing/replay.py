@@ -1,0 +1,216 @@
+"""Plays a recorded conversation through the engine. The recording is the model and the tools."""
+
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import takewhile, zip_longest
+
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+
+from turnkeep import workers
+from turnkeep.agents.agent import Agent
+from turnkeep.agents.app import App
+from turnkeep.agents.context import Context
+from turnkeep.agents.model.replies import to_response
+from turnkeep.agents.tools import SchemaTool
+from turnkeep.client import Client, Turn, backend_of
+from turnkeep.core.asks import Ask
+from turnkeep.core.chain import chain_of
+from turnkeep.core.errors import InvalidInput, ToolError, Unavailable
+from turnkeep.core.limits import Limits
+from turnkeep.core.messages import Message, ModelReply, ToolResult, UserMessage
+from turnkeep.core.state import TurnState
+from turnkeep.core.wire import JsonObject, Wire, clip
+from turnkeep.transcripts import Transcript
+
+NAME = "replay"
+"""The agent, the sender and the approver."""
+
+
+class Replayed(Wire):
+    """What a replay did."""
+
+    session: str
+    turns: list[TurnState]
+    calls: int
+    approvals: int
+    warnings: list[str]
+    """What the file lacked, and where the session differs from it."""
+
+    @property
+    def completed(self) -> bool:
+        return all(turn.status == "completed" for turn in self.turns)
+
+
+async def replay(
+    client: Client,
+    transcript: Transcript,
+    *,
+    session: str | None = None,
+    approve: Sequence[str] = (),
+    on_progress: Callable[[TurnState | Ask], None] = lambda _: None,
+) -> Replayed:
+    """Play `transcript` into an empty session, one turn for each user message.
+
+    Tools that match a name or a pattern in `approve` wait in the inbox, and are approved there.
+    `on_progress` is given each approved ask and each ended turn.
+    """
+    unique = uuid.uuid4().hex[:8]
+    # A private queue: the app's workers must not take these turns, nor this worker theirs.
+    client = client.on_queue(f"{NAME}-{unique}")
+    target = client.session(f"{NAME}-{unique}" if session is None else session)
+    if await client.turns.list(session=target.id, limit=1) or await target.messages():
+        raise InvalidInput(
+            f"Session {target.id!r} is in use, and a replay needs an empty one. "
+            "Name another, or name none to get a new one."
+        )
+    recording = _Recording(transcript.messages)
+    gated, warnings = _gated(recording.tools, [approve] if isinstance(approve, str) else approve)
+    agent = Agent(
+        NAME,
+        model=recording,
+        instructions=transcript.instructions,
+        tools=[recording.tool(name, gated=name in gated) for name in recording.tools],
+        limits=Limits(steps=None),
+    )
+    if recording.opening:
+        links = chain_of(recording.opening)
+        await backend_of(client).store.chains.offer(target.id, links, time.time(), fresh=True)
+    turns: list[TurnState] = []
+    approvals = 0
+    async with workers.running(App(agent), client):
+        for text in recording.requests:
+            turn = await target.send(text, agent=NAME, by=NAME)
+            state, approved = await _see_through(client, turn, on_progress)
+            turns.append(state)
+            approvals += approved
+            on_progress(state)
+            if state.status != "completed":
+                break
+    played = await target.messages()
+    if all(turn.status == "completed" for turn in turns):
+        warnings += _differences(transcript.messages, played)
+    return Replayed(
+        session=target.id,
+        turns=turns,
+        calls=sum(isinstance(message, ToolResult) for message in played),
+        approvals=approvals,
+        warnings=[*transcript.warnings, *warnings],
+    )
+
+
+async def _see_through(
+    client: Client, turn: Turn, on_approval: Callable[[Ask], None]
+) -> tuple[TurnState, int]:
+    approved = 0
+    try:
+        while not (state := await turn.wait()).ended:
+            for ask in state.asks:
+                await client.inbox.approve(ask.id, by=NAME)
+                approved += 1
+                on_approval(ask)
+    except BaseException:
+        # No worker will poll this queue again, so an open turn would hold the session for ever.
+        with suppress(Unavailable, TimeoutError):
+            await turn.cancel(by=NAME, reason="the replay was interrupted.")
+            await turn.result(timeout=10)
+        raise
+    return state, approved
+
+
+def _gated(tools: Sequence[str], patterns: Sequence[str]) -> tuple[set[str], list[str]]:
+    matches = {p: {tool for tool in tools if tool == p or fnmatchcase(tool, p)} for p in patterns}
+    unused = ", ".join(repr(pattern) for pattern, found in matches.items() if not found)
+    warning = (
+        f"No recorded tool matches {unused}. The recording calls {', '.join(tools) or 'none'}."
+    )
+    return set().union(*matches.values()), [warning] if unused else []
+
+
+def _differences(recorded: Sequence[Message], played: Sequence[Message]) -> list[str]:
+    """Where the engine did not go along, as when it refuses arguments that are not JSON."""
+    played = [m for m in played if not isinstance(m, ModelReply) or m.parts]
+    for was, now in zip_longest(recorded, played):
+        if was is None or now is None or was.kind != now.kind:
+            return ["The session holds other messages than the recording. Compare its export."]
+    return [
+        f"A result of {now.tool} is not the recorded one: {clip(now.shown, 200)}"
+        for was, now in zip(recorded, played, strict=True)
+        if isinstance(now, ToolResult) and was.text != now.shown
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class _Round:
+    reply: ModelReply
+    results: list[ToolResult]
+    heard: int
+    """How many user messages came before it."""
+
+
+class _Recording(Model):
+    """The model and the tools of one session, whose steps come one after another."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        super().__init__()
+        self._rounds: list[_Round] = []
+        texts: list[str] = []
+        for message, following in zip_longest(messages, messages[1:]):
+            if isinstance(message, UserMessage):
+                texts.append(message.text)
+            elif isinstance(message, ToolResult):
+                self._rounds[-1].results.append(message)
+            else:
+                # A reply with no calls would end the turn, unless it says that more is to come.
+                finish = "paused" if isinstance(following, ModelReply) else "stop"
+                self._rounds.append(_Round(message.but(finish=finish), [], len(texts)))
+        self.opening = list(takewhile(lambda message: isinstance(message, ModelReply), messages))
+        """Replies that come before all else. No turn can ask for them, so they are stored first."""
+        opens_with_calls = self.opening and self._rounds[len(self.opening) - 1].results
+        self.requests = [None, *texts] if opens_with_calls else [*texts]
+        """The message of each turn. None goes on from the opening."""
+        self._current = len(self.opening) - 1
+        self.tools = sorted({call.tool for each in self._rounds for call in each.reply.calls})
+
+    @property
+    def model_name(self) -> str:
+        return "recording"
+
+    @property
+    def system(self) -> str:
+        return NAME
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        self._current = sum(message.kind == "response" for message in messages)
+        heard = sum(p.part_kind == "user-prompt" for message in messages for p in message.parts)
+        due = self._current < len(self._rounds) and self._rounds[self._current].heard <= heard
+        # A reply with no parts ends the turn where the recording has no reply.
+        return to_response(self._rounds[self._current].reply if due else ModelReply(parts=[]))
+
+    def tool(self, name: str, *, gated: bool) -> SchemaTool:
+        tool = SchemaTool(
+            "recorded",
+            "Returns its recorded result.",
+            {"type": "object"},
+            self._result,
+            effect="once" if gated else "read",
+            approval=gated,
+        )
+        tool.name = name  # no provider will see it, so it may be one that they would refuse
+        return tool
+
+    async def _result(self, ctx: Context, args: JsonObject) -> str:
+        result = self._rounds[self._current].results[ctx.position]
+        if result.status != "ok":
+            raise ToolError(result.text)
+        return result.text
