@@ -26,6 +26,7 @@ from turnkeep.core.wire import JsonObject, clip, storable
 log = logging.getLogger("turnkeep")
 
 _LOOKUP_SECONDS = 60.0
+_APPROVAL_SECONDS = 60.0
 # HTTP clients and drivers have their own classes for these, with no common base.
 _DOUBTFUL = re.compile(
     r"Timeout|TimedOut|DeadlineExceeded|Connection|Disconnect|BrokenPipe|IncompleteRead|EOFError"
@@ -53,11 +54,14 @@ async def plan(app: App, tool: Tool, args: str | JsonObject) -> Plan | Refusal:
     except Exception as error:
         why = error if isinstance(error, InvalidInput) else describe(error)
         return Refusal(f"invalid arguments for {tool.name}: {why}. Correct them.", mode)
+    patience = asyncio.timeout(_APPROVAL_SECONDS)
     try:
-        policy = await tool.policy(checked.args)
-    except Exception as error:
+        async with patience:
+            policy = await tool.policy(checked.args)
+    except (Exception, SystemExit) as error:
+        why = f"it took over {_APPROVAL_SECONDS:g} s" if patience.expired() else describe(error)
         log.warning("The approval function of %s failed", tool.name, exc_info=True)
-        return Refusal(f"the approval function of {tool.name} failed: {describe(error)}", mode)
+        return Refusal(f"the approval function of {tool.name} failed: {why}", mode)
     limits = app.agents[target].limits if target else DEFAULT_LIMITS
     own_limits = None if limits is DEFAULT_LIMITS else limits
     return Plan(mode, checked, tool.spec.schema, policy, target, own_limits, tool.task_queue)

@@ -52,6 +52,10 @@ class Agent:
             raise InvalidInput(f'{name}: model is {model!r}; give a name like "openai:gpt-5".')
         if not isinstance(limits, Limits):
             raise InvalidInput(f"{name}: limits is {limits!r}; give Limits(...).")
+        if not (isinstance(instructions, str) or callable(instructions)):
+            raise InvalidInput(
+                f"{name}: instructions is {instructions!r}; give text or a function."
+            )
         self.model = model
         self.instructions = instructions
         self.output = output

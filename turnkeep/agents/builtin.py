@@ -1,8 +1,10 @@
 """The tools that the engine carries out itself: handing off, delegating, asking and answering."""
 
+import json
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from turnkeep.agents.context import Context
 from turnkeep.agents.tools import Tool
@@ -85,11 +87,14 @@ class FinalResult(Builtin):
         self._spec = ToolSpec(self.name, self._spec.description, schema)
 
     def check(self, args: JsonObject) -> Checked:
+        if self._wrapped and "response" not in args:
+            raise InvalidInput("response: Field required")
         try:
             value = self._adapter.validate_json(
-                canonical(args.get("response") if self._wrapped else args)
+                canonical(args["response"] if self._wrapped else args)
             )
         except ValidationError as error:
             raise InvalidInput(explain(error)) from None
         answer = self._adapter.dump_python(value, mode="json", by_alias=True)
+        answer = json.loads(to_json(answer, inf_nan_mode="strings"))
         return Checked(args={"answer": answer}, source=args)

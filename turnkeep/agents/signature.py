@@ -1,28 +1,28 @@
 """A function's parameters as a JSON schema, and JSON as its arguments. pydantic-ai derives both."""
 
-import inspect
+import dataclasses
 import json
-import typing
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 from pydantic_core import to_json
 
 from turnkeep.agents.context import Context
+from turnkeep.agents.parameters import unbound, without_context
 from turnkeep.core.asks import Checked
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.wire import JsonObject, canonical, explain
 
 
 class Signature:
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+    def __init__(self, name: str, function: Callable[..., Any], names: dict[str, Any]) -> None:
         from pydantic_ai import Tool
 
         try:
-            shown, self._takes_context = _without_context(name, function)
+            shown, self._takes_context = without_context(name, function, names)
             self._schema = Tool(shown, takes_ctx=False).function_schema
         except InvalidInput:
             raise
@@ -32,26 +32,39 @@ class Signature:
                 f"The parameters of {name} cannot be described to a model: {reason} "
                 "Give each a type that JSON can hold, defined at module level."
             ) from None
+        self._bound = unbound(function)[1]
         self.description = self._schema.description or ""
         self.schema = self._schema.json_schema
         self._aliases = {name: alias for alias, name in self._schema.parameter_names.items()}
 
-    def check(self, args: JsonObject) -> Checked:
+    def check(self, args: JsonObject, *, exact: bool) -> Checked:
+        """`exact`: refuse arguments that might not be the same when the tool runs."""
         values = self._validate(args)
-        single = self._schema.single_arg_name
-        named = (
-            values[single] if single else {self._aliases.get(k, k): v for k, v in values.items()}
-        )
-        shown = json.loads(to_json(named, inf_nan_mode="strings", fallback=repr))
+        shown = self._show(values)
         with suppress(InvalidInput, TypeError, ValueError):
             if self._validate(shown) == values:
                 return Checked(args=shown)
         # A validator transforms its input, so the call runs from the model's own words. Defaults
-        # are pinned, since one may differ each time it is made.
-        with suppress(InvalidInput, TypeError, ValueError):
-            if self._validate(pinned := {**shown, **args}) == values:
-                return Checked(args=shown, source=pinned)
+        # are pinned where they can be, since one may differ each time it is made.
+        pinned = _filled(args, shown)
+        for same_values in True, False:  # Some values, such as NaN, equal nothing.
+            for source in (pinned, args) if same_values else (args, pinned):
+                with suppress(InvalidInput, TypeError, ValueError):
+                    again = self._validate(source)
+                    if again == values if same_values else self._show(again) == shown:
+                        return Checked(args=shown, source=source)
+        if exact:
+            raise InvalidInput(
+                "they validate to different values each time, so the tool's validators must be "
+                "made repeatable"
+            )
         return Checked(args=shown, source=args)
+
+    def _show(self, values: dict[str, Any]) -> JsonObject:
+        if single := self._schema.single_arg_name:
+            shown = _as_json(values[single])
+            return shown if isinstance(shown, dict) else {single: shown}
+        return {self._aliases.get(name, name): _as_json(value) for name, value in values.items()}
 
     def bind(self, ctx: Context, args: JsonObject) -> tuple[list[Any], dict[str, Any]]:
         values = self._validate(args)
@@ -62,31 +75,44 @@ class Signature:
         return positional, values
 
     def _validate(self, args: JsonObject) -> dict[str, Any]:
+        if not self._schema.single_arg_name and (fixed := self._bound & args.keys()):
+            raise InvalidInput(f"{min(fixed)}: this argument cannot be set")
         try:
             return dict(self._schema.validator.validate_json(canonical(args)))
         except ValidationError as error:
             raise InvalidInput(explain(error)) from None
 
 
-def _without_context(name: str, function: Callable[..., Any]) -> tuple[Callable[..., Any], bool]:
-    inner = function.func if isinstance(function, partial) else function
-    annotated = inner if inspect.isroutine(inner) else type(inner).__call__
-    hints = typing.get_type_hints(annotated, include_extras=True)
-    parameters = [
-        p.replace(annotation=hints.get(p.name, p.empty))
-        for p in inspect.signature(function).parameters.values()
-    ]
-    takes_context = bool(parameters) and parameters[0].annotation is Context
-    parameters = parameters[takes_context:]
-    if any(p.annotation is Context for p in parameters):
-        raise InvalidInput(f"{name}: make the Context the first parameter.")
+def _as_json(value: Any) -> Any:
+    return json.loads(to_json(_plain(value), inf_nan_mode="strings", fallback=_opaque))
 
-    def shown() -> None: ...
 
-    shown.__name__ = shown.__qualname__ = name
-    shown.__doc__ = inner.__doc__
-    shown.__annotations__ = {
-        p.name: p.annotation for p in parameters if p.annotation is not p.empty
-    }
-    shown.__dict__["__signature__"] = inspect.Signature(parameters)
-    return shown, takes_context
+def _plain(value: Any) -> Any:
+    """Values as the tool gets them: a model's own serialiser may hide or rewrite its fields."""
+    if isinstance(value, RootModel):
+        return _plain(value.root)
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        aliases = {name: field.validation_alias for name, field in fields.items()}
+        return {a if isinstance(a := aliases.get(k), str) else k: _plain(v) for k, v in value}
+    if dataclasses.is_dataclass(value):
+        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        # Their order differs between processes, and an approval must hold on every worker.
+        return sorted(map(_as_json, value), key=canonical)
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _opaque(value: object) -> str:
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+
+
+def _filled(given: Any, shown: Any) -> Any:
+    """`given`, with whatever it leaves out, at any depth, taken from `shown`."""
+    if isinstance(given, dict) and isinstance(shown, dict):
+        return shown | {key: _filled(item, shown.get(key)) for key, item in given.items()}
+    if isinstance(given, list) and isinstance(shown, list) and len(given) == len(shown):
+        return list(map(_filled, given, shown))
+    return given

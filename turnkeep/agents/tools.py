@@ -1,16 +1,19 @@
 """Tools: what the model may call, how its arguments are checked, and what may be repeated."""
 
+import copy
 import inspect
 import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import cached_property, update_wrapper
+from types import MethodType
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
 from turnkeep.agents.approval import Approval, Gate
 from turnkeep.agents.context import Context
 from turnkeep.agents.invoking import invoke, is_async
+from turnkeep.agents.parameters import local_names, unbound
 from turnkeep.agents.signature import Signature
 from turnkeep.core.asks import Checked, Policy
 from turnkeep.core.errors import InvalidInput
@@ -71,6 +74,8 @@ class Tool(ABC):
         self.name = check_name(name, "a tool")
         if effect not in get_args(Effect):
             raise InvalidInput(f"{name}: effect is {effect!r}; use read, idempotent or once.")
+        if isinstance(approval, type):
+            raise InvalidInput(f"{name}: approval is a class; write {approval.__name__}().")
         if not (isinstance(approval, bool | Approval) or callable(approval)):
             raise InvalidInput(
                 f"{name}: approval is {approval!r}; give True, an Approval, or a function."
@@ -119,20 +124,40 @@ class FunctionTool(Tool, Generic[P, R]):
     ) -> None:
         if not callable(function):
             raise InvalidInput(f"{function!r} is not a function. Write @tool or @tool(effect=...).")
+        inner = unbound(function)[0]
+        own_name = getattr(function, "__name__", None) or getattr(inner, "__name__", "")
+        if isinstance(inner, Tool):
+            # Wrapping would silently drop its effect and its approval.
+            raise InvalidInput(f"{inner.name} is already a tool. Make a new one of its .function.")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise InvalidInput(f"{function.__name__} yields. A tool must return its result.")
+            raise InvalidInput(f"{own_name} yields. A tool must return its result.")
         update_wrapper(self, function, updated=())
-        super().__init__(name or getattr(function, "__name__", ""), **options)
+        super().__init__(name or own_name or "", **options)
         self.function = function
         self.interruptible = is_async(function)
         self._description = description
+        self._names = local_names(function)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
+        """A decorated method is a tool of the instance that it is read from."""
+        if instance is None or not self._is_method():
+            return self
+        bound = copy.copy(self)
+        bound.function = MethodType(self.function, instance)
+        for cached in "_signature", "spec":
+            vars(bound).pop(cached, None)
+        return bound
+
+    def _is_method(self) -> bool:
+        scope = getattr(self.function, "__qualname__", "").rpartition(".")[0]
+        return inspect.isfunction(self.function) and bool(scope) and not scope.endswith("<locals>")
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
     @cached_property
     def _signature(self) -> Signature:
-        return Signature(self.name, self.function)
+        return Signature(self.name, self.function, self._names)
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -140,7 +165,7 @@ class FunctionTool(Tool, Generic[P, R]):
         return ToolSpec(self.name, self._description or signature.description, signature.schema)
 
     def check(self, args: JsonObject) -> Checked:
-        return self._signature.check(args)
+        return self._signature.check(args, exact=self.effect != "read" or bool(self.approval))
 
     async def run(self, ctx: Context, checked: Checked) -> Any:
         args, kwargs = self._signature.bind(ctx, checked.input)

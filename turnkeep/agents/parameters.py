@@ -1,0 +1,82 @@
+"""Finds which of a callable's parameters the model fills in, and their types."""
+
+import inspect
+import re
+import typing
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace, UnionType
+from typing import Annotated, Any, Union
+
+from turnkeep.agents.context import Context
+from turnkeep.core.errors import InvalidInput
+
+
+def unbound(function: Callable[..., Any]) -> tuple[Callable[..., Any], set[str]]:
+    """What is inside any partials, and the keywords that they bind."""
+    bound: set[str] = set()
+    while isinstance(function, partial):
+        bound |= function.keywords.keys()
+        function = function.func
+    return function, bound
+
+
+def local_names(function: Callable[..., Any]) -> dict[str, Any]:
+    """The locals that string annotations name. Call it while their scope is still running."""
+    written = _written(function)
+    texts = [a for a in getattr(written, "__annotations__", {}).values() if isinstance(a, str)]
+    wanted = set(re.findall(r"\w+", " ".join(texts)))
+    found: dict[str, Any] = {}
+    frame = inspect.currentframe()
+    while frame and wanted:
+        if frame.f_globals is getattr(written, "__globals__", None) and (
+            written.__qualname__.startswith(f"{frame.f_code.co_qualname}.")
+        ):
+            found = {k: v for k, v in frame.f_locals.items() if k in wanted} | found
+        frame = frame.f_back
+    return found
+
+
+def without_context(
+    name: str, function: Callable[..., Any], names: dict[str, Any]
+) -> tuple[Callable[..., Any], bool]:
+    """A stand-in with only the model's parameters, and whether a `Context` comes before them."""
+    inner, bound = unbound(function)
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in bound]
+    # Only these are resolved: other types may be imported for the type checker alone.
+    annotations = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
+    hints = typing.get_type_hints(
+        SimpleNamespace(__annotations__=annotations),
+        getattr(_written(function), "__globals__", {}),
+        names,
+        include_extras=True,
+    )
+    parameters = [p.replace(annotation=hints.get(p.name, p.empty)) for p in parameters]
+    takes_context = bool(parameters) and _is_context(parameters[0].annotation)
+    if takes_context and parameters[0].kind is inspect.Parameter.KEYWORD_ONLY:
+        raise InvalidInput(f"{name}: make the Context the first parameter, and positional.")
+    parameters = parameters[takes_context:]
+    if any(_is_context(p.annotation) for p in parameters):
+        raise InvalidInput(f"{name}: make the Context the first parameter.")
+
+    def shown() -> None: ...
+
+    shown.__name__ = shown.__qualname__ = name
+    shown.__doc__ = inner.__doc__
+    shown.__annotations__ = {p.name: hints[p.name] for p in parameters if p.name in hints}
+    shown.__dict__["__signature__"] = inspect.Signature(parameters)
+    return shown, takes_context
+
+
+def _written(function: Callable[..., Any]) -> Any:
+    """The `def` that holds the annotations."""
+    inner = inspect.unwrap(unbound(function)[0])
+    if inspect.isclass(inner):
+        return inner.__init__
+    return inner if inspect.isroutine(inner) else type(inner).__call__
+
+
+def _is_context(hint: Any) -> bool:
+    if typing.get_origin(hint) in (Annotated, Union, UnionType):
+        return any(map(_is_context, typing.get_args(hint)))
+    return hint is Context
