@@ -131,7 +131,7 @@ class _Demo:
 
     @asynccontextmanager
     async def _worker(self) -> AsyncIterator[Process]:
-        words = [self._home, self._ledger, *([self._model] if self._model else [])]
+        words = [str(self._home), str(self._ledger), *([self._model] if self._model else [])]
         log = self._folder / "worker.log"
         with log.open("wb") as errors:
             # In a session of its own, so that Ctrl-C reaches only the demo, which then tidies up.
