@@ -117,6 +117,7 @@ services:
       ANTHROPIC_API_KEY:
       OPENAI_API_KEY:
       TURNKEEP_APP:
+      TURNKEEP_MODEL:
     healthcheck:
       test: [CMD, turnkeep, doctor]
       interval: 15s

@@ -183,3 +183,13 @@ def test_one_server_setting_without_the_other_is_an_error(monkeypatch):
     monkeypatch.setenv("TEMPORAL_ADDRESS", "127.0.0.1:1")
     with pytest.raises(InvalidInput, match="TURNKEEP_REDIS_URL is not set"):
         Settings.from_env()
+
+
+async def test_a_cancelled_task_stays_cancelled_through_a_redis_call(tk):
+    async def read():
+        asyncio.current_task().cancel()
+        await tk.session("s").messages()
+
+    await tk.session("s").messages()
+    with pytest.raises(asyncio.CancelledError):
+        await asyncio.create_task(read())

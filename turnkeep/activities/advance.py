@@ -6,7 +6,6 @@ out the rest, so each run goes on from the newest step that any run wrote.
 
 from contextlib import suppress
 
-from turnkeep.activities.asking import BEHIND
 from turnkeep.activities.driver import Driver
 from turnkeep.activities.engine import Engine
 from turnkeep.activities.seat import Seat
@@ -19,7 +18,6 @@ from turnkeep.core.errors import (
     InvalidInput,
     KeyConflict,
     NotFound,
-    StoreBehind,
     TurnkeepError,
     Unavailable,
 )
@@ -39,16 +37,15 @@ async def advance(engine: Engine, args: Advance, attempt: int = 1) -> Progress:
     journals = engine.backend.store.journals
     try:
         claim = await _claim(engine, args)
-    except (KeyConflict, StoreBehind) as error:
-        if isinstance(error, StoreBehind) and not args.mail.cancel:
-            raise
+    except (KeyConflict, NotFound) as error:
         return _unrecorded(args, _failure(error))
     if claim.record and claim.record.state.ended:
         return await _report(engine, args, claim, [], [])
+    if claim.serial > args.mail.serial:
+        return Progress(hold="mail")
     behind = await journals.is_behind(claim, args.mark)
     # A reset can drop the cancel that the run before it published.
-    old_cancel = claim.cancel and claim.serial <= args.mail.serial
-    cancel = args.mail.cancel or (Cancel() if old_cancel else None)
+    cancel = args.mail.cancel or (Cancel() if claim.cancel else None)
     if not cancel and behind:
         return Progress(hold="behind")
     if claim.journal is None:
@@ -82,7 +79,7 @@ async def _claim(engine: Engine, args: Advance) -> Claim:
         try:
             await admission.admit_started(engine.backend, args.turn, request, args.origin)
         except LookupError:
-            raise StoreBehind(BEHIND) from None
+            raise NotFound("Redis no longer has the turn's message. Send it again.") from None
         claim = await journals.claim(args.session, args.turn, args.origin)
     if claim.record and claim.record.origin != args.origin:
         raise admission.reused(args.turn)

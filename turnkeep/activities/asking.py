@@ -39,7 +39,9 @@ async def publish(engine: Engine, args: Publish) -> Published:
 def _merge(stored: Ask, held: Ask, edit: Checked | None) -> Ask:
     """The workflow's state, with the content that only Redis has."""
     first = stored.args if stored.original_args is None else stored.original_args
-    ask = held.but(args=first, parameters=stored.parameters, labels=stored.labels)
+    ask = held.but(
+        args=first, args_omitted=False, parameters=stored.parameters, labels=stored.labels
+    )
     return ask.but(args=edit.args, original_args=first) if edit else ask
 
 

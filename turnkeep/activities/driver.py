@@ -21,7 +21,7 @@ from turnkeep.core.messages import ToolResult
 from turnkeep.core.snapshot import Call, Note
 
 # A lookup that keeps answering "retry" is not trusted further.
-_AUTOMATIC_RETRIES = 3
+_RETRIES = 3
 
 
 class Driver:
@@ -147,7 +147,8 @@ class Driver:
             context_for(seat.journal, call.agent, call),
             seat.journal.notes[call.key].checked,
         )
-        if found and (found.outcome != "retry" or call.tries < _AUTOMATIC_RETRIES):
+        doubtful = call.lingers or (found and found.outcome == "retry" and call.tries >= _RETRIES)
+        if found and (found.outcome == "happened" or not doubtful):
             self._machine.batch.resolve(call, found.outcome, found.result, "the tool's lookup")
         else:
             self._machine.not_looked_up(call)

@@ -70,4 +70,5 @@ async def _enter(
         return await asyncio.shield(effect)
     if tool.interruptible:
         effect.cancel()
-    return Tried(attempt=call.attempt, outcome="lost", detail=tooling.timed_out(tool).note)
+    detail, lingers = tooling.timed_out(tool).note, not tool.interruptible
+    return Tried(attempt=call.attempt, outcome="lost", detail=detail, lingers=lingers)

@@ -49,7 +49,9 @@ class Agent:
     ) -> None:
         self.name = check_name(name, "an agent", _NAME_LENGTH)
         if not (model and (isinstance(model, str) or hasattr(model, "request"))):
-            raise InvalidInput(f'{name}: model is {model!r}; give a name like "openai:gpt-5".')
+            raise InvalidInput(
+                f'{name}: model is {model!r}; give a name like "openai:gpt-6.1-sol".'
+            )
         if not isinstance(limits, Limits):
             raise InvalidInput(f"{name}: limits is {limits!r}; give Limits(...).")
         if not (isinstance(instructions, str) or callable(instructions)):

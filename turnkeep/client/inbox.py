@@ -20,7 +20,9 @@ from turnkeep.core.errors import (
 )
 from turnkeep.core.schemas import check_against
 
-_RECEIPT_SECONDS = 4.0
+_RECEIPT_SECONDS = 2.0
+# A task that was handed to a dead worker takes some seconds to reach a live one.
+_RECEIPT_SECONDS_WITH_WORKER = 12.0
 # A longer list is left to the sweep, so that its cost does not follow the inbox's size.
 _VERIFIED_TURNS = 50
 
@@ -134,7 +136,7 @@ class Inbox:
 
     async def _judged(self, ask: Ask, decision: Decision) -> bool:
         clock = asyncio.get_running_loop().time
-        deadline = clock() + _RECEIPT_SECONDS
+        start = clock()
         channel = self._store.db.keys.session(ask.session).turn(ask.turn).changes
         with self._store.db.watch.on(channel) as bell:
             while True:
@@ -146,9 +148,12 @@ class Inbox:
                     if refusal:
                         raise InvalidDecision(refusal)
                     return True
-                if clock() >= deadline:
+                waited = clock() - start
+                if waited > _RECEIPT_SECONDS_WITH_WORKER or (
+                    waited > _RECEIPT_SECONDS and not await self._store.roster.alive()
+                ):
                     return False
-                await bell.wait(min(deadline - clock(), 0.5))
+                await bell.wait(0.5)
 
 
 def _is_news(ask: Ask, decision: Decision) -> bool:

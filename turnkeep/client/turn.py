@@ -146,7 +146,8 @@ class Turn:
 
     async def _still(self, state: TurnState, limit: float | None) -> str:
         with suppress(Unavailable, TimeoutError):
-            state = await asyncio.wait_for(self.state(), 0.5)
+            async with asyncio.timeout(0.5):
+                state = await self.state()
         why = f" {state.blocked.detail}" if state.blocked else ""
         return f"Turn {self.id} is still {state.status} after {limit:g} s, and goes on.{why}"
 

@@ -101,6 +101,8 @@ class Ask(Wire):
     """None for a breakpoint before a model call."""
     args: JsonObject = {}
     """The validated arguments: exactly what will run."""
+    args_omitted: bool = False
+    """In Temporal's copy: they are too large for it. Read them from the inbox."""
     original_args: JsonObject | None = None
     """What the model asked for, if a person edited it."""
     parameters: JsonObject | None = None
@@ -133,7 +135,9 @@ class Ask(Wire):
     def slim(self) -> "Ask":
         """The copy that passes through Temporal."""
         fits = len(canonical(self.args).encode()) <= limits.INLINE_ARGS_BYTES
-        return self.but(args=self.args if fits else {}, parameters=None, labels={})
+        return self.but(
+            args=self.args if fits else {}, args_omitted=not fits, parameters=None, labels={}
+        )
 
     def expired_by(self, now: datetime) -> bool:
         return self.status == "open" and self.expires_at is not None and self.expires_at <= now

@@ -110,8 +110,7 @@ class Batch:
                 note.result, call.agent, started_at=note.started_at, ended_at=note.ended_at
             )
             ledger.change.notes[call.key] = None
-            if call.mode == "once":
-                ledger.change.spent_tries += [f"{call.key}:{n}" for n in range(call.tries + 1)]
+            ledger.change.spent_tries += [t for t in ledger.journal.tries if t.startswith(call.key)]
             ledger.set(calls=self.calls[1:])
 
     def inspected(self, plans: Mapping[str, Plan | Refusal]) -> Stop | None:
@@ -120,16 +119,31 @@ class Batch:
         stepping, stop = ledger.snapshot.stepping, None
         for key, plan in plans.items():
             call = self.get(key)
+            if call.stage == "running" and call.mode != "read":
+                # An earlier driver began it. If it does not run again, that is all we know.
+                call = self.update(call, stage="new", doubt=results.CUT_OFF)
+                if isinstance(plan, Plan) and plan.mode == "once":
+                    ledger.note(key, checked=plan.checked)
+                    self.update(call, stage="lost", mode="once")
+                    continue
+            elif call.stage == "running":
+                call = self.update(call, stage="new")
             if isinstance(plan, Refusal):
                 if plan.mode == "output":
                     ledger.set(mistakes=ledger.snapshot.mistakes + 1)
                 self.finish(call, results.refused(plan.text, call.doubt))
                 continue
-            wanted = {"mode": plan.mode, "digest": plan.checked.digest}
+            wanted = {
+                "mode": plan.mode,
+                "digest": plan.checked.digest,
+                "task_queue": plan.task_queue,
+            }
             if any(getattr(call, name) != value for name, value in wanted.items()):
-                call = self.update(call, **wanted, task_queue=plan.task_queue)
+                call = self.update(call, **wanted)
             known = ledger.journal.notes.get(key, Note())
-            if known.checked != plan.checked and (plan.mode == "once" or known.checked):
+            if known.checked != plan.checked and (
+                plan.mode in ("once", "idempotent") or known.checked
+            ):
                 ledger.note(key, checked=plan.checked)
             stop = stop or self._gate(call, plan, stepping)
         return stop
@@ -256,7 +270,7 @@ class Batch:
 
     def review_try(self, call: Call, tried: Tried | None) -> None:
         """Learn what became of a ready `once` call, from its journal and from Temporal."""
-        ran = self._ledger.journal.tries.get(call.attempt)
+        ran = self._late(call)
         told = tried if tried and tried.attempt == call.attempt else None
         if ran and ran.result:
             self.finish(call, ran.result, ran)
@@ -264,7 +278,7 @@ class Batch:
             # Temporal's word is enough: a Redis that lost writes would lack the marker too.
             doubt = (told and told.outcome == "lost" and told.detail) or results.CUT_OFF
             self._ledger.note(call.key, started_at=ran and ran.started_at)
-            self.update(call, stage="lost", doubt=doubt)
+            self.update(call, stage="lost", doubt=doubt, lingers=bool(told and told.lingers))
         elif told:
             # A new number fences out a copy of the activity that has yet to start.
             self.update(call, stage="new", tries=call.tries + 1)
@@ -286,7 +300,12 @@ class Batch:
             self.finish(call, results.resolved(outcome == "happened", result, by))
 
     def _late(self, call: Call) -> Note | None:
-        return self._ledger.journal.tries.get(call.attempt)
+        """The result of any try that succeeded after all, or else the newest try's marker."""
+        tries = self._ledger.journal.tries
+        for attempt, note in tries.items():
+            if attempt.startswith(call.key) and note.result and note.result.status == "ok":
+                return note
+        return tries.get(call.attempt)
 
     def close(self, why: str, *, blind: bool = False) -> None:
         """Close each call but running sub-agents with what is true.

@@ -10,6 +10,7 @@ from turnkeep.core.asks import Ask, Checked, Decision, Ruling
 # Enough for the clients that are still waiting for a receipt.
 _JUDGED = 16
 _STRAYS = 64
+_PAYLOAD_BYTES = 2**19
 
 
 def stamp(previous: int, now: datetime) -> int:
@@ -91,13 +92,27 @@ class Desk(BaseModel):
 
     def rulings(self) -> dict[str, Ruling]:
         """Closed asks that Redis knows of, so that no effect comes before its record."""
+        closed = [
+            a for a in self.asks.values() if a.status != "open" and a.id not in self.unpublished
+        ]
         return {
             ask.id: self.edits.get(ask.id, Ruling()).but(
                 decision=ask.decisions[-1] if ask.status == "decided" else None
             )
-            for ask in self.asks.values()
-            if ask.status != "open" and ask.id not in self.unpublished
+            for ask in self._one_payload(closed)
         }
+
+    def to_publish(self) -> list[Ask]:
+        return self._one_payload([self.asks[id_] for id_ in self.unpublished])
+
+    def _one_payload(self, asks: list[Ask]) -> list[Ask]:
+        """The first of `asks` that Temporal will carry together. The rest go next time."""
+        size = 0
+        for count, ask in enumerate(asks):
+            size += len(ask.encode()) + len(self.edits.get(ask.id, Ruling()).encode())
+            if count and size > _PAYLOAD_BYTES:
+                return asks[:count]
+        return asks
 
     def republish(self, now: datetime) -> None:
         for ask in list(self.asks.values()):

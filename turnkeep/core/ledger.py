@@ -80,6 +80,7 @@ class Ledger:
 
     def emit(self, type_: str, /, **data: Any) -> None:
         self.change.events.append(Event(type=type_, data={**data, "at": self.now.isoformat()}))
+        self.change.dirty = True
 
     def note(self, key: str, **changes: Any) -> Note:
         note = self.journal.notes.get(key, Note()).but(**changes)

@@ -114,7 +114,10 @@ class Machine:
         if mail.break_on is not None and mail.break_on != self.snapshot.break_on:
             ledger.set(break_on=mail.break_on)
         if mail.pauses > self.snapshot.pauses:
-            at_a_stop = any(ask.kind == "breakpoint" for ask in self.snapshot.asks)
+            at_a_stop = any(
+                ask.kind == "breakpoint" and ask.id not in mail.rulings
+                for ask in self.snapshot.asks
+            )
             ledger.set(pauses=mail.pauses, stepping=not at_a_stop)
         if (ask := self.snapshot.ask) and (ruling := mail.rulings.get(ask.id)):
             ledger.set(ask=None, stopped=True)

@@ -46,6 +46,8 @@ class Tried(Wire):
     attempt: str
     outcome: Literal["recorded", "not_started", "lost"]
     detail: str | None = None
+    lingers: bool = False
+    """Its body is known to be running still."""
 
 
 class Mail(Wire):
@@ -82,7 +84,8 @@ class Progress(Wire):
     snapshot: Snapshot | None = None
     mark: Mark | None = None
     steps: list[Step] = []
-    hold: Literal["queued", "behind"] | None = None
+    hold: Literal["queued", "behind", "mail"] | None = None
+    """Why nothing was done. `mail`: the workflow has newer mail than it sent."""
     ended: TurnState | None = None
     renew: bool = False
     """Continue as new at the next chance."""

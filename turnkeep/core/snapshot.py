@@ -42,6 +42,8 @@ class Call(Wire):
     tries: int = 0
     doubt: str | None = None
     """Why its effect may have happened with no result to show for it."""
+    lingers: bool = False
+    """The lost try's body was still running, so nothing can say that it did not happen."""
     task_queue: str | None = None
     child: Request | None = None
 

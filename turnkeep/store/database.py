@@ -3,8 +3,8 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -29,6 +29,7 @@ W = TypeVar("W", bound=Wire)
 _LUA = Path(__file__).with_name("apply.lua").read_text()
 _SHA = hashlib.sha1(_LUA.encode(), usedforsecurity=False).hexdigest()
 _CONNECTIONS = 64
+_PATIENCE = 5.0
 _REPLICA_WAIT_MS = 2000
 
 
@@ -41,7 +42,8 @@ class Database:
         self._options: dict[str, Any] = {
             "protocol": 2,
             "socket_connect_timeout": 2,
-            "socket_timeout": 5,
+            # redis-py's own timeout can swallow a cancellation on Python 3.11, so `_calling` has it.
+            "socket_timeout": None,
             "socket_keepalive": True,
         }
         try:
@@ -66,7 +68,7 @@ class Database:
         self.watch = Watch(self._node)
 
     async def open(self) -> None:
-        with self._failures():
+        async with self._calling():
             hello = await self._client.execute_command("HELLO")
         if b"cluster" in hello:
             if self.settings.redis_replicas:
@@ -86,24 +88,22 @@ class Database:
         return kind.model_validate_json(self.sealer.open(data))
 
     async def read(self, *command: Arg) -> Any:
-        with self._failures():
-            async with self._slots:
-                return await self._client.execute_command(*command)
+        async with self._calling():
+            return await self._client.execute_command(*command)
 
     async def read_many(self, commands: Sequence[Sequence[Arg]]) -> list[Any]:
         """Reads from any sessions, in one round trip."""
         if not commands:
             return []
-        with self._failures():
-            async with self._slots:
-                pipeline = self._client.pipeline(transaction=False)
-                for command in commands:
-                    pipeline.execute_command(*command)
-                return list(await pipeline.execute())
+        async with self._calling():
+            pipeline = self._client.pipeline(transaction=False)
+            for command in commands:
+                pipeline.execute_command(*command)
+            return list(await pipeline.execute())
 
     async def ask_node(self, *command: Arg) -> Any:
         """A command about the server itself; None where a managed Redis forbids it."""
-        with self._failures():
+        async with self._calling():
             try:
                 node: Any = self._node
                 return await node.execute_command(*command)
@@ -126,12 +126,11 @@ class Database:
 
     async def _evaluate(self, script: Script) -> Any:
         args = (len(script.keys), *script.keys, *script.args)
-        with self._failures():
-            async with self._slots:
-                try:
-                    return await self._send(script, "EVALSHA", _SHA, *args)
-                except exceptions.NoScriptError:
-                    return await self._send(script, "EVAL", _LUA, *args)
+        async with self._calling():
+            try:
+                return await self._send(script, "EVALSHA", _SHA, *args)
+            except exceptions.NoScriptError:
+                return await self._send(script, "EVAL", _LUA, *args)
 
     async def _send(self, script: Script, *command: Arg) -> Any:
         wanted = self.settings.redis_replicas
@@ -150,10 +149,11 @@ class Database:
             )
         return reply
 
-    @contextmanager
-    def _failures(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def _calling(self) -> AsyncIterator[None]:
         try:
-            yield
+            async with self._slots, asyncio.timeout(_PATIENCE):
+                yield
         except exceptions.AuthenticationError:
             raise Unavailable(
                 f"Redis at {self.address} refused the password. Check TURNKEEP_REDIS_URL."
@@ -164,6 +164,6 @@ class Database:
             ) from None
         except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
             raise Unavailable(
-                f"Redis at {self.address} is not answering ({str(error).rstrip('.')}). "
+                f"Redis at {self.address} is not answering ({str(error).rstrip('.') or 'timed out'}). "
                 "Start it, or check TURNKEEP_REDIS_URL."
             ) from None

@@ -172,13 +172,13 @@ class Journals:
                 script.require(
                     "steer", equals(1, "HEXISTS", keys.turn(other.turn).journal, "request")
                 )
-            script.do("HSET", journal, "op", op)
             if claim.snapshot is None and ledger.journal.request.text is not None:
                 ledger.journal.request = ledger.journal.request.but(text=None)
                 script.do("HSET", journal, "request", self._db.pack(ledger.journal.request))
             for other in change.absorbed:
                 self._apply(script, other, other.take(), [])
             version = self._apply(script, ledger, change, withdrawn)
+            script.do("HSET", journal, "op", op)
         self._read_news(script, claim.session, claim.turn)
         holders = [(p.session, p.turn) for p in ledger.journal.request.parents]
         holders.append((claim.session, claim.turn))

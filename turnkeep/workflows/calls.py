@@ -35,6 +35,8 @@ def start(
         args,
         result_type=result,
         start_to_close_timeout=_NO_BOUND,
+        # Another queue may have no worker, and the turn must stay able to stop meanwhile.
+        schedule_to_start_timeout=timedelta(seconds=10) if task_queue else None,
         retry_policy=retry,
         summary=summary[:150],
         task_queue=task_queue,

@@ -122,7 +122,7 @@ class Clerk:
 
     async def _publish(self) -> None:
         desk, mail = self._desk, self._carry.mail
-        asks = [desk.asks[id_] for id_ in desk.unpublished]
+        asks = desk.to_publish()
         edits = {a.id: edit for a in asks if a.id in desk.edits and (edit := desk.edits[a.id].edit)}
         self.announce = False
         args = Publish(

@@ -12,7 +12,12 @@ from typing import Any
 from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.common import WorkflowIDReusePolicy
-from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
+from temporalio.exceptions import (
+    ActivityError,
+    ChildWorkflowError,
+    TimeoutType,
+    WorkflowAlreadyStartedError,
+)
 
 from turnkeep.core import protocol, results
 from turnkeep.core.asks import Ask
@@ -127,7 +132,7 @@ class TurnWorkflow:
     def _may_renew(self) -> bool:
         wanted = self._renew or workflow.info().is_continue_as_new_suggested()
         # Continuing as new would terminate sub-agents.
-        return wanted and not self._children and self._clerk.idle
+        return wanted and not self._children and not self._carry.desk.strays and self._clerk.idle
 
     def _address(self) -> JsonObject:
         return {"turn": self._id, "session": self._request.session, "mark": self._carry.mark}
@@ -155,7 +160,10 @@ class TurnWorkflow:
         if progress.ended:
             return progress.ended
         if progress.hold:
-            await self._stand_by("Redis is behind" if progress.hold == "behind" else "In the queue")
+            if progress.hold != "mail":
+                await self._stand_by(
+                    "In the queue" if progress.hold == "queued" else "Redis is behind"
+                )
             self._woken = before is not None
         elif not fresh:
             workflow.logger.warning("An activity returned a stale checkpoint, which is ignored.")
@@ -182,11 +190,10 @@ class TurnWorkflow:
 
     async def _stand_by(self, summary: str) -> None:
         """Wait inside an activity's retries, which add nothing to the history."""
-        mail = self._carry.mail
         address = Address(**self._address())
         handle = calls.start(protocol.STAND_BY, address, bool, summary, calls.SLOWLY)
         await workflow.wait_condition(
-            lambda: handle.done() or self._woken or self._carry.mail.cancel != mail.cancel
+            lambda: handle.done() or self._woken or bool(self._carry.mail.cancel)
         )
         self._woken = False
         await calls.abandon(handle)
@@ -204,8 +211,10 @@ class TurnWorkflow:
         if not handle.done():
             await calls.abandon(handle)
             tried = tried.but(detail="The tool was still running when the turn was cancelled.")
-        elif not isinstance(handle.exception(), ActivityError):
+        elif not isinstance(error := handle.exception(), ActivityError):
             tried = handle.result()
+        elif getattr(error.cause, "type", None) == TimeoutType.SCHEDULE_TO_START:
+            tried = tried.but(outcome="not_started", detail=None)
         if tried.outcome == "not_started" and tried.detail:
             pause = workflow.now() + timedelta(seconds=min(0.25 * 2 ** min(call.tries, 8), 30))
             await calls.until(lambda: self._carry.mail.cancel, pause, clip(tried.detail, 150))
