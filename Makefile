@@ -4,13 +4,16 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint chaos
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
 
 test: $(VENV)/.dev
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+chaos: $(VENV)/.runtime
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

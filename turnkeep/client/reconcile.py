@@ -88,6 +88,22 @@ async def settle_child(backend: Backend, call: Call) -> TurnState | None:
     return found.state if found else None
 
 
+async def wake_if_adrift(
+    backend: Backend, state: TurnState, workflow: WorkflowExecutionDescription
+) -> None:
+    """After a reset or a restore, a workflow can wait on an ask that the inbox lacks.
+
+    Woken, it publishes the ask again, or finds that Redis is behind and says so.
+    """
+    raw = workflow.raw_description
+    busy = raw.pending_activities or raw.pending_children or raw.HasField("pending_workflow_task")
+    if busy or workflow.status != WorkflowExecutionStatus.RUNNING:
+        return
+    standing = await backend.store.turns.standing(state.session, state.id)
+    if not standing.marks and (standing.record is None or standing.record.state == state):
+        await backend.temporal.signal(state.id, protocol.WAKE)
+
+
 async def wake_next(backend: Backend, session: str, holder: str | None) -> None:
     """Only a shortcut: a queued turn also checks for itself."""
     with suppress(Unavailable):

@@ -7,12 +7,12 @@ from datetime import timedelta
 from typing import Any
 
 from pydantic import ValidationError
-from temporalio.client import WorkflowExecutionStatus
+from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 
 from turnkeep.client.admission import check_deployed
 from turnkeep.client.backend import Backend
 from turnkeep.client.diagnosis import diagnose
-from turnkeep.client.reconcile import reconcile
+from turnkeep.client.reconcile import reconcile, wake_if_adrift
 from turnkeep.client.temporal import origin_of
 from turnkeep.core import protocol
 from turnkeep.core.asks import Ask
@@ -48,8 +48,7 @@ class Turn:
             return state
         workflow = None
         with suppress(Unavailable):
-            workflow = await reconcile(self._backend, state.session, self.id)
-            workflow = workflow or await self._backend.temporal.describe(self.id)
+            workflow = await self._workflow(state)
         state, holder = await self._read()
         if state.ended or workflow is None:
             return state
@@ -154,8 +153,19 @@ class Turn:
     async def _check_alive(self, state: TurnState) -> bool:
         with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(_CHECK_SECONDS):
-                return await reconcile(self._backend, state.session, self.id) is not None
+                workflow = await self._workflow(state)
+                return workflow is not None and workflow.close_time is None
         return True
+
+    async def _workflow(self, state: TurnState) -> WorkflowExecutionDescription | None:
+        """The turn's workflow, after repairing what Redis has wrong about it."""
+        if workflow := await reconcile(self._backend, state.session, self.id):
+            return workflow
+        workflow = await self._backend.temporal.describe(self.id)
+        # The sweep cannot find a turn that a restored Redis has never heard of.
+        if workflow and workflow.task_queue == self._backend.task_queue:
+            await wake_if_adrift(self._backend, state, workflow)
+        return workflow
 
     async def _read(self) -> tuple[TurnState, str | None]:
         """The state as Redis has it, and the turn that holds the session."""

@@ -5,14 +5,10 @@ import logging
 import random
 from datetime import timedelta
 
-from temporalio.client import WorkflowExecutionDescription
-
 from turnkeep.activities.engine import Engine
 from turnkeep.client.backend import now
-from turnkeep.client.reconcile import reconcile
-from turnkeep.core import protocol
+from turnkeep.client.reconcile import reconcile, wake_if_adrift
 from turnkeep.core.errors import Unavailable
-from turnkeep.core.state import TurnState
 from turnkeep.store.index import PAGE, Hint
 
 log = logging.getLogger("turnkeep")
@@ -59,19 +55,8 @@ class Sweep:
             elif record and (
                 workflow := await reconcile(self._backend, record.state.session, hint.id)
             ):
-                await self._wake_if_adrift(record.state, workflow)
+                await wake_if_adrift(self._backend, record.state, workflow)
         await self._store.index.close(turns=stale)
-
-    async def _wake_if_adrift(
-        self, state: TurnState, workflow: WorkflowExecutionDescription
-    ) -> None:
-        """After a reset or a restore, a workflow can wait on an ask that the inbox lacks."""
-        raw = workflow.raw_description
-        if raw.pending_activities or raw.pending_children or raw.HasField("pending_workflow_task"):
-            return
-        standing = await self._store.turns.standing(state.session, state.id)
-        if not standing.marks and standing.record and standing.record.state == state:
-            await self._backend.temporal.signal(state.id, protocol.WAKE)
 
     async def _asks(self) -> None:
         hints = await self._page(self._store.index.inbox)

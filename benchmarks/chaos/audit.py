@@ -1,0 +1,96 @@
+"""Holds what the engine says against the ledger, and against what callers were told."""
+
+import math
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+from benchmarks.chaos.app import is_denied, is_gated, receipt
+from turnkeep import NotFound
+
+FAULTS = (
+    "effects repeated",
+    "effects without approval",
+    "messages lost or doubled",
+    "decisions lost",
+    "turns stuck",
+    "turns with a wrong ending",
+    "workers that died unprovoked",
+)
+
+
+async def audit(tk, sessions, people, ledger, cluster):
+    """The cases of each kind of fault. `sessions` gives each order's session."""
+    repeated, unapproved, messages, decisions, stuck, wrong, died = ([] for _ in FAULTS)
+    payments = defaultdict(list)
+    for entry in ledger.entries("paid"):
+        payments[entry["order"]].append(entry["at"])
+    asked = {e["order"]: e["at"] for e in ledger.entries("asked") if e["kind"] == "approval"}
+    said = Counter()
+    for session in set(sessions):
+        said.update((session, m["content"]) for m in await tk.session(session).export("openai"))
+
+    for order, session in enumerate(sessions):
+        paid, due = payments[order], int(not is_denied(order))
+        if len(paid) > 1:
+            repeated.append(f"order {order} was paid {len(paid)} times")
+        if paid and is_gated(order) and (not due or paid[0] < asked.get(order, math.inf)):
+            unapproved.append(f"order {order}")
+        if order not in people.turns:
+            stuck.append(f"order {order} was never accepted")
+            continue
+        try:
+            state = await people.turns[order].state()
+        except NotFound:
+            messages.append(f"order {order} has no turn")
+            continue
+        if not state.ended:
+            stuck.append(f"order {order}: {state.id} is {state.status}, blocked: {state.blocked}")
+            continue
+        if (copies := said[session, str(order)]) != 1:
+            messages.append(f"order {order} is in its session {copies} times")
+        receipts = sum(
+            count
+            for (place, text), count in said.items()
+            if place == session and receipt(order) in (text or "")
+        )
+        if (state.output, len(paid), receipts) != (f"Done with {order}.", due, due):
+            wrong.append(
+                f"order {order}: {state.id} {state.status} ({state.error}), "
+                f"{len(paid)} payments, {receipts} receipts"
+            )
+
+    for fields in people.decisions:
+        try:
+            kept = (await tk.inbox.get(fields["ask"])).decisions
+        except NotFound:
+            kept = []
+        if [each.model_dump(include=set(fields)) for each in kept] != [fields]:
+            decisions.append(str(fields))
+    died += [f"process {w.pid}" for w in cluster.workers if w.exit_code is not None]
+    found = repeated, unapproved, messages, decisions, stuck, wrong, died
+    return dict(zip(FAULTS, found, strict=True))
+
+
+def recoveries(entries, kills):
+    """For each model call or tool that a worker's kill cut off: the seconds to the turn's next
+    step (a model call, a tool, or an ask in the inbox), and whether the servers stayed up meanwhile.
+    """
+    by_order = defaultdict(list)
+    for entry in entries:
+        if "order" in entry:
+            by_order[entry["order"]].append(entry)
+    workers = {kill.pid: kill for kill in kills if kill.victim == "worker"}
+    outages = [kill for kill in kills if kill.victim != "worker"]
+    found = []
+    for story in by_order.values():
+        for last, following in pairwise(story):
+            kill = workers.get(last["pid"])
+            cut = last["point"] in ("began", "paid") and following["pid"] != last["pid"]
+            if kill and cut and kill.at <= following["at"]:
+                calm = not any(o.at < following["at"] and kill.at < o.back_at for o in outages)
+                found.append((following["at"] - kill.at, calm))
+    return found
+
+
+def percentile(values, share):
+    return sorted(values)[math.ceil(share * len(values)) - 1]
