@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render.text import command, line, short
+from turnkeep.cli.tasks import stop
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.asks import Ask
 from turnkeep.core.errors import Unavailable
@@ -66,22 +67,22 @@ class Follower:
         """Go on from the last event shown. `patience` is how long to do without a worker."""
         reading = asyncio.create_task(self._read())
         reading.add_done_callback(lambda _: self._news.set())
+        watching = asyncio.create_task(self._watch(reading, to_end, patience))
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
-                    if pause := await self._watch(reading, to_end, patience):
-                        return pause
+            await asyncio.wait([watching], timeout=timeout)
+            if watching.done() and (pause := watching.result()):
+                return pause
         except asyncio.CancelledError:
             self._say_it_goes_on()
             raise
         finally:
-            reading.cancel()
-            await asyncio.gather(reading, return_exceptions=True)
+            await stop(watching, reading)
         state = await self._turn.state()
-        if not state.ended:
-            self._explain(self._excuse(state))
-            self._terminal.error(f"Stopped waiting: the turn is still {state.status}.")
-            self._say_it_goes_on()
+        if state.ended:  # just in time, so its last events are still to be shown
+            return await self.follow()
+        self._explain(self._excuse(state))
+        self._terminal.error(f"Stopped waiting: the turn is still {state.status}.")
+        self._say_it_goes_on()
         return Pause(state, [] if to_end else state.asks)
 
     def _say_it_goes_on(self) -> None:
@@ -105,7 +106,8 @@ class Follower:
         worked_at = clock()
         while not reading.done():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), _QUIET_SECONDS)
+                async with asyncio.timeout(_QUIET_SECONDS):
+                    await self._news.wait()
             streaming = not self._news.is_set() and clock() - self._heard_at < _QUIET_SECONDS
             self._news.clear()
             if streaming or reading.done():
@@ -126,7 +128,7 @@ class Follower:
                 worked_at = clock()
             elif patience is not None and clock() - worked_at > patience:
                 return None
-        await reading
+        reading.result()
         return Pause(await self._turn.state(), [])
 
     def _excuse(self, *states: TurnState) -> str:

@@ -11,6 +11,7 @@ from turnkeep.cli.options import json_object
 from turnkeep.cli.render import asks
 from turnkeep.cli.render.escaping import json_text
 from turnkeep.cli.render.text import line
+from turnkeep.cli.tasks import stop
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.asks import Ask, AskKind
 from turnkeep.core.errors import AlreadyDecided, InvalidDecision, TooLarge, Unavailable
@@ -77,9 +78,7 @@ async def settle(tk: "Client", terminal: Terminal, ask: Ask, *, by: str, app: st
         try:
             done, _ = await asyncio.wait([choosing, watching], return_when="FIRST_COMPLETED")
         finally:
-            choosing.cancel()
-            watching.cancel()
-            await asyncio.gather(choosing, watching, return_exceptions=True)
+            await stop(choosing, watching)
         if choosing not in done:
             watching.result()
             terminal.note(line(("The ask was closed elsewhere.", "yellow")))

@@ -32,7 +32,7 @@ def _tool_started(data: JsonObject) -> Text:
 def _tool_completed(data: JsonObject) -> Text:
     mark = ("✓ ", "green") if data["status"] == "ok" else ("✗ ", "red")
     ending = "" if data["status"] == "ok" else line(" ", status(data["status"]))
-    return line(mark, name(data["tool"]), ending, (f" {gist(data.get('result') or '')}", "dim"))
+    return line(mark, name(data["tool"]), ending, (f" {gist(data.get('result') or '', 60)}", "dim"))
 
 
 def _ask_opened(data: JsonObject) -> Text:
