@@ -18,6 +18,7 @@ from turnkeep.core.errors import (
     InvalidInput,
     KeyConflict,
     NotFound,
+    StoreBehind,
     TurnkeepError,
     Unavailable,
 )
@@ -125,9 +126,11 @@ async def _report(
     first = args.mark.tip.rev + 1 if args.mark else record.first_rev
     known = record.state.steps - (args.mark.steps if args.mark else 0)
     if len(steps) < min(known, _LISTED_STEPS):
-        # An earlier attempt took some of them.
+        # An earlier attempt took some of them. The list is only for show, so damage to the chain
+        # must not keep a cancelled turn from closing.
         start = max(first, record.last_rev - _LISTED_STEPS + 1)
-        steps = steps_of(await backend.store.chains.read(args.session, start, record.last_rev))
+        with suppress(StoreBehind):
+            steps = steps_of(await backend.store.chains.read(args.session, start, record.last_rev))
     for turn in absorbed:
         with suppress(Unavailable):
             await backend.temporal.signal(turn, protocol.WAKE)
