@@ -29,6 +29,12 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "inbox": ("commands.inbox", "List what waits for a person, the oldest first"),
         "approve": ("commands.approve", "Let a tool call run, as asked or edited"),
         "deny": ("commands.deny", "Refuse a tool call"),
+        "resolve": ("commands.resolve", "Say what became of a call that was cut off"),
+    },
+    "Operate": {
+        "doctor": ("commands.doctor", "Check the servers, the workers and the open turns"),
+        "delete": ("commands.delete", "Remove a session for good"),
+        "reseal": ("commands.reseal", "Encrypt stored sessions with the first key"),
     },
 }
 """Heading, then name, then (module, summary)."""

@@ -1,18 +1,17 @@
 """The client. It imports no agent code, and listing and reading need no worker."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from turnkeep import embedded
 from turnkeep.client.backend import Backend
 from turnkeep.client.inbox import Inbox
 from turnkeep.client.listing import Sessions, Turns
+from turnkeep.client.servers import reach
 from turnkeep.client.session import Session
-from turnkeep.client.temporal import Temporal
 from turnkeep.client.turn import Turn
 from turnkeep.settings import Settings
-from turnkeep.store import Store
 
 __all__ = ["Client", "Session", "Turn", "connect"]
 
@@ -52,14 +51,6 @@ async def connect(
     """Connect to the configured servers, or else start or join the embedded ones."""
     settings = settings or Settings.from_env(app)
     settings = settings if app is None else replace(settings, app=app)
-    async with AsyncExitStack() as stack:
-        addresses = None
-        redis_url, address = settings.redis_url, settings.temporal_address
-        if redis_url is None or address is None:
-            addresses = await stack.enter_async_context(embedded.running(settings.home))
-            redis_url, address = addresses.redis_url, addresses.temporal
-        store = Store(redis_url, settings)
-        stack.push_async_callback(store.close)
-        await store.open()
-        temporal = Temporal(address, store.db.sealer, embedded=settings.embedded)
-        yield Client(Backend(settings, store, temporal, settings.app, door), addresses)
+    async with reach(settings, door) as (backend, addresses):
+        await backend.store.open()
+        yield Client(backend, addresses)

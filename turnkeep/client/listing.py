@@ -8,6 +8,7 @@ from turnkeep.client.turn import Turn
 from turnkeep.core.asks import Ask
 from turnkeep.core.errors import InvalidInput, NotFound
 from turnkeep.core.state import SessionInfo, Status, TurnState
+from turnkeep.store.resealing import reseal
 
 Item = TypeVar("Item", Ask, TurnState)
 
@@ -65,8 +66,13 @@ class Turns:
 
 class Sessions:
     def __init__(self, backend: Backend) -> None:
+        self._db = backend.store.db
         self._sessions = backend.store.sessions
 
     async def list(self, limit: int | None = None, *, prefix: str = "") -> list[SessionInfo]:
         """Sessions, the one with the newest turn first."""
         return await self._sessions.recent(limit, prefix)
+
+    async def reseal(self) -> int:
+        """Encrypt every session with the first key. Returns how many values that changed."""
+        return await reseal(self._db)

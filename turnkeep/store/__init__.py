@@ -16,6 +16,11 @@ from turnkeep.store.turns import Turns
 FORMAT = 1
 """Raised only with a change that an earlier release would misread, and with its migration."""
 
+_DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
+HIDDEN_SETTINGS = "Redis hides its settings. Check with its provider that it has: {}.".format(
+    ", ".join(f"{name} {value}" for name, value in _DURABLE.items())
+)
+
 
 class Store:
     def __init__(self, url: str, settings: Settings) -> None:
@@ -32,6 +37,9 @@ class Store:
 
     async def open(self) -> None:
         await self.db.open()
+        await self.check_format()
+
+    async def check_format(self) -> None:
         found = await self.about("format")
         if found is None:
             await self.declare("format", str(FORMAT))
@@ -55,13 +63,11 @@ class Store:
 
     async def weaknesses(self) -> list[str]:
         """The settings with which this Redis can lose what it has acknowledged."""
-        wanted = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
-        found = await self.db.ask_node("CONFIG GET", *wanted)
-        if found is None:
-            settings = ", ".join(f"{name} {value}" for name, value in wanted.items())
-            return [f"Redis hides its settings. Check with its provider that it has: {settings}."]
+        nodes = await self.db.configuration(*_DURABLE)
+        if not nodes or not all(nodes):
+            return [HIDDEN_SETTINGS]
         return [
-            f"Redis has `{name} {found.get(name)}` and can lose sessions. Set `{name} {value}`."
-            for name, value in wanted.items()
-            if found.get(name) != value
+            f"Redis has `{name} {found}` and can lose sessions. Set `{name} {value}`."
+            for name, value in _DURABLE.items()
+            for found in sorted({str(node.get(name)) for node in nodes} - {value})
         ]

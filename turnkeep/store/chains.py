@@ -12,7 +12,7 @@ from turnkeep.store.index import Index
 from turnkeep.store.keys import SessionKeys
 from turnkeep.store.script import Refused, Script, below, differs, equals
 
-_REF = 32
+REF_CHARS = 32
 _PAGE = 1000
 
 
@@ -52,8 +52,8 @@ class Chains:
                 raise _missing(start + len(values), "lacks")
             for rev, value in enumerate(values, start):
                 ref, data = (
-                    value[:_REF].decode(errors="replace"),
-                    self._db.sealer.open(value[_REF:]),
+                    value[:REF_CHARS].decode(errors="replace"),
+                    self._db.sealer.open(value[REF_CHARS:]),
                 )
                 if digest(data) != ref:
                     raise _missing(rev, "has damaged")
@@ -64,7 +64,7 @@ class Chains:
         if not head.rev:
             return True
         value = await self._db.read("LINDEX", self._db.keys.session(session).chain, head.rev - 1)
-        return bool(value) and value[:_REF] == head.ref.encode()
+        return bool(value) and value[:REF_CHARS] == head.ref.encode()
 
     def extend(
         self, script: Script, keys: SessionKeys, links: Sequence[NewLink], head: Head

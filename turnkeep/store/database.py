@@ -74,6 +74,8 @@ class Database:
             if self.settings.redis_replicas:
                 raise InvalidInput("TURNKEEP_REDIS_REPLICAS does not work with Redis Cluster.")
             self._client = RedisCluster.from_url(self._url, **self._options)
+            async with self._calling():
+                await self._client.initialize()
 
     async def close(self) -> None:
         await self.watch.close()
@@ -100,6 +102,37 @@ class Database:
             for command in commands:
                 pipeline.execute_command(*command)
             return list(await pipeline.execute())
+
+    async def scan(self) -> AsyncIterator[str]:
+        """Every key of the app, on every node. One may come twice."""
+        for node in self._primaries():
+            cursor = None
+            while cursor != 0:
+                async with self._calling():
+                    cursor, keys = await self._client.scan(
+                        cursor or 0, match=self.keys.prefix + "*", count=500, **node
+                    )
+                if isinstance(cursor, dict):
+                    (cursor,) = cursor.values()
+                for key in keys:
+                    yield key.decode()
+
+    async def configuration(self, *names: str) -> list[dict[str, str]] | None:
+        """These settings of each primary; None where a managed Redis hides them."""
+        async with self._calling():
+            try:
+                return [
+                    await self._client.execute_command("CONFIG GET", *names, **node)
+                    for node in self._primaries()
+                ]
+            except exceptions.ResponseError:
+                return None
+
+    def _primaries(self) -> list[dict[str, Any]]:
+        """The options that send a command to each."""
+        if self._client is self._node:
+            return [{}]
+        return [{"target_nodes": node} for node in self._client.get_primaries()]
 
     async def ask_node(self, *command: Arg) -> Any:
         """A command about the server itself; None where a managed Redis forbids it."""

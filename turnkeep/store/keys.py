@@ -58,7 +58,8 @@ class SessionKeys:
 class Keys:
     def __init__(self, app: str) -> None:
         self._app = app
-        self.shared = f"tk:{app}:{{index}}:"
+        self.prefix = f"tk:{app}:"
+        self.shared = self.prefix + "{index}:"
         """The prefix of what spans sessions."""
 
     def session(self, session: str) -> SessionKeys:

@@ -14,6 +14,11 @@ _KEY_ID = slice(2, 6)
 _NONCE = slice(6, 18)
 
 
+def is_content(value: bytes) -> bool:
+    """Tells a Redis value that is sealed, or would be, from a counter or a reference."""
+    return value.startswith((_SEALED, b"{", b'"'))
+
+
 class Sealer:
     """AES-256-GCM. The first key seals; any opens; what was stored plain stays readable."""
 
@@ -39,6 +44,10 @@ class Sealer:
         key_id, cipher = next(iter(self._ciphers.items()))
         nonce = os.urandom(12)
         return _SEALED + key_id + nonce + cipher.encrypt(nonce, data, None)
+
+    def is_current(self, data: bytes) -> bool:
+        """Whether the first key sealed it."""
+        return data.startswith(_SEALED) and data[_KEY_ID] == next(iter(self._ciphers), None)
 
     def open(self, data: bytes) -> bytes:
         if not data.startswith(_SEALED):

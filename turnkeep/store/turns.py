@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from turnkeep.core import limits
 from turnkeep.core.chain import Head
-from turnkeep.core.limits import MAX_QUEUED_TURNS
 from turnkeep.core.requests import Request
 from turnkeep.core.state import ENDINGS, TurnRecord, TurnState
 from turnkeep.store.chains import Chains
@@ -62,7 +62,7 @@ class Turns:
         journal = keys.turn(state.id).journal
         with (
             script.when(equals(0, "HEXISTS", keys.turns, state.id)),
-            script.when(below(room or MAX_QUEUED_TURNS, "LLEN", keys.queue)),
+            script.when(below(room or limits.MAX_QUEUED_TURNS, "LLEN", keys.queue)),
         ):
             script.do("DEL", journal)
             script.do("HSET", journal, "request", self._db.pack(request), "origin", record.origin)

@@ -1,0 +1,35 @@
+"""`turnkeep delete`: removes a session for good."""
+
+from argparse import ArgumentParser, Namespace
+
+from turnkeep.cli import options
+from turnkeep.cli.connecting import connect
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.render.escaping import name
+from turnkeep.cli.render.text import counted
+from turnkeep.cli.terminal import Terminal
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("session", metavar="SESSION")
+    parser.add_argument("--yes", action="store_true", help="do not ask first at a terminal")
+    options.add_app(parser)
+    options.add_json(parser, "what was deleted as JSON")
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    async with connect(args) as tk:
+        session = tk.session(args.session)
+        info = await session.info()
+        what = f"session {name(info.id)} and its {counted(info.turns, 'turn')}"
+        if terminal.interactive and not args.yes:
+            answer = await terminal.ask(f"Delete {what} for good? [y/N] ", fresh=True)
+            if (answer or "").strip().lower() not in ("y", "yes"):
+                terminal.note("Nothing was deleted.")
+                return Exit.FAILED
+        await session.delete()
+    if args.json:
+        terminal.json(info)
+    else:
+        terminal.say(f"Deleted {what}.")
+    return Exit.DONE

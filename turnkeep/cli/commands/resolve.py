@@ -1,0 +1,48 @@
+"""`turnkeep resolve`: says what became of a call that was cut off."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from typing import Any, get_args
+
+from turnkeep.cli import deciding
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.terminal import Terminal
+from turnkeep.core.asks import Outcome
+from turnkeep.core.errors import InvalidInput
+
+_OUTCOMES = get_args(Outcome)
+
+
+def configure(parser: ArgumentParser) -> None:
+    deciding.configure(parser)
+    parser.add_argument(
+        "word",
+        metavar="OUTCOME",
+        nargs="?",
+        choices=_OUTCOMES,
+        help="happened, did_not_happen, or retry with the same idempotency key",
+    )
+    parser.add_argument("--outcome", choices=_OUTCOMES, help="the same, as an option")
+    parser.add_argument(
+        "--result", metavar="TEXT", help="with happened: what the model reads, as text or JSON"
+    )
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    given = {args.word, args.outcome} - {None}
+    if len(given) != 1:
+        raise InvalidInput("Give one outcome: happened, did_not_happen or retry.")
+    (outcome,) = given
+    if args.result is not None and outcome != "happened":
+        raise InvalidInput("Only a call that happened has a result. Drop --result.")
+    result = args.result and _structured(args.result)
+    return await deciding.decide(args, terminal, "resolve", outcome=outcome, result=result)
+
+
+def _structured(text: str) -> Any:
+    """An object or an array as such. All else stays as typed, so `1.10` is not rounded."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return value if isinstance(value, dict | list) else text

@@ -1,0 +1,116 @@
+"""Checks a deployment. A server that is down is a finding here, never an exception."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from typing import Literal
+
+from turnkeep.client import servers
+from turnkeep.client.backend import Backend
+from turnkeep.client.turn import Turn
+from turnkeep.core.errors import NotFound, Unavailable
+from turnkeep.core.state import Blocked
+from turnkeep.core.wire import Wire
+from turnkeep.settings import Settings
+from turnkeep.store import FORMAT, HIDDEN_SETTINGS
+
+_CHECKED_TURNS = 200
+
+
+class Finding(Wire):
+    check: Literal["servers", "temporal", "redis", "durability", "format", "workers", "turns"]
+    status: Literal["ok", "warning", "failed"] = "ok"
+    detail: str
+    """What was found and, unless it is ok, the way out."""
+    turn: str | None = None
+
+
+async def check(settings: Settings) -> list[Finding]:
+    async with AsyncExitStack() as stack:
+        try:
+            backend, _ = await stack.enter_async_context(servers.reach(settings))
+        except Unavailable as error:
+            return [Finding(check="servers", status="failed", detail=str(error))]
+        temporal = await _temporal(backend)
+        return [temporal, *[f async for f in _stored(backend, temporal.status == "ok")]]
+
+
+async def _temporal(backend: Backend) -> Finding:
+    try:
+        await backend.temporal.identity()
+    except Unavailable as error:
+        return Finding(check="temporal", status="failed", detail=str(error))
+    return Finding(check="temporal", detail=f"Temporal answers at {backend.temporal.address}.")
+
+
+async def _stored(backend: Backend, temporal_is_up: bool) -> AsyncIterator[Finding]:
+    """Each check needs the one before it, so the first error ends them."""
+    store = backend.store
+    stage: Literal["redis", "format", "turns"] = "redis"
+    try:
+        await store.db.open()
+        weaknesses = await store.weaknesses()
+        yield Finding(check="redis", detail=f"Redis answers at {store.db.address}.")
+        for weakness in weaknesses:
+            unknown = weakness == HIDDEN_SETTINGS
+            yield Finding(
+                check="durability", status="warning" if unknown else "failed", detail=weakness
+            )
+        if not weaknesses:
+            yield Finding(check="durability", detail="Redis syncs every write and evicts nothing.")
+        stage = "format"
+        await store.check_format()
+        yield Finding(check="format", detail=f"The data has format {FORMAT}.")
+        stage = "turns"
+        yield await _workers(backend, temporal_is_up)
+        for finding in await _turns(backend) if temporal_is_up else ():
+            yield finding
+    except Unavailable as error:
+        yield Finding(check=stage, status="failed", detail=str(error))
+
+
+async def _workers(backend: Backend, temporal_is_up: bool) -> Finding:
+    app, workers = backend.settings.app, await backend.store.roster.alive(backend.task_queue)
+    if not workers:
+        detail = f"App {app!r} has no worker up. Start one: turnkeep worker APP"
+        return Finding(check="workers", status="failed", detail=detail)
+    theirs = await backend.store.about("temporal")
+    if temporal_is_up and theirs != await backend.temporal.identity():
+        detail = (
+            "The workers use another Temporal than this process. "
+            "Give all of them the same TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE."
+        )
+        return Finding(check="workers", status="failed", detail=detail)
+    agents = ", ".join(sorted({agent for worker in workers for agent in worker.agents}))
+    return Finding(check="workers", detail=f"{len(workers)} up for app {app!r}, with {agents}.")
+
+
+async def _turns(backend: Backend) -> list[Finding]:
+    # A turn that waits for a person is not stuck, and there may be very many of them.
+    states = [
+        state
+        for status in ("running", "queued")
+        for state in await backend.store.turns.list_states(
+            status=status, session=None, labels={}, limit=_CHECKED_TURNS, after=None, reverse=False
+        )
+    ]
+    reasons = await asyncio.gather(*(_blocked(Turn(backend, s.id, s.session)) for s in states))
+    stuck = [
+        Finding(
+            check="turns",
+            status="warning",
+            detail=f"{blocked.detail} (turnkeep show {state.id})",
+            turn=state.id,
+        )
+        for state, blocked in zip(states, reasons, strict=True)
+        if blocked and blocked.reason != "queued"
+    ]
+    detail = f"None is stuck, of {len(states)} running or queued that were checked."
+    return stuck or [Finding(check="turns", detail=detail)]
+
+
+async def _blocked(turn: Turn) -> Blocked | None:
+    try:
+        return (await turn.state()).blocked
+    except NotFound:  # deleted since it was listed
+        return None
