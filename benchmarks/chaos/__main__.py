@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import shutil
+import signal
 import sys
 import tempfile
 from dataclasses import fields
@@ -21,6 +22,8 @@ def main():
         parser.error("give at least 3 kills, 1 turn and 1 worker")
     folder = tempfile.mkdtemp(prefix="turnkeep-chaos-")
     print(f"Running {plan.turns} turns under {plan.kills} kills in {folder}", flush=True)
+    # The servers would outlive a plain SIGTERM.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     report = asyncio.run(run(plan, folder))
     print(report)
     if not report.passed:

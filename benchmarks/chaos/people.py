@@ -45,7 +45,7 @@ class People:
         if ask.kind == "approval":
             fields = {"verdict": "deny" if is_denied(order) else "approve"}
         else:
-            while self._is_refunding(order):
+            while self._is_refunding(order):  # noqa: ASYNC110 - the ledger is a file
                 await asyncio.sleep(0.1)
             fields = {"verdict": "resolve", "outcome": "retry"}
             if any(entry["key"] == ask.call for entry in self._ledger.entries("paid")):

@@ -119,5 +119,5 @@ async def _quiet(people, ledger):
     for turn in people.turns.values():
         with suppress(turnkeep.NotFound):
             await patiently(turn.result)
-    while len(people.decisions) < ledger.count("asked"):
+    while len(people.decisions) < ledger.count("asked"):  # noqa: ASYNC110 - the ledger is a file
         await asyncio.sleep(0.1)

@@ -47,7 +47,7 @@ class Ledger:
     async def passing(self, point, **facts):
         """Note `point`, and stay there for as long as it is held."""
         self.note(point, **facts)
-        while self._gate(point).exists():
+        while self._gate(point).exists():  # noqa: ASYNC110 - another process opens it
             await asyncio.sleep(0.02)
 
     def hold(self, point):

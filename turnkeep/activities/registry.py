@@ -1,6 +1,7 @@
 """The activities as Temporal sees them: named, heartbeating, and failing with short errors."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -25,17 +26,29 @@ from turnkeep.core.protocol import (
 )
 from turnkeep.store.journals import Fenced
 
+_SETTLE_SECONDS = 0.3
+
 
 class Activities:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._settled_at = 0.0
 
     @property
     def all(self) -> list[Callable[..., Any]]:
         return [self.advance, self.run_once, self.publish, self.check_edit, self.stand_by]
 
+    async def settle(self) -> None:
+        """Before a shutdown, let a workflow that has just opened an ask come to rest.
+
+        Temporal's SDK drops a task that is on its way as polling stops, and the turn then waits
+        out the task's timeout. A program that exits on seeing an ask would often meet that.
+        """
+        await asyncio.sleep(self._settled_at - time.monotonic())
+
     @activity.defn(name=protocol.ADVANCE)
     async def advance(self, args: Advance) -> Progress:
+        self._settled_at = 0.0
         with working():
             return await advance(self._engine, args, activity.info().attempt)
 
@@ -46,6 +59,8 @@ class Activities:
 
     @activity.defn(name=protocol.PUBLISH)
     async def publish(self, args: Publish) -> str:
+        if any(ask.status == "open" for ask in args.asks):
+            self._settled_at = time.monotonic() + _SETTLE_SECONDS
         with working():
             return await asking.publish(self._engine, args)
 

@@ -52,7 +52,8 @@ async def running(app: App, client: Client, tuning: Tuning | None = None) -> Asy
         agents=list(app.agents),
         tools=app.tool_names,
     )
-    worker = await _worker(engine, presence.id)
+    activities = Activities(engine)
+    worker = await _worker(engine, activities, presence.id)
     await store.roster.report(presence)
     chores = [
         asyncio.create_task(_report(engine, presence)),
@@ -65,6 +66,7 @@ async def running(app: App, client: Client, tuning: Tuning | None = None) -> Asy
             finally:
                 engine.stopping.set()
                 drained = asyncio.get_running_loop().time() + tuning.drain
+                await activities.settle()
         if engine.effects:
             await asyncio.wait(engine.effects, timeout=drained - asyncio.get_running_loop().time())
     finally:
@@ -88,7 +90,7 @@ def _check_agents(app: App) -> None:
             log.warning("Turns of %s will fail: %s", agent.name, error)
 
 
-async def _worker(engine: Engine, identity: str) -> Worker:
+async def _worker(engine: Engine, activities: Activities, identity: str) -> Worker:
     tuning = engine.tuning
     heartbeat = timedelta(seconds=tuning.heartbeat_timeout)
     return Worker(
@@ -97,7 +99,7 @@ async def _worker(engine: Engine, identity: str) -> Worker:
         identity=identity,
         build_id="turnkeep",
         workflows=[TurnWorkflow],
-        activities=Activities(engine).all,
+        activities=activities.all,
         # Workflows run no user code, and the sandbox costs about 11 ms a turn.
         workflow_runner=UnsandboxedWorkflowRunner(),
         interceptors=[_Heartbeats(heartbeat)],
