@@ -23,7 +23,7 @@ from turnkeep.store.database import Database
 from turnkeep.store.events import Events
 from turnkeep.store.inbox import LAST_VERSION, Inbox
 from turnkeep.store.index import Hint, Index
-from turnkeep.store.script import Arg, Refused, Script, differs, equals, pairs
+from turnkeep.store.script import Arg, Refused, Script, below, differs, equals, pairs
 from turnkeep.store.turns import Turns
 
 _SPENT = ("steps", "tokens", "cost")
@@ -293,7 +293,11 @@ class Journals:
         await self._index.add_asks(asks)
         script = Script()
         with script.when(equals(1, "HEXISTS", journal, "request")):
-            script.do("HSET", journal, "serial", serial, *(("cancel", 1) if cancel else ()))
+            # A late copy must not take back a pause that a running `advance` has yet to see.
+            with script.when(below(serial, "HGET", journal, "serial")):
+                script.do("HSET", journal, "serial", serial)
+            if cancel:
+                script.do("HSET", journal, "cancel", 1)
             script.announce(journal)
             for ask in asks:
                 self._inbox.settle(script, ask, claim.journal.request)
