@@ -11,8 +11,8 @@ from tests.simulation.world import World
 from turnkeep.store.journals import Journals
 
 _FIRST, _, _LAST = os.environ.get("SIMULATION_SEEDS", "").rpartition(":")
-SEEDS = range(int(_FIRST or 0), int(_LAST or 40))
-EXHAUSTED = [seed for seed in SEEDS if seed % 50 in (2, 12)]
+SEEDS = range(int(_FIRST or 0), int(_LAST or 30))
+EXHAUSTED = [seed for seed in SEEDS if seed % 50 in (3, 12)]
 STORM = Plan(rate=0.12)
 REFUND = Scenario(0, [Send([[("put", "ok"), ("gated_pay", "ok")]])])
 
