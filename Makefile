@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint chaos
+.PHONY: demo test lint record names chaos
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
@@ -20,6 +20,14 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict turnkeep
 	$(BIN)/lint-imports
+
+# Before a release: store this version's data and histories, for later versions' tests to open.
+record: $(VENV)/.dev
+	$(BIN)/python -m tests.releases.record
+
+# Pin newly added public names.
+names: $(VENV)/.dev
+	$(BIN)/python -m tests.operations.surface
 
 $(VENV)/.created:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("turnkeep needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'

@@ -8,6 +8,7 @@ from pathlib import Path
 from turnkeep.core.errors import InvalidInput
 
 DAY = 86400.0
+_LONGEST = 36500 * DAY
 _UNITS = {"": 1.0, "s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY}
 
 
@@ -39,6 +40,14 @@ class Settings:
                 f"{missing} is not set. Set both TURNKEEP_REDIS_URL and TEMPORAL_ADDRESS, "
                 "or neither to use the embedded servers."
             )
+        for name in "session_ttl", "events_ttl":
+            if (ttl := getattr(self, name)) is not None and not 0 < ttl <= _LONGEST:
+                raise InvalidInput(
+                    f"{name} (TURNKEEP_{name.upper()}) is {ttl:g} seconds; "
+                    "give a time above zero and up to 100 years."
+                )
+        if self.redis_replicas < 0:
+            raise InvalidInput(f"redis_replicas is {self.redis_replicas}; give 0 or more.")
 
     @property
     def embedded(self) -> bool:

@@ -5,7 +5,7 @@ from argparse import ArgumentTypeError
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from turnkeep.cli.options import json_object
 from turnkeep.cli.render import asks
@@ -13,7 +13,7 @@ from turnkeep.cli.render.escaping import json_text
 from turnkeep.cli.render.text import line
 from turnkeep.cli.tasks import stop
 from turnkeep.cli.terminal import Terminal
-from turnkeep.core.asks import Ask, AskKind
+from turnkeep.core.asks import Ask, AskKind, Outcome
 from turnkeep.core.errors import AlreadyDecided, InvalidDecision, TooLarge, Unavailable
 from turnkeep.core.wire import JsonObject
 
@@ -53,6 +53,15 @@ async def _deny(terminal: Terminal, ask: Ask, rest: str) -> JsonObject | None:
     return None if reason is None else {"verdict": "deny", "reason": reason.strip() or None}
 
 
+def _outcome(outcome: Outcome) -> Choice:
+    async def decision(terminal: Terminal, ask: Ask, rest: str) -> JsonObject | None:
+        if rest and outcome != "happened":
+            raise InvalidDecision("Only a call that happened has a result. Give the word alone.")
+        return {"verdict": "resolve", "outcome": outcome, "result": rest or None}
+
+    return Choice((outcome,), decision)
+
+
 async def _leave(terminal: Terminal, ask: Ask, rest: str) -> JsonObject | None:
     return None
 
@@ -64,6 +73,7 @@ _CHOICES: dict[AskKind, list[Choice]] = {
         Choice(("deny", "no", "n"), _deny),
         Choice(("later",), _leave),
     ],
+    "unknown_outcome": [*map(_outcome, get_args(Outcome)), Choice(("later",), _leave)],
 }
 
 

@@ -12,6 +12,7 @@ from temporalio.converter import (
     BinaryPlainPayloadConverter,
     CompositePayloadConverter,
     DataConverter,
+    DefaultFailureConverter,
     DefaultFailureConverterWithEncodedAttributes,
     EncodingPayloadConverter,
     PayloadCodec,
@@ -49,6 +50,8 @@ class SealingCodec(PayloadCodec):
         self._sealer = sealer
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        if not self._sealer.on:
+            return list(payloads)
         return [
             Payload(metadata={"encoding": _SEALED}, data=self._sealer.seal(p.SerializeToString()))
             for p in payloads
@@ -64,10 +67,13 @@ class SealingCodec(PayloadCodec):
 
 
 def data_converter(sealer: Sealer) -> DataConverter:
-    if not sealer.on:
-        return DataConverter(payload_converter_class=_Converter)
+    failures = (
+        DefaultFailureConverterWithEncodedAttributes if sealer.on else DefaultFailureConverter
+    )
     return DataConverter(
         payload_converter_class=_Converter,
+        # Even with no keys: the SDK drops a signal that it cannot parse, such as a sealed decision,
+        # whereas a codec's error leaves the task for a worker that has the key.
         payload_codec=SealingCodec(sealer),
-        failure_converter_class=DefaultFailureConverterWithEncodedAttributes,
+        failure_converter_class=failures,
     )

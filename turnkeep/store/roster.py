@@ -25,9 +25,8 @@ class Roster:
         # Redis's clock, since those of workers and clients may differ.
         seconds, micros = await self._db.ask_node("TIME") or (0, 0)
         script = Script()
-        script.do(
-            "HSET", self._key, worker.id, self._db.pack(worker.but(seen_at=seconds + micros / 1e6))
-        )
+        # Never sealed: it holds no user's text, and is read by processes with other keys.
+        script.do("HSET", self._key, worker.id, worker.but(seen_at=seconds + micros / 1e6).encode())
         script.do("EXPIRE", self._key, 60)
         await self._db.run(script)
 

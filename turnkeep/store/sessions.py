@@ -85,7 +85,7 @@ class Sessions:
         used = pairs(read["meta"]).get("used", b"")
         if read["queued"] or (idle_since is not None and float(used or 0) > idle_since):
             return None
-        subs = [member.decode().split(":") for member in read["subs"]]
+        subs = [member.decode().split(":", 1) for member in read["subs"]]
         family = [root, *(db.keys.at(sub) for sub, _ in subs)]
         *hashes, ask_fields = await db.read_many(
             [*(("HVALS", keys.turns) for keys in family), ("HGETALL", root.asks)]

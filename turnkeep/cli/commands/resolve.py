@@ -15,13 +15,14 @@ _OUTCOMES = get_args(Outcome)
 
 def configure(parser: ArgumentParser) -> None:
     deciding.configure(parser)
-    parser.add_argument(
+    word = parser.add_argument(
         "word",
         metavar="OUTCOME",
-        nargs="?",
         choices=_OUTCOMES,
         help="happened, did_not_happen, or retry with the same idempotency key",
     )
+    # With nargs="?", argparse would refuse an outcome that follows an option.
+    word.required = False
     parser.add_argument("--outcome", choices=_OUTCOMES, help="the same, as an option")
     parser.add_argument(
         "--result", metavar="TEXT", help="with happened: what the model reads, as text or JSON"

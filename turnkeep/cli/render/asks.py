@@ -1,6 +1,7 @@
 """Asks: the inbox, one ask in full, and the commands that decide it."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 from rich.text import Text
 
@@ -8,7 +9,7 @@ from turnkeep.cli.registry import by_name
 from turnkeep.cli.render.escaping import json_text, name
 from turnkeep.cli.render.tables import Column, Table
 from turnkeep.cli.render.text import command, fields, gist, line, relative, short, status
-from turnkeep.core.asks import VERDICTS, Ask, Decision
+from turnkeep.core.asks import VERDICTS, Ask, Decision, Outcome
 from turnkeep.core.wire import clip
 
 PAST = {
@@ -42,6 +43,10 @@ def table(asks: Sequence[Ask]) -> Table:
     )
     for ask in asks:
         about = arguments(ask.args) or gist(ask.detail or "")
+        if ask.kind == "unknown_outcome":
+            # The kind's column is dropped on a narrow terminal, and this must not pass for an approval.
+            late = ask.late_result
+            about = f"[{f'returned late: {gist(late.shown, 40)}' if late else 'cut off'}] {about}"
         rows.add(
             short(ask.id), ask.kind, ask.session, relative(ask.opened_at), ask.tool or "", about
         )
@@ -83,6 +88,8 @@ def decision(made: Decision) -> str:
 def ways_to_decide(ask: Ask, app: str | None) -> Text:
     verbs = VERDICTS[ask.kind]
     ways = [command(app, verb, short(ask.id)) for verb in verbs if verb in by_name()]
+    if ask.kind == "unknown_outcome":
+        ways = [command(app, "resolve", short(ask.id), outcome) for outcome in get_args(Outcome)]
     if verbs[0] not in by_name():
         ways.insert(0, line(f"in Python, tk.inbox.{verbs[0]}({ask.id!r}, ...)"))
     return line(("Waiting for a person:", "yellow"), *(line("\n  ", way) for way in ways))

@@ -1,0 +1,93 @@
+"""Lists the public names. `make names` adds new ones to the checked-in list, and removes none."""
+
+import dataclasses
+import inspect
+from argparse import ArgumentParser
+from importlib import import_module
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from turnkeep.cli.registry import by_name
+from turnkeep.core import protocol
+
+LISTING = Path(__file__).with_name("public_names.txt")
+MODULES = "turnkeep", "turnkeep.testing", "turnkeep.workers"
+# Not exported, but reached through a client or returned by one.
+REACHED = {
+    "Client.inbox": "client.inbox.Inbox",
+    "Client.turns": "client.listing.Turns",
+    "Client.sessions": "client.listing.Sessions",
+    "SessionInfo": "core.state.SessionInfo",
+    "Blocked": "core.state.Blocked",
+}
+
+
+def parameters(name, function):
+    yield name + (" is async" if inspect.iscoroutinefunction(function) else "")
+    given = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    for position, p in enumerate(given, 1):
+        stars = {p.VAR_POSITIONAL: "*", p.VAR_KEYWORD: "**"}.get(p.kind, "")
+        place = "" if stars or p.kind == p.KEYWORD_ONLY else f" at {position}"
+        optional = "=" if p.default is not p.empty else ""
+        yield f"{name}({stars}{p.name}{optional}){place}"
+
+
+def members(name, thing):
+    yield name
+    if inspect.isfunction(thing):
+        yield from parameters(name, thing)
+    if not inspect.isclass(thing):
+        return
+    if issubclass(thing, BaseModel):
+        yield from (f"{name}.{field}" for field in thing.model_fields)
+    elif dataclasses.is_dataclass(thing):
+        yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
+    elif issubclass(thing, Exception):
+        yield f"{name} has code {thing.code}"
+    for owner in thing.__mro__:
+        own = dict(vars(owner)) if owner.__module__.startswith("turnkeep") else {}
+        for member, value in own.items():
+            function = getattr(value, "__func__", value)
+            # Users construct no handles.
+            if member == "__init__" and not owner.__module__.startswith("turnkeep.client"):
+                yield from parameters(name, function)
+            elif member.startswith("_"):
+                continue
+            # A wire model's methods are the engine's own.
+            elif inspect.isfunction(function) and not issubclass(thing, BaseModel):
+                yield from parameters(f"{name}.{member}", getattr(thing, member))
+            elif isinstance(value, property):
+                yield f"{name}.{member}"
+
+
+def commands():
+    for name, (path, _) in by_name().items():
+        parser = ArgumentParser(add_help=False)
+        import_module(f"turnkeep.cli.{path}").configure(parser)
+        yield f"$ turnkeep {name}"
+        positional = [action for action in parser._actions if not action.option_strings]
+        for position, action in enumerate(positional, 1):
+            yield f"$ turnkeep {name} {action.metavar or action.dest} at {position}"
+        for action in parser._actions:
+            yield from (f"$ turnkeep {name} {flag}" for flag in action.option_strings)
+
+
+def current():
+    names = set(commands())
+    for module in map(import_module, MODULES):
+        for name in module.__all__:
+            names.update(members(f"{module.__name__}.{name}", getattr(module, name)))
+    for name, path in REACHED.items():
+        module, _, kind = path.rpartition(".")
+        names.update(members(name, getattr(import_module(f"turnkeep.{module}"), kind)))
+    wire = {v for name, v in vars(protocol).items() if name.isupper() and isinstance(v, str)}
+    return names | {f"Temporal: {name}" for name in wire}
+
+
+def pinned():
+    return set(LISTING.read_text().splitlines())
+
+
+if __name__ == "__main__":
+    LISTING.write_text("".join(f"{line}\n" for line in sorted(pinned() | current())))

@@ -1,0 +1,11 @@
+from tests.operations import surface
+
+
+def test_no_public_name_is_removed_renamed_or_moved():
+    gone = sorted(surface.pinned() - surface.current())
+    assert not gone, "Users rely on these; put them back:\n" + "\n".join(gone)
+
+
+def test_every_public_name_is_pinned():
+    new = sorted(surface.current() - surface.pinned())
+    assert not new, "If these are meant to stay for ever, run `make names`:\n" + "\n".join(new)
