@@ -24,6 +24,7 @@ def build(ledger):
         if messages[-1].parts[-1].content == "Hello":
             return "Hi."
         await ledger.passing("planning")
+        ledger.note("planned")
         return call("refund", cents=500)
 
     async def answer(_):

@@ -1,6 +1,10 @@
 """Workers that are killed, frozen or told to stop."""
 
 import signal
+from contextlib import suppress
+
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.service import RPCError
 
 from tests.support.waiting import eventually, next_ask
 
@@ -57,15 +61,33 @@ async def test_a_frozen_workers_late_result_shows_beside_the_ask_and_prevents_a_
     await shop.assert_refunded_once(turn)
 
 
-async def test_a_frozen_worker_that_wakes_in_a_model_call_changes_nothing(shop):
-    zombie = await shop.worker()
+async def test_a_frozen_worker_that_wakes_in_a_model_call_is_fenced_out(shop, temporal):
+    # With a short timeout, the SDK would cancel the activity on waking, before it met the fence.
+    zombie = await shop.worker(heartbeat_timeout=600)
     turn = await shop.held_at("planning")
     zombie.signal(signal.SIGSTOP)
     shop.ledger.release("planning")
-    await shop.worker()
+    successor = await shop.worker()
+
+    async def taken_over():
+        # The zombie's open polls may swallow the retry too.
+        described = await temporal.get_workflow_handle(turn.id).describe()
+        for activity in described.raw_description.pending_activities:
+            started = activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+            if started and activity.last_worker_identity.startswith(f"{zombie.pid}@"):
+                with suppress(RPCError):
+                    await temporal.get_async_activity_handle(
+                        workflow_id=turn.id,
+                        run_id=described.run_id,
+                        activity_id=activity.activity_id,
+                    ).fail(TimeoutError())
+        return successor.passed("planned")
+
+    await eventually(taken_over)
     ask = await next_ask(turn, "approval")
     before = await shop.session.messages()
     zombie.signal(signal.SIGCONT)
+    await eventually(lambda: zombie.passed("planned"))
     # Draining waits for its activity, so by its exit it has tried all that it will.
     zombie.signal(signal.SIGTERM)
     await eventually(lambda: zombie.exit_code is not None)
