@@ -36,3 +36,10 @@ def test_links_resolve_and_the_readme_lists_every_page():
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
     unlisted = [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in PAGES[0].read_text()]
     assert unlisted == []
+
+
+def test_every_test_that_a_page_names_exists():
+    source = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    named = {name for page in PAGES for name in re.findall(r"`(test_\w+)`", page.read_text())}
+    assert named
+    assert [name for name in named if f"def {name}(" not in source] == []

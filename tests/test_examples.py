@@ -66,3 +66,8 @@ def test_the_commands_in_the_transcripts_page_give_the_recording_back(env):
         words = [sys.executable, "-m", *shlex.split(command)]
         out = subprocess.check_output(words, cwd=EXAMPLES.parent)
     assert json.loads(out) == json.loads((EXAMPLES / "recording.json").read_text())[1:]
+
+
+def test_the_fan_out_example_sums_up_three_agents(env):
+    out = subprocess.check_output([sys.executable, EXAMPLES / "fan_out.py"], text=True)
+    assert (out.count("looks fine"), out.splitlines()[-1]) == (3, "4 turns")

@@ -1,0 +1,17 @@
+import asyncio
+
+import pytest
+
+import turnkeep
+from turnkeep.client import backend_of
+
+
+@pytest.mark.parametrize("ticks", range(4))
+async def test_a_client_closes_straight_after_a_wait(env, ticks):
+    async with turnkeep.connect() as tk:
+        watch = backend_of(tk).store.db.watch
+        with watch.on("channel") as bell:
+            assert await bell.wait(60)
+        for _ in range(ticks):
+            await asyncio.sleep(0)
+    assert watch._task.done()

@@ -1,0 +1,79 @@
+"""Turns from your own Temporal workflows.
+
+This imports only Temporal, so it works in the workflow sandbox, with any data converter, on a
+worker that has none of the agents' code.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+
+__all__ = ["ChildTurn", "TurnResult", "start_turn"]
+
+
+@dataclass(frozen=True)
+class TurnResult:
+    status: str
+    """`completed`, `failed` or `cancelled`."""
+    output: Any = None
+    error: str | None = None
+    usage: dict[str, Any] = field(default_factory=dict)
+
+
+class ChildTurn:
+    """A turn that a workflow started. Its asks are in the app's inbox like any other's."""
+
+    def __init__(self, handle: workflow.ChildWorkflowHandle[Any, Any]) -> None:
+        self._handle = handle
+        self.id = handle.id
+
+    async def result(self) -> TurnResult:
+        """Wait for the turn to end, whatever its status."""
+        ended = await self._handle
+        return TurnResult(**{f.name: ended[f.name] for f in fields(TurnResult) if f.name in ended})
+
+    async def decide(self, ask: str, verdict: str, *, by: str, **details: Any) -> None:
+        await self._handle.signal("decide", {"ask": ask, "verdict": verdict, "by": by, **details})
+
+    async def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:
+        if not self._handle.done():
+            await self._handle.signal("cancel", {"by": by, "reason": reason})
+
+
+async def start_turn(
+    session: str,
+    text: str | None,
+    *,
+    app: str = "default",
+    agent: str | None = None,
+    by: str | None = None,
+    if_busy: str = "queue",
+    break_on: Sequence[str] = (),
+    labels: Mapping[str, str] | None = None,
+    context: Mapping[str, Any] | None = None,
+    outlive: bool = False,
+) -> ChildTurn:
+    """Start a turn of `app` as a child workflow. The arguments are those of `Session.send`.
+
+    If your workflow closes or continues as new first, the turn is cancelled cleanly. With
+    `outlive`, it goes on.
+    """
+    request = {"session": session, "text": text, "agent": agent, "by": by, "if_busy": if_busy}
+    extras = {
+        "break_on": list(break_on),
+        "labels": dict(labels or {}),
+        "context": dict(context or {}),
+    }
+    policies = workflow.ParentClosePolicy
+    handle = await workflow.start_child_workflow(
+        "turnkeep.Turn",
+        {**request, **extras},
+        id="t" + workflow.uuid4().hex[:23],
+        task_queue=app,
+        parent_close_policy=policies.ABANDON if outlive else policies.REQUEST_CANCEL,
+        task_timeout=timedelta(seconds=5),
+    )
+    return ChildTurn(handle)
