@@ -4,12 +4,14 @@ This imports only Temporal, so it works in the workflow sandbox, with any data c
 worker that has none of the agents' code.
 """
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
+from temporalio.exceptions import ApplicationError, ChildWorkflowError
 
 __all__ = ["ChildTurn", "TurnResult", "start_turn"]
 
@@ -19,6 +21,7 @@ class TurnResult:
     status: str
     """`completed`, `failed` or `cancelled`."""
     output: Any = None
+    """None if it is too large for Temporal's history: read it with `tk.turn(id).state()`."""
     error: str | None = None
     usage: dict[str, Any] = field(default_factory=dict)
 
@@ -31,16 +34,31 @@ class ChildTurn:
         self.id = handle.id
 
     async def result(self) -> TurnResult:
-        """Wait for the turn to end, whatever its status."""
-        ended = await self._handle
+        """Wait for the turn to end, whatever its status. Giving up the wait leaves it running."""
+        try:
+            # Unshielded, a cancel of the caller would go to the turn instead, and be swallowed.
+            ended = await asyncio.shield(self._handle)
+        except ChildWorkflowError as error:
+            return TurnResult("failed", error=f"The turn's workflow was stopped: {error.cause}")
         return TurnResult(**{f.name: ended[f.name] for f in fields(TurnResult) if f.name in ended})
 
     async def decide(self, ask: str, verdict: str, *, by: str, **details: Any) -> None:
-        await self._handle.signal("decide", {"ask": ask, "verdict": verdict, "by": by, **details})
+        """A decision that is invalid, or comes after the turn's end, changes nothing."""
+        await self._signal("decide", {"ask": ask, "verdict": verdict, "by": by, **details})
 
     async def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:
-        if not self._handle.done():
-            await self._handle.signal("cancel", {"by": by, "reason": reason})
+        """An ended turn is left as it is."""
+        await self._signal("cancel", {"by": by, "reason": reason})
+
+    async def _signal(self, name: str, given: Mapping[str, Any]) -> None:
+        if self._handle.done():
+            return
+        try:
+            await self._handle.signal(name, given)
+        except ApplicationError as error:
+            # The turn can end before this workflow hears of it.
+            if error.type != "ExternalWorkflowExecutionNotFound":
+                raise
 
 
 async def start_turn(
@@ -63,7 +81,7 @@ async def start_turn(
     """
     request = {"session": session, "text": text, "agent": agent, "by": by, "if_busy": if_busy}
     extras = {
-        "break_on": list(break_on),
+        "break_on": [break_on] if isinstance(break_on, str) else list(break_on),
         "labels": dict(labels or {}),
         "context": dict(context or {}),
     }
