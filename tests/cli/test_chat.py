@@ -1,13 +1,15 @@
 import asyncio
 import os
 import pty
+import signal
 
 import pytest
 
 from tests.cli.driving import Command, process
 from tests.support.bank import TRANSFER, Bank
 from tests.support.waiting import eventually, next_ask, results_of
-from turnkeep.testing import call
+from turnkeep import Agent
+from turnkeep.testing import ScriptedModel, call
 
 
 async def test_each_answer_decides_its_own_call(tk, serve):
@@ -55,6 +57,25 @@ async def test_a_waiting_turn_is_taken_up_and_a_decision_elsewhere_is_noticed(tk
 async def test_at_a_terminal_keys_typed_ahead_approve_nothing(serve):
     bank = Bank()
     await serve(bank.app)
+    await type_at_a_terminal(
+        [
+            (b"you>", b"pay\ry\r"),
+            (b"[l]ater>", b"e\r"),
+            (b'"cents": 500}', b"\x7f\x7f}\r"),
+            (b"you>", b"\x04"),
+        ]
+    )
+    assert bank.transfers == [("acme", 50)]
+
+
+async def test_ctrl_c_during_a_turn_offers_a_cancel_and_the_chat_goes_on(tk, serve):
+    await serve(Agent("a", model=ScriptedModel("word " * 999, delay=0.1)))
+    script = [(b"you>", b"go\r"), (b"word", None), (b"[l]eave>", b"c\r"), (b"you>", b"\x04")]
+    await type_at_a_terminal(script)
+    assert [turn.status for turn in await tk.turns.list()] == ["cancelled"]
+
+
+async def type_at_a_terminal(script):
     ours, theirs = pty.openpty()
     screen = bytearray()
     loop = asyncio.get_running_loop()
@@ -63,18 +84,15 @@ async def test_at_a_terminal_keys_typed_ahead_approve_nothing(serve):
     plain = {**os.environ, "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
     try:
         async with process("chat", "s", env=plain, **streams) as chat:
-            for prompt, keys in [
-                (b"you>", b"pay\ry\r"),
-                (b"[l]ater>", b"e\r"),
-                (b'"cents": 500}', b"\x7f\x7f}\r"),
-                (b"you>", b"\x04"),
-            ]:
+            for prompt, keys in script:
                 await eventually(lambda prompt=prompt: prompt in screen)
                 screen.clear()
-                os.write(ours, keys)
+                if keys:
+                    os.write(ours, keys)
+                else:
+                    chat.send_signal(signal.SIGINT)
             assert await chat.wait() == 0
     finally:
         loop.remove_reader(ours)
         os.close(ours)
         os.close(theirs)
-    assert bank.transfers == [("acme", 50)]

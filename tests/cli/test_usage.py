@@ -20,7 +20,12 @@ APP = "from turnkeep import Agent, App\ndef make(name): return App(Agent(name, m
     [
         ("", 2, "usage:"),
         ("inbx", 2, "Did you mean inbox?"),
-        ("send s", 2, "TEXT"),
+        ("send", 2, "SESSION"),
+        ("send s --break refund:cents", 2, "in quotes"),
+        ("send s --break refund:cents=>5", 2, "not a breakpoint"),
+        ("ps --label team", 2, "team=eu"),
+        ("ps --label a=1 --label a=2", 2, "two values"),
+        ("fork s", 2, "--to"),
         ("send s hi --timeout nan", 2, "seconds above zero"),
         ("approve a --args null", 2, "not an object"),
         ("approve a --args '{\"n\": NaN}'", 2, "not JSON"),

@@ -1,7 +1,8 @@
 """Prints a turn's events for a person: the agent's words on stdout, all else on stderr."""
 
 from turnkeep.cli.render import events, turns
-from turnkeep.cli.render.text import line
+from turnkeep.cli.render.escaping import name
+from turnkeep.cli.render.text import gist, line
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.state import Event
 from turnkeep.core.wire import JsonObject
@@ -15,11 +16,13 @@ class Narrator:
         self._aside = terminal.say if log else terminal.note
         self._streamed: list[str] = []
         self._last_reply = ""
+        self._delegators: dict[tuple[str, str], str] = {}
+        self._gutters: dict[str, str] = {}
 
     def __call__(self, event: Event) -> None:
         data = event.data
         match None if data.get("subagent") else event.type:
-            case "turn.started" if self._onlooker:
+            case "turn.started" if self._onlooker and data.get("text"):
                 self._aside(events.opening(data))
             # A pipe cannot take back text that is discarded, so it gets whole messages.
             case "text.delta" if self._terminal.out.is_terminal:
@@ -33,8 +36,24 @@ class Narrator:
             case "turn.ended":
                 self._ended(data)
             case _:
-                if said := events.describe(event):
+                if said := events.describe(event, self._gutter(event)):
                     self._aside(said)
+
+    def _gutter(self, event: Event) -> str:
+        """Parallel sub-agents' lines interleave, so each gets a number."""
+        data = event.data
+        if not (turn := data.get("subagent")):
+            return ""
+        # No event names a sub-agent's parent, so it is known by the call that gave the task.
+        if event.type == "tool.started":
+            task = str((data.get("args") or {}).get("task"))
+            self._delegators[data["tool"], gist(task)] = turn
+        elif event.type == "subagent.started" and turn not in self._gutters:
+            call = f"delegate_to_{data['agent']}", gist(data.get("text") or "")
+            above = self._gutters.get(self._delegators.pop(call, ""), "")
+            bars = "│ " * (above.count("│") + 1)
+            self._gutters[turn] = f"{bars}{name(data['agent'])}#{len(self._gutters) + 1} "
+        return self._gutters.get(turn, "│ ")
 
     def _reply(self, text: str) -> None:
         shown = "".join(self._streamed)
@@ -48,5 +67,5 @@ class Narrator:
     def _ended(self, data: JsonObject) -> None:
         if (output := turns.output(data.get("output"))) not in ("", self._last_reply):
             self._reply(output)
-        if data["status"] != "completed":
-            self._aside(line((f"Turn {data['status']}: ", "bold red"), data.get("error") or ""))
+        if ending := events.ending(data):
+            self._aside(ending)

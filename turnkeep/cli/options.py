@@ -3,7 +3,7 @@
 import getpass
 import json
 import os
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 
@@ -24,6 +24,25 @@ def add_by(parser: ArgumentParser) -> None:
 def add_paging(parser: ArgumentParser, limit: str) -> None:
     parser.add_argument("--limit", metavar="N", type=count, help=limit)
     parser.add_argument("--after", metavar="ID", help="go on after this id")
+
+
+def add_labels(parser: ArgumentParser, does: str) -> None:
+    parser.add_argument(
+        "--label", dest="labels", metavar="K=V", action=_Label, help=f"{does}; repeatable"
+    )
+
+
+class _Label(Action):
+    def __call__(
+        self, parser: ArgumentParser, args: Namespace, text: Any, option: str | None = None
+    ) -> None:
+        key, equals, value = text.partition("=")
+        labels = args.labels or {}
+        if not key or not equals:
+            parser.error(f"{text!r} is not a label; write one like team=eu")
+        if labels.get(key, value) != value:
+            parser.error(f"the label {key!r} has two values; give it one")
+        args.labels = {**labels, key: value}
 
 
 def _os_user() -> str:

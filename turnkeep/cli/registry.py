@@ -17,7 +17,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Talk": {
         "send": ("commands.send", "Send a message and stream the reply"),
-        "chat": ("commands.chat", "Hold a conversation, deciding approvals inline"),
+        "chat": ("commands.chat", "Hold a conversation, deciding asks and debugging inline"),
     },
     "Read": {
         "ps": ("commands.ps", "List turns, the newest first"),
@@ -30,6 +30,14 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "approve": ("commands.approve", "Let a tool call run, as asked or edited"),
         "deny": ("commands.deny", "Refuse a tool call"),
         "resolve": ("commands.resolve", "Say what became of a call that was cut off"),
+        "answer": ("commands.answer", "Answer a question, or answer in a gated tool's place"),
+    },
+    "Control": {
+        "cancel": ("commands.cancel", "Stop a turn, keeping what it did"),
+        "pause": ("commands.pause", "Stop a turn at a breakpoint before its next step"),
+        "resume": ("commands.resume", "Go on from a breakpoint"),
+        "checkpoints": ("commands.checkpoints", "List a session's checkpoints, the oldest first"),
+        "fork": ("commands.fork", "Copy a session, up to a checkpoint, to a new one"),
     },
     "Operate": {
         "doctor": ("commands.doctor", "Check the servers, the workers and the open turns"),

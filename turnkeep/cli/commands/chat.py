@@ -3,12 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from turnkeep.cli import options
+from turnkeep.cli import breakpoints, options
+from turnkeep.cli.cancelling import cancel
+from turnkeep.cli.choices import FAREWELLS, on_interrupt
 from turnkeep.cli.connecting import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.following import WORKER_PATIENCE, Follower, Pause
+from turnkeep.cli.interrupting import unless_interrupted
 from turnkeep.cli.narrating import Narrator
-from turnkeep.cli.prompting import settle
+from turnkeep.cli.prompting import Prompter
 from turnkeep.cli.render import asks
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import counted, line
@@ -18,12 +21,11 @@ from turnkeep.core.errors import NotFound, TurnkeepError
 if TYPE_CHECKING:
     from turnkeep.client import Client, Turn
 
-_FAREWELLS = "/quit", "/exit"
-
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("session", metavar="SESSION", help="any text that names the conversation")
     parser.add_argument("--agent", metavar="NAME", help="the agent that takes the first message")
+    breakpoints.add_option(parser)
     options.add_by(parser)
     options.add_app(parser)
 
@@ -40,15 +42,20 @@ class _Chat:
         self._terminal = terminal
         self._session = tk.session(args.session)
         self._agent: str | None = args.agent
+        self._prompter = Prompter(tk, terminal, args.by, args.app, args.break_on)
 
     async def hold(self) -> Exit:
         await self._greet()
         status = Exit.DONE
         while True:
             taken_up = await self._open_turn()
+            if taken_up and self._prompter.break_on:
+                await taken_up.set_breakpoints(self._prompter.break_on)
             if not (turn := taken_up or await self._new_turn()):
                 return status
             pause = await self._see_through(turn, onlooker=bool(taken_up))
+            if pause is None:
+                return Exit.INTERRUPTED
             if not pause.state.ended:
                 return pause.exit
             if not self._terminal.interactive:
@@ -74,12 +81,14 @@ class _Chat:
         """None when the person leaves."""
         draft = ""
         while (text := await self._terminal.ask("you> ", draft=draft)) is not None:
-            if text.strip() in _FAREWELLS:
+            if text.strip() in FAREWELLS:
                 break
             if not text.strip():
                 continue
             try:
-                turn = await self._session.send(text, agent=self._agent, by=self._args.by)
+                turn = await self._session.send(
+                    text, agent=self._agent, by=self._args.by, break_on=self._prompter.break_on
+                )
             except TurnkeepError as error:
                 if not self._terminal.interactive or isinstance(error, NotFound):
                     raise
@@ -90,16 +99,29 @@ class _Chat:
                 return turn
         return None
 
-    async def _see_through(self, turn: "Turn", *, onlooker: bool) -> Pause:
+    async def _see_through(self, turn: "Turn", *, onlooker: bool) -> Pause | None:
+        """None if the person left it running."""
         terminal, app = self._terminal, self._args.app
         follower = Follower(
             self._tk, turn, terminal, Narrator(terminal, onlooker=onlooker), app=app
         )
-        patience = None if terminal.interactive else WORKER_PATIENCE
-        while (pause := await follower.follow(patience=patience)).asks:
-            if not await settle(self._tk, terminal, pause.asks[0], by=self._args.by, app=app):
+        while (pause := await self._follow(turn, follower)) and pause.asks:
+            if not await self._prompter.settle(pause.asks[0]):
                 terminal.note(asks.ways_to_decide(pause.asks[0], app))
                 for ask in pause.asks[1:]:
                     terminal.note(asks.waiting(ask, app))
                 break
+        return pause
+
+    async def _follow(self, turn: "Turn", follower: Follower) -> Pause | None:
+        if not self._terminal.interactive:
+            return await follower.follow(patience=WORKER_PATIENCE)
+        while not (pause := await unless_interrupted(follower.follow())):
+            match await on_interrupt(self._terminal):
+                case "cancel":
+                    await cancel(turn, self._terminal, self._args.by, None)
+                case "pause":
+                    await turn.pause()
+                case "leave":
+                    break
         return pause

@@ -13,6 +13,7 @@ from turnkeep.cli.terminal import Terminal
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--session", help="only this session's asks")
     parser.add_argument("--full", action="store_true", help="show each ask with all its arguments")
+    options.add_labels(parser, "only asks with this label")
     options.add_paging(parser, "at most this many (default: all)")
     options.add_app(parser)
     options.add_json(parser, "an array of asks")
@@ -21,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 async def run(args: Namespace, terminal: Terminal) -> Exit:
     async with connect(args) as tk:
         after = args.after and (await tk.inbox.find(args.after)).id
-        found = await tk.inbox.list(args.session, args.limit, after)
+        found = await tk.inbox.list(args.session, args.limit, after, labels=args.labels)
     if args.json:
         terminal.json(found)
     elif not found:

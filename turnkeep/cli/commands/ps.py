@@ -17,6 +17,7 @@ _PAGE = 30
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--status", choices=get_args(Status), help="only turns in this state")
     parser.add_argument("--session", help="only this session's turns")
+    options.add_labels(parser, "only turns with this label")
     options.add_paging(parser, f"at most this many (default: {_PAGE} at a terminal, else all)")
     options.add_app(parser)
     options.add_json(parser, "an array of turn states")
@@ -27,7 +28,12 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
     async with connect(args) as tk:
         after = args.after and (await tk.turns.find(args.after)).id
         found = await tk.turns.list(
-            args.status, args.session, limit and limit + 1, after, newest_first=True
+            args.status,
+            args.session,
+            limit and limit + 1,
+            after,
+            labels=args.labels,
+            newest_first=True,
         )
     shown = found[:limit]
     if args.json:

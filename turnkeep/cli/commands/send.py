@@ -1,8 +1,9 @@
 """`turnkeep send`: starts a turn, and follows it until it ends or needs a person."""
 
 from argparse import ArgumentParser, Namespace
+from typing import get_args
 
-from turnkeep.cli import options
+from turnkeep.cli import breakpoints, options
 from turnkeep.cli.connecting import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.following import WORKER_PATIENCE, Follower
@@ -10,13 +11,31 @@ from turnkeep.cli.narrating import Narrator
 from turnkeep.cli.render import asks
 from turnkeep.cli.render.text import line
 from turnkeep.cli.terminal import Terminal
+from turnkeep.core.requests import IfBusy
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("session", metavar="SESSION", help="any text that names the conversation")
-    parser.add_argument("text", metavar="TEXT", help="the message, or - to read it from stdin")
+    text = parser.add_argument(
+        "text",
+        metavar="TEXT",
+        help="the message, or - to read it from stdin; leave it out to go on with none",
+    )
+    # With nargs="?", argparse would refuse a text that follows an option.
+    text.required = False
     parser.add_argument("--agent", metavar="NAME", help="the agent that takes the message")
     parser.add_argument("--key", help="makes the send safe to repeat: one key, one turn")
+    parser.add_argument(
+        "--if-busy",
+        choices=get_args(IfBusy),
+        default="queue",
+        help="with a turn open: wait for it (the default), fail, join it, or cancel it",
+    )
+    breakpoints.add_option(parser)
+    options.add_labels(parser, "tags the turn and its asks")
+    parser.add_argument(
+        "--context", metavar="JSON", type=options.json_object, help="for tools and instructions"
+    )
     options.add_by(parser)
     waiting = parser.add_mutually_exclusive_group()
     waiting.add_argument("--no-wait", action="store_true", help="print the turn's id and exit")
@@ -30,7 +49,16 @@ def configure(parser: ArgumentParser) -> None:
 async def run(args: Namespace, terminal: Terminal) -> Exit:
     text = await terminal.stdin.rest() if args.text == "-" else args.text
     async with connect(args) as tk:
-        turn = await tk.session(args.session).send(text, agent=args.agent, key=args.key, by=args.by)
+        turn = await tk.session(args.session).send(
+            text,
+            agent=args.agent,
+            key=args.key,
+            by=args.by,
+            if_busy=args.if_busy,
+            break_on=args.break_on,
+            labels=args.labels,
+            context=args.context,
+        )
         if args.no_wait:
             state = await turn.state()
             if args.json:

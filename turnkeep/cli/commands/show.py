@@ -10,6 +10,7 @@ from turnkeep.cli.render import asks, turns
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.asks import Ask
 from turnkeep.core.errors import NotFound
+from turnkeep.core.requests import SUBSESSION
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,12 +30,17 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
             terminal.json(await (turn.steps() if args.steps else turn.state()))
             return Exit.DONE
         state, steps, asked = await turn.state(), await turn.steps(), await turn.asks()
+        joined = [t for t in await tk.turns.list(session=state.session) if t.merged_into == turn.id]
+        root = state.session.partition(SUBSESSION)[0]
+        below = await tk.turns.list(session_prefix=root + SUBSESSION)
     if args.steps:
         terminal.say(turns.steps(steps))
         return Exit.DONE
-    terminal.say(turns.card(state))
+    terminal.say(turns.card(state, joined))
     if steps:
         terminal.say("", turns.steps(steps))
+    if nested := turns.subagents(turn.id, below):
+        terminal.say("", nested)
     still_open = {ask.id for ask in state.asks}
     for ask in asked:
         if ask.id not in still_open:

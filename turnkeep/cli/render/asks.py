@@ -5,10 +5,9 @@ from typing import get_args
 
 from rich.text import Text
 
-from turnkeep.cli.registry import by_name
 from turnkeep.cli.render.escaping import json_text, name
 from turnkeep.cli.render.tables import Column, Table
-from turnkeep.cli.render.text import command, fields, gist, line, relative, short, status
+from turnkeep.cli.render.text import command, counted, fields, gist, line, relative, short, status
 from turnkeep.core.asks import VERDICTS, Ask, Decision, Outcome
 from turnkeep.core.wire import clip
 
@@ -47,8 +46,15 @@ def table(asks: Sequence[Ask]) -> Table:
             # The kind's column is dropped on a narrow terminal, and this must not pass for an approval.
             late = ask.late_result
             about = f"[{f'returned late: {gist(late.shown, 40)}' if late else 'cut off'}] {about}"
+        if ask.later_messages:
+            about = f"[{counted(len(ask.later_messages), 'later message')}] {about}"
         rows.add(
-            short(ask.id), ask.kind, ask.session, relative(ask.opened_at), ask.tool or "", about
+            short(ask.id),
+            ask.kind,
+            ask.session,
+            relative(ask.opened_at),
+            ask.tool or "(model)",
+            about,
         )
     return rows
 
@@ -68,15 +74,25 @@ def card(ask: Ask, *, brief: bool = False) -> Text:
     ]
     return fields(
         *([] if brief else where),
-        ("Tool", ask.tool and line((name(ask.tool), "bold"), (f"  for {name(ask.agent)}", "dim"))),
-        ("Arguments", ask.tool and json_text(ask.args, 2)),
-        ("Before edit", None if ask.original_args is None else json_text(ask.original_args, 2)),
-        ("Detail", ask.detail),
+        *_subject(ask),
         ("Late result", ask.late_result.shown if ask.late_result else None),
         ("Expires", relative(ask.expires_at) if is_open and ask.expires_at else None),
         *(("Sent since", line((later.text, "yellow"))) for later in ask.later_messages),
         *(("Decision", decision(made)) for made in ask.decisions),
     )
+
+
+def _subject(ask: Ask) -> list[tuple[str, str | Text | None]]:
+    if ask.kind == "question":
+        return [("Question", ask.args.get("question") or ask.detail), ("From", name(ask.agent))]
+    stop = ask.kind == "breakpoint"
+    call = line((name(ask.tool or "model call"), "bold"), (f"  for {name(ask.agent)}", "dim"))
+    return [
+        ("Next step" if stop else "Tool", call),
+        ("Arguments", ask.tool and json_text(ask.args, 2)),
+        ("Before edit", None if ask.original_args is None else json_text(ask.original_args, 2)),
+        ("Input" if stop else "Detail", ask.detail),
+    ]
 
 
 def decision(made: Decision) -> str:
@@ -86,12 +102,14 @@ def decision(made: Decision) -> str:
 
 
 def ways_to_decide(ask: Ask, app: str | None) -> Text:
-    verbs = VERDICTS[ask.kind]
-    ways = [command(app, verb, short(ask.id)) for verb in verbs if verb in by_name()]
+    ways = [
+        command(app, verb, short(ask.id), *(["TEXT"] if verb == "answer" else []))
+        for verb in VERDICTS[ask.kind]
+    ]
+    if ask.kind == "breakpoint":
+        ways.append(command(app, "resume", short(ask.id), "--step"))
     if ask.kind == "unknown_outcome":
         ways = [command(app, "resolve", short(ask.id), outcome) for outcome in get_args(Outcome)]
-    if verbs[0] not in by_name():
-        ways.insert(0, line(f"in Python, tk.inbox.{verbs[0]}({ask.id!r}, ...)"))
     return line(("Waiting for a person:", "yellow"), *(line("\n  ", way) for way in ways))
 
 

@@ -11,17 +11,31 @@ from turnkeep.core.state import Event
 from turnkeep.core.wire import JsonObject
 
 
-def describe(event: Event) -> Text | None:
+def describe(event: Event, gutter: str = "") -> Text | None:
+    """`gutter` says whose it is, if a sub-agent's."""
     show = _LINES.get(event.type)
     said = show(event.data) if show else None
     if not said:
         return None
-    return line(("  │ " if event.data.get("subagent") else "  ", "dim"), said)
+    return Text("\n").join(line((f"  {gutter}", "dim"), part) for part in said.split())
 
 
 def opening(data: JsonObject) -> Text:
     """The message that started a turn."""
     return line((f"{name(data.get('by') or 'user')}> ", "bold"), data.get("text") or "")
+
+
+def ending(data: JsonObject) -> Text | None:
+    """How a turn ended, unless it plainly completed."""
+    if into := data.get("merged_into"):
+        return line(("Merged into the open turn ", "yellow"), (name(short(into)), "cyan"))
+    if data["status"] == "completed":
+        return None
+    error = data.get("error") or ""
+    if data["status"] == "cancelled":
+        return line((error or "The turn was cancelled.", "yellow"))
+    how = f"hit its {data['limit']} limit" if data.get("limit") else data["status"]
+    return line((f"Turn {how}: ", "bold red"), error)
 
 
 def _tool_started(data: JsonObject) -> Text:
@@ -62,8 +76,8 @@ _LINES: dict[str, Callable[[JsonObject], Text]] = {
     "ask.closed": _ask_closed,
     "model.retrying": _retrying,
     "message": lambda data: _aside(data["text"]),
-    "turn.steered": opening,
+    "turn.steered": lambda data: line(("Steered by ", "yellow"), opening(data)),
     "agent.changed": lambda data: _aside(f"{data['previous']} handed off to {data['agent']}"),
-    "subagent.started": lambda data: _aside(f"{data['agent']} started"),
-    "subagent.ended": lambda data: _aside(data["status"]),
+    "subagent.started": lambda data: _aside(f"started: {data.get('text') or ''}"),
+    "subagent.ended": lambda data: ending(data) or status(data["status"]),
 }

@@ -7,7 +7,7 @@ from rich.text import Text
 from turnkeep.cli.render.escaping import json_text, name
 from turnkeep.cli.render.tables import Column, Table
 from turnkeep.cli.render.text import counted, fields, gist, line, relative, short, status, took
-from turnkeep.core.chain import Step
+from turnkeep.core.chain import Checkpoint, Step
 from turnkeep.core.messages import Usage
 from turnkeep.core.state import TurnState
 
@@ -35,7 +35,8 @@ def table(turns: Sequence[TurnState]) -> Table:
     return rows
 
 
-def card(turn: TurnState) -> Text:
+def card(turn: TurnState, joined: Sequence[TurnState] = ()) -> Text:
+    """`joined` are the turns whose messages steered it."""
     sender = f" by {name(turn.by)}" if turn.by else ""
     return fields(
         ("Turn", line((name(turn.id), "cyan"), "  ", status(turn.status))),
@@ -48,11 +49,42 @@ def card(turn: TurnState) -> Text:
         ("Took", took(turn.started_at, turn.ended_at)),
         ("Usage", usage(turn.usage)),
         ("Message", turn.text),
-        ("Joined", name(turn.merged_into or "")),
+        *(("Steered", other.text) for other in joined),
+        ("Merged into", name(turn.merged_into or "")),
         ("Output", output(turn.output)),
         ("Finish", turn.finish),
+        ("Limit hit", turn.limit),
         ("Error", turn.error and line((turn.error, "red"))),
     )
+
+
+def subagents(parent: str, turns: Sequence[TurnState], depth: int = 1) -> Text:
+    """Those of `turns` that are below `parent`, each under its own parent."""
+    bars, lines = ("│ " * depth, "dim"), []
+    for turn in turns:
+        if turn.parent == parent:
+            who = line((name(turn.agent or ""), "bold"), " ", (name(short(turn.id)), "cyan"))
+            lines.append(line(bars, who, " ", status(turn.status), f": {gist(turn.text or '')}"))
+            if below := subagents(turn.id, turns, depth + 1):
+                lines.append(below)
+            if ending := turn.error or output(turn.output):
+                lines.append(line(bars, (f"  {gist(ending)}", "dim")))
+    return Text("\n").join(lines)
+
+
+def checkpoints(found: Sequence[Checkpoint]) -> Table:
+    rows = Table(
+        Column("checkpoint", style="cyan"),
+        Column("turn", optional=True),
+        Column("agent", least=10),
+        Column("after", least=12),
+        Column("status"),
+    )
+    for point in found:
+        step = point.step
+        call = step.tool or f"({step.kind})"
+        rows.add(point.id, short(point.turn or ""), step.agent or "", call, status(step.status))
+    return rows
 
 
 def output(value: object) -> str:

@@ -1,0 +1,19 @@
+"""`turnkeep resume`: goes on from a breakpoint."""
+
+from argparse import ArgumentParser, Namespace
+
+from turnkeep.cli import deciding, options
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.terminal import Terminal
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--step", action="store_true", help="stop again before the next step")
+    parser.add_argument(
+        "--args", metavar="JSON", type=options.json_object, help="run with these arguments instead"
+    )
+    deciding.configure(parser)
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    return await deciding.decide(args, terminal, "resume", step=args.step, args=args.args)
