@@ -104,3 +104,13 @@ async def test_a_cancel_says_unknown_of_a_call_whose_outcome_nobody_resolved(tk,
     await turn.cancel()
     await finished(turn, "cancelled")
     assert (await turn.steps())[-1].status == "unknown"
+
+
+async def test_going_on_after_a_cancelled_stream_asks_the_model_again(tk, serve):
+    model = ScriptedModel.using(lambda m: "Whole." if len(m) > 1 else "word " * 99_999, delay=0.01)
+    await serve(Agent("a", model=model))
+    turn = await tk.session("s").send("Talk")
+    await first_event(turn, "text.delta")
+    await turn.cancel()
+    await finished(turn, "cancelled")
+    assert (await finished(await tk.session("s").send())).output == "Whole."

@@ -10,6 +10,7 @@ from tests.control.orchestrator import Orchestrator
 from tests.support.bank import Bank
 from tests.support.waiting import eventually, finished, next_ask
 from turnkeep.orchestration import TurnResult
+from turnkeep.workers import data_converter
 
 LEAVES = {"parent": "leaves"}
 
@@ -121,3 +122,11 @@ async def test_a_terminated_turn_is_a_failed_result(start, temporal):
     result = await flow.result()
     assert result.status == "failed"
     assert "terminated" in result.error.lower()
+
+
+async def test_a_users_own_client_reads_an_encrypted_result(env, monkeypatch):
+    monkeypatch.setenv("TURNKEEP_ENCRYPTION_KEYS", "A" * 43 + "=")
+    client = await Client.connect(env["TEMPORAL_ADDRESS"], data_converter=data_converter())
+    async with Bank(approval=False).app.dev() as tk:
+        turn = await tk.session("s").send("Pay")
+        assert (await client.get_workflow_handle(turn.id).result())["output"] == "Done."

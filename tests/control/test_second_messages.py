@@ -94,3 +94,15 @@ async def test_an_interrupt_cancels_the_holder_and_both_messages_stay(tk, waitin
     assert (await tk.inbox.get(ask.id)).status == "withdrawn"
     assert await said(session) == ["Pay", "Stop that"]
     assert (bank.transfers, len(bank.requests)) == ([], 2)
+
+
+async def test_of_two_interrupts_in_a_row_the_last_runs_and_sees_both(tk, serve):
+    bank, session = Bank(), tk.session("s")
+    worker = await serve(bank.billing)
+    await next_ask(await session.send("Pay"))
+    await worker.aclose()
+    second, third = [await session.send(text, if_busy="interrupt") for text in ("Two", "Three")]
+    await serve(bank.billing)
+    await finished(second, "cancelled")
+    await next_ask(third)
+    assert (await said(session), len(bank.requests)) == (["Pay", "Two", "Three"], 2)

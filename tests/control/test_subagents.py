@@ -119,3 +119,23 @@ async def test_depth_and_fan_out_are_bounded(tk, serve):
     assert "fan_out limit is 2" in (await results_of(tk.session("s")))[2]
     leaf = next(t for t in turns if t.id not in {each.parent for each in turns})
     assert "depth limit" in (await results_of(tk.session(leaf.session)))[0]
+
+
+async def test_a_pause_during_a_model_call_stops_before_the_delegation(tk, serve, store):
+    entered = asyncio.Event()
+
+    async def heard():
+        return (await store.journals.read("s", turn.id)).serial
+
+    async def reply(_):
+        entered.set()
+        await eventually(heard)
+        return call("delegate_to_helper", task="Go")
+
+    helper = Agent("helper", model=ScriptedModel("Done."))
+    await serve(Agent("boss", model=ScriptedModel(reply, "Done."), subagents=[helper]))
+    turn = await tk.session("s").send("Go")
+    await entered.wait()
+    await turn.pause()
+    assert (await next_ask(turn, "breakpoint")).tool == "delegate_to_helper"
+    assert helper.model.requests == []

@@ -102,6 +102,11 @@ async def _admit(seat: Seat, args: Advance) -> None:
     seat.links = await seat.engine.history.load(args.session, head)
     seat.machine.admit(head, seat.links, agent.name, agent.limits)
     seat.machine.receive(args.mail)
+    if request.if_busy == "interrupt":
+        # A later interrupt was aimed at the same holder, but means to be heard before this one.
+        for later in await seat.engine.backend.store.turns.behind(args.session):
+            if later.interrupts:
+                seat.machine.stop(cancelled(admission.interruption(later)))
 
 
 async def _resume(seat: Seat, args: Advance, cancel: Cancel | None, *, behind: bool) -> None:

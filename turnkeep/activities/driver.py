@@ -49,8 +49,13 @@ class Driver:
             seat.ledger.now = now()
             action = machine.next()
             leaving = interrupted or self._should_leave()
-            if isinstance(action, Inspect):
-                machine.inspected({call.key: await self._inspect(call) for call in action.calls})
+            # A pause that is on its way must be heard before a call is let through.
+            if isinstance(action, Inspect) and seat.claim.serial <= self._serial:
+                plans = {call.key: await self._inspect(call) for call in action.calls}
+                if any(plan.mode == "delegate" for plan in plans.values()):
+                    await self._engine.backend.store.journals.refresh(seat.claim)
+                if seat.claim.serial <= self._serial:
+                    machine.inspected(plans)
                 continue
             if isinstance(action, Run) and not leaving:
                 for call in action.calls:

@@ -155,5 +155,8 @@ async def admit(backend: Backend, record: TurnRecord, request: Request) -> TurnR
 
 async def interrupt(backend: Backend, record: TurnRecord) -> None:
     if record.interrupts and record.state.status == "queued":
-        cancel = Cancel(by=record.state.by, reason=f"turn {record.state.id} interrupted it.")
-        await backend.temporal.signal(record.interrupts, protocol.CANCEL, cancel)
+        await backend.temporal.signal(record.interrupts, protocol.CANCEL, interruption(record))
+
+
+def interruption(record: TurnRecord) -> Cancel:
+    return Cancel(by=record.state.by, reason=f"turn {record.state.id} interrupted it.")

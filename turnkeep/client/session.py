@@ -80,6 +80,8 @@ class Session:
     async def fork(self, at: str | None = None, *, to: str) -> "Session":
         """Copy the session, as it stood at a checkpoint, to a new one. No effect is undone."""
         fork, head = Session(self._backend, to), await self._store.chains.head(self.id)
+        if SUBSESSION in to:
+            raise InvalidInput(f"{SUBSESSION!r} marks sub-agents' sessions. Choose another id.")
         if not head.rev:
             raise NotFound(f"Session {self.id!r} has nothing to fork. Send it a message first.")
         at = head.checkpoint if at is None else at

@@ -95,7 +95,7 @@ class Machine:
         if request.text is not None:
             self.batch.close("A new message came first.")
             ledger.append(UserMessage(text=request.text, by=request.by), agent)
-        elif reply and isinstance(reply.body, ModelReply) and not calls:
+        elif reply and isinstance(reply.body, ModelReply) and reply.body.is_final:
             ledger.say(output=reply.body.text)
             self.stop(_COMPLETED)
         else:

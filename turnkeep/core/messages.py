@@ -78,6 +78,11 @@ class ModelReply(Wire):
         return "".join(part["content"] for part in self.parts if part["part_kind"] == "text")
 
     @property
+    def is_final(self) -> bool:
+        """Whether the model has had its say."""
+        return not self.calls and self.finish not in ("cancelled", "paused")
+
+    @property
     def calls(self) -> list[ToolCall]:
         return [
             ToolCall(part["tool_call_id"], part["tool_name"], _as_text(part.get("args")))

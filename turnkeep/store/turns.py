@@ -114,6 +114,12 @@ class Turns:
         )
         return [self._db.unpack(TurnRecord, value) if value else None for value in values]
 
+    async def behind(self, session: str) -> list[TurnRecord]:
+        """The turns that are queued behind the holder."""
+        keys = self._db.keys.session(session)
+        ids = await self._db.read("LRANGE", keys.queue, 1, -1)
+        return [r for r in await self.records([(id_.decode(), keys.place) for id_ in ids]) if r]
+
     async def find(self, id_: str, *, prefix: bool = False) -> list[TurnRecord]:
         found = await self._index.locate(self._index.turn_ids, id_, prefix=prefix)
         return [record for record in await self.records(found) if record]

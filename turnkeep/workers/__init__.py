@@ -1,6 +1,16 @@
 """Runs an app's turns: the Temporal worker, its start-up checks, and its background chores."""
 
+from temporalio.converter import DataConverter
+
 from turnkeep.activities.engine import Tuning
+from turnkeep.client.payloads import SealingCodec
+from turnkeep.settings import Settings
+from turnkeep.store.sealing import Sealer
 from turnkeep.workers.worker import running
 
-__all__ = ["Tuning", "running"]
+__all__ = ["Tuning", "data_converter", "running"]
+
+
+def data_converter() -> DataConverter:
+    """Temporal's default converter with turnkeep's encryption, for your own clients and workers."""
+    return DataConverter(payload_codec=SealingCodec(Sealer(Settings.from_env().encryption_keys)))
