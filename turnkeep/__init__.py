@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from turnkeep.agents.app import App
     from turnkeep.agents.approval import Approval, Resolution
     from turnkeep.agents.builtin import ask_user
+    from turnkeep.agents.compaction import Compaction
     from turnkeep.agents.context import Context
     from turnkeep.agents.tools import tool
     from turnkeep.client import Client, Session, Turn, connect
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from turnkeep.core.limits import Limits
     from turnkeep.core.messages import Usage
     from turnkeep.core.requests import Breakpoint
-    from turnkeep.core.state import Event, TurnState
+    from turnkeep.core.state import Compacted, Event, TurnState
     from turnkeep.settings import Settings
 
 __all__ = [
@@ -41,6 +42,8 @@ __all__ = [
     "Breakpoint",
     "Checkpoint",
     "Client",
+    "Compacted",
+    "Compaction",
     "Context",
     "Decision",
     "Event",
@@ -72,7 +75,7 @@ __all__ = [
 _MODULES = (
     "core.errors", "settings", "core.limits", "core.messages", "core.requests", "core.asks",
     "core.chain", "core.state", "agents.context", "agents.approval", "agents.tools",
-    "agents.builtin", "agents.agent", "agents.app", "client",
+    "agents.builtin", "agents.compaction", "agents.agent", "agents.app", "client",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -99,8 +99,8 @@ async def _admit(seat: Seat, args: Advance) -> None:
         seat.machine.stop(_failure(error))
         return
     agent = app.agents.get(request.agent or head.agent or "", app.first)
-    seat.links = await seat.engine.history.load(args.session, head)
-    seat.machine.admit(head, seat.links, agent.name, agent.limits)
+    seat.view = await seat.engine.history.load(args.session, head)
+    seat.machine.admit(head, seat.view.links, agent.name, agent.limits)
     seat.machine.receive(args.mail)
 
 
@@ -114,8 +114,8 @@ async def _resume(seat: Seat, args: Advance, cancel: Cancel | None, *, behind: b
         machine.stop(cancelled(cancel), blind=behind)
     else:
         assert seat.claim.snapshot
-        seat.links = await seat.engine.history.load(args.session, seat.claim.snapshot.tip)
-        machine.follow(seat.links)
+        seat.view = await seat.engine.history.load(args.session, seat.claim.snapshot.tip)
+        machine.follow(seat.view.links)
 
 
 async def _report(

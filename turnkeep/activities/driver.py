@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Sequence
 from datetime import datetime
 
-from turnkeep.activities import tooling
+from turnkeep.activities import compacting, tooling
 from turnkeep.activities.engine import NotDeployed, context_for
 from turnkeep.activities.modelling import model_step
-from turnkeep.activities.seat import Seat
+from turnkeep.activities.seat import Interrupted, Seat
 from turnkeep.agents.agent import Agent
 from turnkeep.agents.tools import Tool
 from turnkeep.client.backend import now
@@ -16,7 +16,7 @@ from turnkeep.core.asks import Checked
 from turnkeep.core.batch import Plan, Refusal
 from turnkeep.core.chain import last_reply
 from turnkeep.core.ledger import Ledger
-from turnkeep.core.machine import CallModel, Inspect, LookUp, Run
+from turnkeep.core.machine import CallModel, Compact, Inspect, LookUp, Run
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.snapshot import Call, Note
 
@@ -66,8 +66,22 @@ class Driver:
                 return
             elif isinstance(action, LookUp):
                 await self._look_up(action.call)
-            elif isinstance(action, CallModel) and not await self._absorb_steer():
-                interrupted = not await model_step(seat, self._agent(action.agent))
+            elif isinstance(action, CallModel | Compact):
+                try:
+                    await self._use_model(action)
+                except Interrupted:
+                    interrupted = True
+
+    async def _use_model(self, action: CallModel | Compact) -> None:
+        seat, agent = self._seat, self._agent(action.agent)
+        if isinstance(action, Compact):
+            await compacting.Compactor(seat, agent, action.cause).run()
+        elif await self._absorb_steer():
+            return
+        elif compacting.is_due(seat, agent):
+            await compacting.Compactor(seat, agent, "auto").run()
+        else:
+            await model_step(seat, agent)
 
     def _should_leave(self) -> bool:
         seat = self._seat
@@ -98,7 +112,7 @@ class Driver:
         if known := seat.journal.notes.get(call.key, Note()).checked:
             plan = await tooling.plan(app, tool, known.input)
         else:
-            reply = last_reply([*seat.links, *seat.ledger.change.links])
+            reply = last_reply([*seat.view.links, *seat.ledger.change.links])
             assert reply
             plan = await tooling.plan(app, tool, reply[1][call.position].args)
         if isinstance(plan, Plan):
@@ -155,7 +169,8 @@ class Driver:
 
     async def _absorb_steer(self) -> bool:
         seat = self._seat
-        if not seat.claim.steers:
+        # A new message would move the cut, and the summaries so far would be wasted.
+        if not seat.claim.steers or self._machine.snapshot.compacting:
             return False
         turn = seat.claim.steers.pop(0)
         other = await self._engine.backend.store.journals.read(seat.claim.session, turn)

@@ -1,10 +1,14 @@
-"""Sessions kept in a worker's memory. Entries are named by hash, so a copy is never stale."""
+"""Sessions kept in a worker's memory, as the model sees them.
+
+Entries are named by hash, so a copy is never stale. What a summary covers is never loaded, so time
+and memory follow the model's view and not the history.
+"""
 
 from collections import OrderedDict
-from collections.abc import Sequence
 
-from turnkeep.core.chain import Head, Link
+from turnkeep.core.chain import Head
 from turnkeep.core.errors import StoreBehind
+from turnkeep.core.view import View
 from turnkeep.store.chains import Chains
 
 
@@ -13,27 +17,33 @@ class HistoryCache:
         self._chains = chains
         self._capacity = capacity
         self._size = 0
-        self._sessions: OrderedDict[str, tuple[list[Link], int]] = OrderedDict()
+        self._views: OrderedDict[str, tuple[View, int]] = OrderedDict()
 
-    async def load(self, session: str, head: Head) -> list[Link]:
-        """The chain up to `head`, reading only what is not at hand."""
-        known = self._sessions.get(session, ([], 0))[0][: head.rev]
-        links = known + await self._chains.read(session, len(known) + 1, head.rev)
-        if known and not _joins(links, len(known), head):
-            links = await self._chains.read(session, 1, head.rev)
-        if links and links[-1].ref != head.ref:
-            raise StoreBehind("Redis holds another history for the session than its turn wrote.")
-        return links
+    async def load(self, session: str, head: Head) -> View:
+        """The view at `head`, reading only what is not at hand. It is the caller's until `keep`."""
+        view = self._take(session)
+        last = view.links[-1] if view and view.links else None
+        if view and last and head.first - 1 <= last.entry.rev <= head.rev:
+            new = await self._chains.read(session, last.entry.rev + 1, head.rev)
+            if last.ref == (new[0].entry.parent if new else head.ref):
+                view.extend(new)
+                return _checked(view, head)
+        return _checked(View(await self._chains.visible(session, head)), head)
 
-    def keep(self, session: str, links: Sequence[Link]) -> None:
-        self._size -= self._sessions.pop(session, ([], 0))[1]
-        size = sum(link.size for link in links)
-        self._sessions[session] = list(links), size
-        self._size += size
-        while self._size > self._capacity and len(self._sessions) > 1:
-            self._size -= self._sessions.popitem(last=False)[1][1]
+    def keep(self, session: str, view: View) -> None:
+        self._take(session)
+        self._views[session] = view, view.size
+        self._size += view.size
+        while self._size > self._capacity and len(self._views) > 1:
+            self._take(next(iter(self._views)))
+
+    def _take(self, session: str) -> View | None:
+        view, size = self._views.pop(session, (None, 0))
+        self._size -= size
+        return view
 
 
-def _joins(links: Sequence[Link], seam: int, head: Head) -> bool:
-    after = links[seam].entry.parent if seam < len(links) else head.ref
-    return links[seam - 1].ref == after
+def _checked(view: View, head: Head) -> View:
+    if view.links and view.links[-1].ref != head.ref:
+        raise StoreBehind("Redis holds another history for the session than its turn wrote.")
+    return view

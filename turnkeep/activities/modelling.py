@@ -6,9 +6,9 @@ import secrets
 
 from turnkeep.activities import tooling
 from turnkeep.activities.engine import context_for
-from turnkeep.activities.seat import Seat
+from turnkeep.activities.seat import Interrupted, Seat
 from turnkeep.agents.agent import Agent
-from turnkeep.core.errors import ModelBusy, ModelFailure
+from turnkeep.core.errors import ContextOverflow, ModelBusy, ModelFailure
 from turnkeep.core.messages import ModelReply, Prompt
 from turnkeep.core.snapshot import Stop
 from turnkeep.core.state import Blocked
@@ -75,8 +75,8 @@ class _Stream:
                 pending.cancel()
 
 
-async def model_step(seat: Seat, agent: Agent) -> bool:
-    """Ask the model, and give the machine the outcome. False if it was interrupted."""
+async def model_step(seat: Seat, agent: Agent) -> None:
+    """Ask the model, and give the machine the outcome."""
     machine, started = seat.machine, seat.ledger.now
     retries: list[str] = []
     while True:
@@ -95,19 +95,22 @@ async def model_step(seat: Seat, agent: Agent) -> bool:
             if stream.text:
                 partial = ModelReply.of(stream.text).but(finish="cancelled")
                 machine.replied(partial, stream.id, started, retries=retries)
-            return False
+            raise Interrupted
         try:
             typed = agent.final is not None
             machine.replied(request.result(), stream.id, started, retries=retries, typed=typed)
         except ModelFailure as error:
             retries.append(clip(str(error), 300))
             if (delay := _delay(seat, error, len(retries))) is not None:
-                if await _pause(seat, retries, delay):
-                    continue
-                return False
-            tries = f" It was tried {len(retries)} times." if len(retries) > 1 else ""
-            machine.stop(Stop(status="failed", error=f"{error}{tries}", code=error.code))
-        return True
+                await _pause(seat, retries, delay)
+                continue
+            advice = f" It was tried {len(retries)} times." if len(retries) > 1 else ""
+            if isinstance(error, ContextOverflow) and agent.compaction:
+                if machine.overflowed():
+                    return
+                advice = " Compaction could not make it fit; set a smaller Compaction(window=)."
+            machine.stop(Stop(status="failed", error=f"{error}{advice}", code=error.code))
+        return
 
 
 async def _request(seat: Seat, agent: Agent, stream: _Stream) -> ModelReply:
@@ -121,7 +124,7 @@ async def _request(seat: Seat, agent: Agent, stream: _Stream) -> ModelReply:
         ) from error
     prompt = Prompt(
         instructions=instructions,
-        messages=[link.entry.body for link in seat.links],
+        messages=seat.view.fit(agent.window).messages,
         tools=[tool.spec for tool in agent.tools.values() if tool is not agent.final],
         output=agent.final.spec if agent.final else None,
     )
@@ -138,18 +141,10 @@ def _delay(seat: Seat, error: ModelFailure, tries: int) -> float | None:
     return error.retry_after if error.retry_after <= _LONGEST_WAIT else None
 
 
-async def _pause(seat: Seat, retries: list[str], delay: float) -> bool:
-    """False if the turn should leave this worker instead of trying again."""
+async def _pause(seat: Seat, retries: list[str], delay: float) -> None:
     detail = f"Try {len(retries)} failed; the next is in {delay:.1f} s. {retries[-1]}"
     seat.machine.discard_stream()
     seat.ledger.emit("model.retrying", error=retries[-1], attempt=len(retries), delay=delay)
     seat.ledger.say(blocked=Blocked(reason="retrying", detail=detail))
     await seat.write()
-    sleep = asyncio.create_task(asyncio.sleep(delay))
-    stopping = asyncio.create_task(seat.engine.stopping.wait())
-    try:
-        await seat.wait([sleep, stopping])
-        return sleep.done()
-    finally:
-        sleep.cancel()
-        stopping.cancel()
+    await seat.pause(delay)

@@ -1,9 +1,9 @@
 """One activity's hold on a turn: its claim, its machine, and the session as the model sees it."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from turnkeep.activities.engine import Engine
 from turnkeep.client.backend import now
@@ -12,11 +12,19 @@ from turnkeep.core.errors import Unavailable
 from turnkeep.core.ledger import Ledger
 from turnkeep.core.machine import Machine
 from turnkeep.core.state import Event
+from turnkeep.core.view import View
 from turnkeep.store.journals import Claim
 
 # Most steps are over before this, and never pay for a subscription.
 _WATCH_AFTER = 0.1
 _WATCH_EVERY = 5.0
+
+
+T = TypeVar("T")
+
+
+class Interrupted(Exception):
+    """A step was left unfinished, and the turn must go back to its workflow."""
 
 
 class Seat:
@@ -27,7 +35,7 @@ class Seat:
         self.journal = claim.journal
         self.ledger = Ledger(claim.journal, now())
         self.machine = Machine(self.ledger)
-        self.links: list[Link] = []
+        self.view = View([])
         self.steps: list[Step] = []
         """Those written from this seat."""
         self.absorbed: list[str] = []
@@ -37,10 +45,10 @@ class Seat:
 
     async def write(self) -> None:
         change = await self._store.journals.write(self.claim, self.ledger)
-        self.links += [Link(link.ref, link.size, link.entry) for link in change.links]
+        self.view.extend([Link(link.ref, link.size, link.entry) for link in change.links])
         self.steps += steps_of(change.links)
         self.absorbed += [other.turn for other in change.absorbed]
-        self.machine.follow(self.links)
+        self.machine.follow(self.view.links)
 
     async def emit(self, type_: str, /, **data: Any) -> None:
         event = Event(type=type_, data={**data, "at": now().isoformat()})
@@ -58,6 +66,27 @@ class Seat:
         self.ledger.now = now()
         return any(task.done() for task in tasks)
 
+    async def finish(self, work: Coroutine[Any, Any, T]) -> T:
+        """The outcome of `work`, unless a cancel or the deadline comes first."""
+        task = asyncio.create_task(work)
+        try:
+            if not await self.wait([task]):
+                raise Interrupted
+            return task.result()
+        finally:
+            task.cancel()
+
+    async def pause(self, delay: float) -> None:
+        """Wait before another try. A worker that is shutting down leaves that try to the next."""
+
+        async def sleep() -> None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(delay):
+                    await self.engine.stopping.wait()
+                raise Interrupted
+
+        await self.finish(sleep())
+
     async def _watch(self) -> None:
         await asyncio.sleep(_WATCH_AFTER)
         claim, db = self.claim, self._store.db
@@ -71,5 +100,5 @@ class Seat:
     def leave(self) -> None:
         if self._watcher:
             self._watcher.cancel()
-        if self.links and self.links[0].entry.rev == 1:
-            self.engine.history.keep(self.claim.session, self.links)
+        if self.view.links:
+            self.engine.history.keep(self.claim.session, self.view)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from turnkeep.agents import builtin
+from turnkeep.agents.compaction import Compaction, check_model
 from turnkeep.agents.context import Context
 from turnkeep.agents.invoking import invoke
 from turnkeep.agents.tools import FunctionTool, Tool, check_name
@@ -30,6 +31,7 @@ class Agent:
     subagents: agents that it may give tasks to, each in a session of its own.
     output: a type that the final answer must match.
     limits: for turns that it starts. Given here, they also tighten a turn handed to it.
+    compaction: how long sessions are summarised. On by default; None turns it off.
     description: what other agents are told of it.
     """
 
@@ -46,11 +48,13 @@ class Agent:
         limits: Limits = DEFAULT_LIMITS,
         description: str = "",
         settings: "ModelSettings | None" = None,
+        compaction: Compaction | bool | None = True,
     ) -> None:
         self.name = check_name(name, "an agent", _NAME_LENGTH)
-        if not (model and (isinstance(model, str) or hasattr(model, "request"))):
+        check_model(model, name)
+        if not isinstance(compaction, Compaction | bool | None):
             raise InvalidInput(
-                f'{name}: model is {model!r}; give a name like "openai:gpt-6.1-sol".'
+                f"{name}: compaction is {compaction!r}; give Compaction(...) or None."
             )
         if not isinstance(limits, Limits):
             raise InvalidInput(f"{name}: limits is {limits!r}; give Limits(...).")
@@ -64,6 +68,7 @@ class Agent:
         self.limits = limits
         self.description = description
         self.settings = settings
+        self.compaction = Compaction() if compaction is True else compaction or None
         self.handoffs = self._agents(handoffs, "handoffs")
         self.subagents = self._agents(subagents, "subagents")
         self.final = None if output in (None, str) else builtin.FinalResult(name, output)
@@ -104,6 +109,11 @@ class Agent:
         from turnkeep.agents.model import ModelCaller
 
         return ModelCaller(self.model, self.settings)
+
+    @property
+    def window(self) -> int | None:
+        """The tokens that its prompts are kept within, if compaction is on."""
+        return self.compaction.window_for(self.caller) if self.compaction else None
 
     async def instruct(self, ctx: Context) -> str:
         if isinstance(self.instructions, str):

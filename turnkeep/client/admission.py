@@ -36,7 +36,8 @@ async def send(backend: Backend, request: Request) -> TurnRecord:
         raise refusal
     size = len((request.text or "").encode())
     way_out = "Start a new session."
-    check_size("The session", standing.head.size + size, limits.MAX_SESSION_BYTES, way_out)
+    if request.kind == "message":
+        check_size("The session", standing.head.size + size, limits.MAX_SESSION_BYTES, way_out)
 
     request = request.but(sent_at=now())
     record = _record(backend, turn, request, standing)

@@ -8,12 +8,13 @@ from turnkeep.client import admission
 from turnkeep.client.backend import Backend, now
 from turnkeep.client.reconcile import reconcile
 from turnkeep.client.turn import Turn
-from turnkeep.core.chain import Checkpoint, Link, step_of
+from turnkeep.core.chain import Checkpoint, Link, messages_of, step_of
 from turnkeep.core.errors import InvalidInput, NotFound, SessionBusy
 from turnkeep.core.messages import Message
 from turnkeep.core.requests import SUBSESSION, Breakpoint, IfBusy, check_id, parse_request
-from turnkeep.core.state import SessionInfo
-from turnkeep.core.wire import JsonObject
+from turnkeep.core.state import Compacted, SessionInfo
+from turnkeep.core.view import View
+from turnkeep.core.wire import Duration, JsonObject
 from turnkeep.store.keys import place_of
 
 
@@ -63,11 +64,34 @@ class Session:
 
     async def messages(self) -> list[Message]:
         """The whole history, with the open turn as far as it has come."""
-        return [link.entry.body for link in await self._links()]
+        return messages_of(await self._links())
 
     async def export(self, format: str = "openai") -> list[JsonObject]:  # noqa: A002
         """The whole history as a provider's messages, without instructions."""
         return transcripts.write(await self.messages(), format)
+
+    async def view(self) -> list[Message]:
+        """What the model sees: the newest summary, the request, and all that came after."""
+        head = await self._store.chains.head(self.id)
+        return View(await self._store.chains.visible(self.id, head)).messages
+
+    async def compact(
+        self, focus: str | None = None, *, timeout: Duration | None = None
+    ) -> Compacted:
+        """Summarise the older part now, for the model only. It needs a worker and an idle session."""
+        standing = await self._store.turns.standing(self.id, "")
+        if not (standing.head.rev or standing.holder):
+            return Compacted(status="noop", reason="The session is empty.")
+        fields = {"session": self.id, "kind": "compaction", "focus": focus, "if_busy": "reject"}
+        try:
+            record = await admission.send(self._backend, parse_request(fields))
+        except SessionBusy:
+            reason = "The session is busy: a turn is running or waiting. Compact once it has ended."
+            return Compacted(status="noop", reason=reason)
+        state = await Turn(self._backend, record.state.id, self.id).result(timeout)
+        if state.status != "completed":
+            return Compacted(status="failed", reason=state.error, usage=state.usage)
+        return Compacted.model_validate(state.output)
 
     async def checkpoints(self) -> list[Checkpoint]:
         """One for each step, oldest first."""

@@ -6,17 +6,44 @@ Steps and checkpoints are read off the chain, so they last exactly as long as th
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from turnkeep.core.messages import Message, ModelReply, ToolCall, ToolResult, Usage, UserMessage
 from turnkeep.core.wire import Wire, digest
+
+
+class Summary(Wire):
+    """Stands in, for the model only, for the entries up to `covers_through`."""
+
+    kind: Literal["compaction"] = "compaction"
+    text: str
+    covers_through: int
+    pinned: list[int] = []
+    """Covered entries that stay word for word: the current request."""
+    dropped: list[int] = []
+    """Later replies whose calls will never be answered."""
+    degraded: bool = False
+    """`text` ends in a note, not a summary. The next compaction starts from `solid_text` again."""
+    solid_text: str | None = None
+    solid_through: int = 0
+    usage: Usage | None = None
+    tokens_before: int = 0
+    tokens_after: int = 0
+
+    def leaves(self, link: "Link") -> bool:
+        return link.entry.rev > self.covers_through or link.entry.rev in self.pinned
+
+
+Body = Annotated[UserMessage | ModelReply | ToolResult | Summary, Field(discriminator="kind")]
 
 
 class Entry(Wire):
     v: int = 1
     parent: str
     rev: int
-    body: Message
+    body: Body
     turn: str | None = None
     agent: str | None = None
     step: int | None = None
@@ -62,13 +89,20 @@ class Head(Wire):
     ref: str = ""
     size: int = 0
     agent: str | None = None
+    first: int = 1
+    """The model's view is made of the entries from this revision on, and the pinned ones."""
+    pinned: list[int] = []
+    failures: int = 0
+    """Automatic compactions that have failed in a row."""
 
     def after(self, link: Link) -> "Head":
-        entry = link.entry
-        agent = entry.body.handoff if isinstance(entry.body, ToolResult) else entry.agent
-        return Head(
-            rev=entry.rev, ref=link.ref, size=self.size + link.size, agent=agent or self.agent
-        )
+        entry, body = link.entry, link.entry.body
+        agent = (body.handoff if isinstance(body, ToolResult) else entry.agent) or self.agent
+        head = self.but(rev=entry.rev, ref=link.ref, size=self.size + link.size, agent=agent)
+        if not isinstance(body, Summary):
+            return head
+        failures = self.failures if body.degraded else 0
+        return head.but(first=body.covers_through + 1, pinned=body.pinned, failures=failures)
 
     @property
     def checkpoint(self) -> str:
@@ -85,14 +119,20 @@ def chain_of(messages: Iterable[Message]) -> list[NewLink]:
     return links
 
 
+def messages_of(links: Iterable[Link]) -> list[Message]:
+    return [body for link in links if not isinstance(body := link.entry.body, Summary)]
+
+
 def last_reply(links: Sequence[Link]) -> tuple[Entry, list[ToolCall], int] | None:
     """The reply that the chain ends on, its calls, and how many of them have results."""
-    for answered, link in enumerate(reversed(links)):
+    answered = 0
+    for link in reversed(links):
         body = link.entry.body
         if isinstance(body, ModelReply):
             return link.entry, body.calls, answered
         if isinstance(body, UserMessage):
             break
+        answered += isinstance(body, ToolResult)
     return None
 
 
@@ -139,6 +179,8 @@ def step_of(link: Link) -> Step | None:
     )
     if isinstance(body, ToolResult):
         return step.but(tool=body.tool, status=body.status)
+    if isinstance(body, Summary):
+        return step.but(usage=body.usage or Usage(), status="error" if body.degraded else "ok")
     return step.but(usage=body.usage or Usage(), status=_REPLY_STATUS.get(body.finish, "ok"))
 
 

@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from turnkeep.core.asks import Ask, AskKind
-from turnkeep.core.chain import Entry, NewLink
+from turnkeep.core.chain import Body, Entry, NewLink
 from turnkeep.core.limits import Bounds, Spent
-from turnkeep.core.messages import Message, Usage, UserMessage
+from turnkeep.core.messages import Usage, UserMessage
 from turnkeep.core.requests import Parent, Request
 from turnkeep.core.snapshot import Note, Snapshot, Stop
 from turnkeep.core.state import Event, TurnRecord
@@ -87,7 +87,7 @@ class Ledger:
         self.journal.notes[key] = self.change.notes[key] = note
         return note
 
-    def append(self, body: Message, agent: str, **fields: Any) -> NewLink:
+    def append(self, body: Body, agent: str, **fields: Any) -> NewLink:
         snapshot = self.snapshot
         is_step = not isinstance(body, UserMessage)
         link = NewLink.of(

@@ -11,13 +11,13 @@ from typing import Any
 
 from turnkeep.core import results
 from turnkeep.core.batch import Batch, Plan, Refusal, deadline_of
-from turnkeep.core.chain import Head, Link, last_reply
+from turnkeep.core.chain import Head, Link, Summary, last_reply, messages_of
 from turnkeep.core.ledger import Ledger, limit_reached
 from turnkeep.core.limits import MAX_BATCH_CALLS, MAX_SESSION_BYTES, Bounds
-from turnkeep.core.messages import ModelReply, ToolResult, UserMessage
+from turnkeep.core.messages import ModelReply, ToolResult, Usage, UserMessage
 from turnkeep.core.protocol import Cancel, Mail
 from turnkeep.core.snapshot import Call, Snapshot, Stop
-from turnkeep.core.state import PREVIEW_CHARS
+from turnkeep.core.state import PREVIEW_CHARS, Compacted, CompactionCause
 from turnkeep.core.wire import clip
 
 MAX_MISTAKES = 4
@@ -27,6 +27,12 @@ _COMPLETED = Stop(status="completed")
 @dataclass(frozen=True, slots=True)
 class CallModel:
     agent: str
+
+
+@dataclass(frozen=True, slots=True)
+class Compact:
+    agent: str
+    cause: CompactionCause
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +56,7 @@ class Run:
     calls: list[Call]
 
 
-Action = CallModel | Inspect | LookUp | Run | None
+Action = CallModel | Compact | Inspect | LookUp | Run | None
 """None: the turn has ended, or needs its workflow."""
 
 
@@ -89,24 +95,28 @@ class Machine:
         ledger.say(status="running", started_at=ledger.now)
         text = journal.record.state.text
         ledger.emit("turn.started", session=request.session, agent=agent, text=text, by=request.by)
+        if request.kind == "compaction":
+            return
         reply, calls, answered = last_reply(history) or (None, [], 0)
         if reply and answered < len(calls):
             self.batch.open(calls, reply.agent or agent, answered)
+            summaries = (body for link in history if isinstance(body := link.entry.body, Summary))
+            if request.text is not None or any(reply.rev in each.dropped for each in summaries):
+                # Whoever recorded an imported call may have run it.
+                self.batch.close("A new message came first.", blind=reply.turn is None)
         if request.text is not None:
-            self.batch.close("A new message came first.")
             ledger.append(UserMessage(text=request.text, by=request.by), agent)
         elif reply and isinstance(reply.body, ModelReply) and not calls:
             ledger.say(output=reply.body.text)
             self.stop(_COMPLETED)
         else:
             self._reserve_calls()
-        self.follow(history[-1:])
+        self.follow(history)
 
     def follow(self, links: Sequence[Link]) -> None:
         """Note the end of the chain as stored, to show at a breakpoint."""
-        if links := [*links[-1:], *self.ledger.change.links]:
-            body = links[-1].entry.body
-            self._input = clip(body.text, PREVIEW_CHARS)
+        if messages := messages_of([*links[-2:], *self.ledger.change.links]):
+            self._input = clip(messages[-1].text, PREVIEW_CHARS)
 
     def receive(self, mail: Mail) -> None:
         ledger = self.ledger
@@ -172,9 +182,13 @@ class Machine:
         snapshot, ledger = self.snapshot, self.ledger
         if snapshot.ask:
             return None
+        if ledger.journal.request.kind == "compaction":
+            return Compact(snapshot.agent, "manual")
         if stop := self._reason_to_end():
             self.stop(stop)
             return None
+        if snapshot.squeeze == "overflowed":
+            return Compact(snapshot.agent, "overflow")
         if not snapshot.stopped and (
             snapshot.stepping or any(point.stops(snapshot.agent, {}) for point in snapshot.break_on)
         ):
@@ -228,7 +242,7 @@ class Machine:
         ledger, agent = self.ledger, self.snapshot.agent
         ledger.journal.streaming = None
         ledger.append(reply, agent, started_at=started_at, retries=list(retries) or None)
-        ledger.set(stopped=False, reserved=False)
+        ledger.set(stopped=False, reserved=False, squeeze=None)
         if reply.usage:
             ledger.use(reply.usage)
         text, calls = reply.text, reply.calls
@@ -253,6 +267,52 @@ class Machine:
             finish = None if reply.finish == "stop" else reply.finish
             ledger.say(output=text if reply.parts else None, finish=finish)
             self.stop(_COMPLETED)
+
+    def overflowed(self) -> bool:
+        """The prompt was too long. True if the turn will compact and ask once more."""
+        if self.snapshot.squeeze == "last":
+            return False
+        self.discard_stream()
+        self.ledger.set(squeeze="overflowed")
+        return True
+
+    def begin_compaction(self, cause: CompactionCause, tokens: int) -> None:
+        if self.snapshot.compacting is None:
+            self.ledger.set(compacting=Usage())
+            self.ledger.emit("compaction.started", cause=cause, tokens=tokens)
+
+    def spend_on_compaction(self, usage: Usage) -> None:
+        self.ledger.use(usage)
+        self.ledger.set(compacting=(self.snapshot.compacting or Usage()) + usage)
+
+    def compacted(
+        self,
+        cause: CompactionCause,
+        result: Compacted,
+        summary: Summary | None = None,
+        **entry: Any,
+    ) -> None:
+        ledger, snapshot = self.ledger, self.snapshot
+        result = result.but(usage=snapshot.compacting or Usage())
+        if cause != "manual" and (result.status == "failed" or result.degraded):
+            ledger.set(tip=snapshot.tip.but(failures=snapshot.tip.failures + 1))
+        if summary:
+            ledger.append(summary.but(usage=result.usage), snapshot.agent, **entry)
+        self._close_compaction(result, cause=cause)
+        ledger.set(squeeze="last" if cause == "overflow" else "tried")
+        if cause == "manual":
+            ledger.say(output=result.model_dump(mode="json"))
+            self.stop(_COMPLETED)
+
+    def _close_compaction(self, result: Compacted, **data: Any) -> None:
+        ledger = self.ledger
+        if self.snapshot.compacting is None:
+            return
+        for key in [key for key, note in ledger.journal.notes.items() if note.summary]:
+            del ledger.journal.notes[key]
+            ledger.change.notes[key] = None
+        ledger.set(compacting=None)
+        ledger.emit("compaction.completed", **result.model_dump(mode="json"), **data)
 
     def _refuse_all(self, why: str) -> None:
         self.ledger.set(mistakes=self.snapshot.mistakes + 1)
@@ -302,6 +362,7 @@ class Machine:
             ledger.change.withdrawn.append(self.snapshot.ask.id)
         stop = self.snapshot.stop or stop
         ledger.set(stop=stop, ask=None)
+        self._close_compaction(Compacted(status="failed", reason=stop.error))
         self.batch.close(stop.error or "The turn ended.", blind=blind)
         self._end_if_settled()
 

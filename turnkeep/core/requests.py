@@ -94,6 +94,9 @@ class Request(Breakpoints):
     if_busy: IfBusy = "queue"
     labels: dict[str, str] = {}
     context: JsonObject | None = None
+    kind: Literal["message", "compaction"] = "message"
+    focus: str | None = None
+    """What a compaction's summary should give most room to."""
     sent_at: AwareDatetime | None = None
     stored: str | None = None
     """The fingerprint of the whole request, which is in Redis: this copy lacks its content."""

@@ -6,7 +6,7 @@ from typing import Literal
 from turnkeep.core.asks import Ask, Checked
 from turnkeep.core.chain import Head
 from turnkeep.core.limits import Bounds
-from turnkeep.core.messages import ToolResult
+from turnkeep.core.messages import ToolResult, Usage
 from turnkeep.core.requests import Breakpoint, Request
 from turnkeep.core.state import Ending
 from turnkeep.core.wire import Wire, digest
@@ -61,6 +61,8 @@ class Note(Wire):
 
     checked: Checked | None = None
     result: ToolResult | None = None
+    summary: str | None = None
+    """A summariser's answer, kept until its compaction ends."""
     started_at: datetime | None = None
     ended_at: datetime | None = None
 
@@ -99,6 +101,10 @@ class Snapshot(Wire):
     """The next model call has had its breakpoint."""
     reserved: bool = False
     """The next model call is already counted against the limits."""
+    squeeze: Literal["tried", "overflowed", "last"] | None = None
+    """For the next model call: compaction was tried; must follow an overflow; has followed one."""
+    compacting: Usage | None = None
+    """What the compaction under way has used."""
     break_on: list[Breakpoint] = []
     skip_counts: dict[str, int] = {}
     stepping: bool = False

@@ -28,6 +28,8 @@ class TurnState(Wire):
     id: str
     session: str
     status: Status = "queued"
+    kind: Literal["message", "compaction"] = "message"
+    """A manual compaction holds its session as a turn does."""
     asks: list[Ask] = []
     """The open ones, its sub-agents' too."""
     output: Any = None
@@ -81,6 +83,7 @@ class TurnRecord(Wire):
         state = TurnState(
             id=turn,
             session=request.session,
+            kind=request.kind,
             text=request.text and clip(request.text, PREVIEW_CHARS),
             by=request.by,
             agent=request.agent,
@@ -94,6 +97,22 @@ class TurnRecord(Wire):
 
     def saying(self, **changes: Any) -> "TurnRecord":
         return self.but(state=self.state.but(**changes))
+
+
+CompactionCause = Literal["auto", "overflow", "manual"]
+
+
+class Compacted(Wire):
+    """How a compaction went."""
+
+    status: Literal["compacted", "noop", "failed"]
+    reason: str | None = None
+    """Why it changed nothing, or why it is degraded."""
+    tokens_before: int = 0
+    tokens_after: int = 0
+    degraded: bool = False
+    """A plain note stands in for the summary."""
+    usage: Usage = Usage()
 
 
 class SessionInfo(Wire):

@@ -36,6 +36,11 @@ class Chains:
             for ref, data in await self._read(session, first, last)
         ]
 
+    async def visible(self, session: str, head: Head) -> list[Link]:
+        """The entries that the model's view is made of."""
+        pinned = [link for rev in head.pinned for link in await self.read(session, rev, rev)]
+        return pinned + await self.read(session, head.first, head.rev)
+
     async def copy(self, session: str, last: int) -> list[NewLink]:
         """Entries with their first bytes, so that a copy keeps their references."""
         return [

@@ -70,7 +70,7 @@ def conversation(data: object) -> list[Any]:
     if isinstance(data, list) and data:
         return data
     raise InvalidInput(
-        'There are no messages here. Give a JSON array of them, an object with one under '
+        "There are no messages here. Give a JSON array of them, an object with one under "
         '"messages", or JSON Lines.'
     )
 

@@ -85,6 +85,8 @@ def _check_agents(app: App) -> None:
             _ = tool.spec
         try:
             agent.caller.check()
+            if agent.compaction and agent.compaction.caller:
+                agent.compaction.caller.check()
         except ModelFailure as error:
             # Other agents may work, and waiting turns can still be decided.
             log.warning("Turns of %s will fail: %s", agent.name, error)

@@ -46,6 +46,14 @@ class ModelCaller:
     def name(self) -> str:
         return self._given if isinstance(self._given, str) else self._given.model_name
 
+    @property
+    def window(self) -> int | None:
+        """The model's context window in tokens, where it is known."""
+        try:
+            return self._resolve().window
+        except ModelFailure:
+            return None
+
     def check(self) -> None:
         """Raise ModelFailure for a missing key, an unknown provider or a missing package."""
         self._resolve()
@@ -84,6 +92,7 @@ class _Resolved:
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self._streams = can_stream(model)
         self.model = model if self._streams else with_quick_estimate(model)
+        self.window = min(filter(None, (m.context_window for m in answering(model))), default=None)
         self._history = History(model)
         self._settings = settings.copy()
         # The setting holds for one request, so a client that the user shares is left as it is.

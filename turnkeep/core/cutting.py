@@ -1,0 +1,75 @@
+"""When to compact, and where to cut."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from turnkeep.core.view import Round, View
+
+DEFAULT_WINDOW = 128_000
+TRIGGER = 0.7
+MAX_FAILURES = 3
+_COVERED_SHARE = 0.7
+_LEAST_SHARE = 0.05
+_KEPT_ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class Cut:
+    covered: list[Round]
+    """What the summary replaces, pinned rounds included."""
+    pinned: list[Round]
+    """The current request, which stays word for word although it lies before the cut."""
+    kept: list[Round]
+    dropped: Round | None
+
+
+def is_due(tokens: int, window: int, failures: int) -> bool:
+    return tokens >= window or (tokens >= TRIGGER * window and failures < MAX_FAILURES)
+
+
+def find_cut(view: View, *, turn: str | None, forced: bool = False) -> Cut | str:
+    """The cut, or why there is none. `turn` is the turn under way, whose messages all stay."""
+    rounds, dropped = list(view.rounds), None
+    if forced and rounds and rounds[-1].is_unanswered:
+        dropped = rounds.pop()
+    whole = sum(each.tokens for each in rounds) + (dropped.tokens if dropped else 0)
+    at = _at_a_request(rounds)
+    cut = _split(rounds, len(rounds) - _KEPT_ROUNDS if at is None else at, turn, dropped)
+    if at is None and _too_full(cut, view.window):
+        cut = _split(rounds, len(rounds) - 1, turn, dropped)
+    freed = sum(each.tokens for each in cut.covered) - sum(each.tokens for each in cut.pinned)
+    if not freed:
+        return "Nothing lies before the newest messages."
+    if freed < _LEAST_SHARE * whole:
+        return "The part before the newest messages is too small to be worth a summary."
+    return cut
+
+
+def same_cut(view: View) -> Cut:
+    """The newest summary's own cut, to make it again."""
+    pinned = [r for r in view.rounds if view.summary and r.first in view.summary.pinned]
+    return Cut(pinned, pinned, view.rounds[len(pinned) :], None)
+
+
+def _at_a_request(rounds: Sequence[Round]) -> int | None:
+    enough, before = _COVERED_SHARE * sum(each.tokens for each in rounds), 0
+    for at, each in enumerate(rounds):
+        if each.is_request and before >= enough:
+            return at
+        before += each.tokens
+    return None
+
+
+def _too_full(cut: Cut, window: int | None) -> bool:
+    """Whether what stays would not fit even with no summary."""
+    return window is not None and sum(r.tokens for r in (*cut.pinned, *cut.kept)) >= window
+
+
+def _split(rounds: Sequence[Round], at: int, turn: str | None, dropped: Round | None) -> Cut:
+    at = max(at, 0)
+    requests = [each for each in rounds if each.is_request]
+    own = [each for each in requests if turn and each.links[0].entry.turn == turn]
+    # Of a turn's messages, the first and the latest. Steering in between goes into the summary.
+    current = {each.first for each in (*own[:1], *requests[-1:])}
+    covered = list(rounds[:at])
+    return Cut(covered, [r for r in covered if r.first in current], list(rounds[at:]), dropped)

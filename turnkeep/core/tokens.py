@@ -1,0 +1,46 @@
+"""Estimates of size in tokens, for where no provider has counted."""
+
+from turnkeep.core.messages import Message, ModelReply, ToolResult
+
+_PER_MESSAGE = 4
+
+
+def estimate(text: str) -> int:
+    """A token for 4 ASCII characters. Other scripts get 3 for every 4 bytes past their first."""
+    if text.isascii():
+        return -(-len(text) // 4)
+    plain = len(text.encode("ascii", "ignore"))
+    extra = len(text.encode(errors="replace")) - len(text)
+    return -(-(plain + 3 * extra) // 4)
+
+
+def size_of(message: Message) -> int:
+    if isinstance(message, ModelReply):
+        parts = (
+            part.get(key) for part in message.parts for key in ("content", "tool_name", "args")
+        )
+        return _PER_MESSAGE + sum(estimate(str(part)) for part in parts if part)
+    return _PER_MESSAGE + estimate(
+        message.shown if isinstance(message, ToolResult) else message.text
+    )
+
+
+def with_margin(tokens: int) -> float:
+    return tokens * 6 / 5
+
+
+def is_oversized(tokens: int, window: int) -> bool:
+    return with_margin(tokens) > window / 2
+
+
+def head_and_tail(text: str, tokens: int) -> str:
+    """`text` cut down to about `tokens`, with a marker where the middle was."""
+    size = estimate(text)
+    if size <= tokens:
+        return text
+    keep = len(text) * tokens // size // 2
+    # The ends may be denser than the whole.
+    while keep and estimate(text[:keep] + text[-keep:]) > tokens:
+        keep = keep * 3 // 4
+    marker = f"\n[… {len(text) - 2 * keep:,} characters left out …]\n"
+    return text[:keep] + marker + text[len(text) - keep :]
