@@ -39,6 +39,10 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "checkpoints": ("commands.checkpoints", "List a session's checkpoints, the oldest first"),
         "fork": ("commands.fork", "Copy a session, up to a checkpoint, to a new one"),
     },
+    "Long sessions": {
+        "compact": ("commands.compact", "Summarise the older part of a session for the model"),
+        "todos": ("commands.todos", "Print a session's todo list"),
+    },
     "Operate": {
         "doctor": ("commands.doctor", "Check the servers, the workers and the open turns"),
         "delete": ("commands.delete", "Remove a session for good"),

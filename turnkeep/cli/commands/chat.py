@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 from turnkeep.cli import breakpoints, options
 from turnkeep.cli.cancelling import cancel
 from turnkeep.cli.choices import FAREWELLS, on_interrupt
+from turnkeep.cli.commands.compact import compact
 from turnkeep.cli.connecting import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.following import WORKER_PATIENCE, Follower, Pause
 from turnkeep.cli.interrupting import unless_interrupted
 from turnkeep.cli.narrating import Narrator
 from turnkeep.cli.prompting import Prompter
-from turnkeep.cli.render import asks
+from turnkeep.cli.render import asks, events
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import counted, line
 from turnkeep.cli.terminal import Terminal
@@ -67,7 +68,9 @@ class _Chat:
                 past = counted((await self._session.info()).turns, "earlier turn")
             except NotFound:
                 past = "new"
-            greeting = f"Session {name(self._session.id)} ({past}). Ctrl-D or /quit leaves."
+            greeting = (
+                f"Session {name(self._session.id)} ({past}). /compress compacts it; /quit leaves."
+            )
             self._terminal.note(line((greeting, "dim")))
 
     async def _open_turn(self) -> "Turn | None":
@@ -86,6 +89,8 @@ class _Chat:
             if not text.strip():
                 continue
             try:
+                if await self._obey(text):
+                    continue
                 turn = await self._session.send(
                     text, agent=self._agent, by=self._args.by, break_on=self._prompter.break_on
                 )
@@ -98,6 +103,18 @@ class _Chat:
                 self._agent = None
                 return turn
         return None
+
+    async def _obey(self, text: str) -> bool:
+        """Whether `text` was a command to the chat itself."""
+        word, _, focus = text.strip().partition(" ")
+        if word not in ("/compress", "/compact"):
+            return False
+        try:
+            result = await compact(self._tk, self._session, focus.strip() or None)
+        except NotFound:
+            result = await self._session.compact()
+        self._terminal.note(events.compacted(result.model_dump()))
+        return True
 
     async def _see_through(self, turn: "Turn", *, onlooker: bool) -> Pause | None:
         """None if the person left it running."""

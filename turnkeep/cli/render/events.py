@@ -38,6 +38,27 @@ def ending(data: JsonObject) -> Text | None:
     return line((f"Turn {how}: ", "bold red"), error)
 
 
+def compacted(data: JsonObject) -> Text:
+    reason = gist(data.get("reason") or "", 500)
+    if data["status"] != "compacted":
+        opening = "Compaction failed" if data["status"] == "failed" else "Nothing was compacted"
+        return line((f"{opening}. {reason}", "yellow"))
+    sizes = f"Compacted from {data['tokens_before']:,} to {data['tokens_after']:,} tokens"
+    if data.get("degraded"):
+        return line((f"{sizes}, with a note in place of a summary. {reason}", "yellow"))
+    return line((f"{sizes}.", "green"))
+
+
+_BOXES = {"completed": ("[x] ", "green"), "in-progress": ("[>] ", "bold yellow")}
+
+
+def todos(data: JsonObject) -> Text:
+    return Text("\n").join(
+        line(_BOXES.get(item["status"], ("[ ] ", "dim")), gist(item["title"], 200))
+        for item in data["todos"]
+    )
+
+
 def _tool_started(data: JsonObject) -> Text:
     args = arguments(data.get("args") or {}, 100)
     return line(("→ ", "cyan"), (name(data["tool"]), "bold"), (args and f" {args}", "dim"))
@@ -74,6 +95,9 @@ _LINES: dict[str, Callable[[JsonObject], Text]] = {
     "tool.completed": _tool_completed,
     "ask.opened": _ask_opened,
     "ask.closed": _ask_closed,
+    "compaction.started": lambda data: _aside(f"Compacting {data['tokens']:,} tokens…"),
+    "compaction.completed": compacted,
+    "todos.updated": todos,
     "model.retrying": _retrying,
     "message": lambda data: _aside(data["text"]),
     "turn.steered": lambda data: line(("Steered by ", "yellow"), opening(data)),
