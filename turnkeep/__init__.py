@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from turnkeep.agents.builtin import ask_user
     from turnkeep.agents.compaction import Compaction
     from turnkeep.agents.context import Context
+    from turnkeep.agents.todos import Todos
     from turnkeep.agents.tools import tool
     from turnkeep.client import Client, Session, Turn, connect
     from turnkeep.core.asks import Ask, Decision, Receipt
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from turnkeep.core.messages import Usage
     from turnkeep.core.requests import Breakpoint
     from turnkeep.core.state import Compacted, Event, TurnState
+    from turnkeep.core.todos.items import Todo
     from turnkeep.settings import Settings
 
 __all__ = [
@@ -59,6 +61,8 @@ __all__ = [
     "SessionBusy",
     "Settings",
     "Step",
+    "Todo",
+    "Todos",
     "TooLarge",
     "ToolError",
     "Turn",
@@ -76,6 +80,7 @@ _MODULES = (
     "core.errors", "settings", "core.limits", "core.messages", "core.requests", "core.asks",
     "core.chain", "core.state", "agents.context", "agents.approval", "agents.tools",
     "agents.builtin", "agents.compaction", "agents.agent", "agents.app", "client",
+    "core.todos.items", "agents.todos",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

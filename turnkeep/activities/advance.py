@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from turnkeep.activities.driver import Driver
 from turnkeep.activities.engine import Engine
+from turnkeep.activities.nudging import Nudger
 from turnkeep.activities.seat import Seat
 from turnkeep.client import admission
 from turnkeep.client.backend import now
@@ -148,6 +149,7 @@ async def _report(
     if not record.state.ended:
         return progress
     await wake_next(backend, args.session, claim.holder)
+    await Nudger(engine, args.session).review(claim.snapshot)
     return progress.but(ended=_summary(record.state))
 
 

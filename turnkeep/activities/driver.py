@@ -7,6 +7,7 @@ from datetime import datetime
 from turnkeep.activities import compacting, tooling
 from turnkeep.activities.engine import NotDeployed, context_for
 from turnkeep.activities.modelling import model_step
+from turnkeep.activities.nudging import Nudger
 from turnkeep.activities.seat import Interrupted, Seat
 from turnkeep.agents.agent import Agent
 from turnkeep.agents.tools import Tool
@@ -30,6 +31,7 @@ class Driver:
         self._machine = seat.machine
         self._engine = seat.engine
         self._serial = serial
+        self._nudger = Nudger(seat.engine, seat.claim.session)
         self._patient = attempt < seat.engine.tuning.deploy_tries
         self._checked: dict[str, tuple[Tool, Checked]] = {}
         self._flying: dict[asyncio.Task[ToolResult], tuple[Call, datetime]] = {}
@@ -38,7 +40,15 @@ class Driver:
         """Until the turn ends, needs its workflow, or has news waiting there."""
         try:
             await self._run()
+            snapshot = self._seat.claim.snapshot
+            if snapshot and not snapshot.stop and (snapshot.asks or snapshot.children):
+                # The next model call may be days away.
+                self._nudger.check(snapshot)
+            for task in self._flying:
+                task.cancel()
+            await self._nudger.gather()
         finally:
+            self._nudger.abandon()
             for task in self._flying:
                 task.cancel()
 
@@ -79,6 +89,11 @@ class Driver:
 
     async def _use_model(self, action: CallModel | Compact) -> None:
         seat, agent = self._seat, self._agent(action.agent)
+        if isinstance(action, CallModel):
+            if agent.todos and self._machine.snapshot.keeper != agent.name:
+                seat.ledger.set(keeper=agent.name)
+            # Only `keeper` may be unwritten here, so the chain has all that the snapshot names.
+            self._nudger.check(self._machine.snapshot)
         if isinstance(action, Compact):
             await compacting.Compactor(seat, agent, action.cause).run()
         elif await self._absorb_steer():

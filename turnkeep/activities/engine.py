@@ -32,6 +32,8 @@ class Tuning:
     """The first wait between tries, where the provider names none. It doubles."""
     deploy_tries: int = 12
     """Attempts, over about 20 s, to find a worker that has a missing agent or tool."""
+    todo_timeout: float = 60.0
+    """How long the small model gets for one pass over the todo list."""
     sweep_every: float = 10.0
     always_renew: bool = False
     """Continue as new at every chance, to test it."""

@@ -12,6 +12,7 @@ from turnkeep.activities import asking
 from turnkeep.activities.advance import advance
 from turnkeep.activities.engine import Engine, NotDeployed
 from turnkeep.activities.once import run_once
+from turnkeep.activities.todo_pass import todo_pass
 from turnkeep.core import protocol
 from turnkeep.core.errors import Unavailable
 from turnkeep.core.protocol import (
@@ -24,6 +25,7 @@ from turnkeep.core.protocol import (
     RunOnce,
     Tried,
 )
+from turnkeep.core.todos.passes import Nudge
 from turnkeep.store.journals import Fenced
 
 _SETTLE_SECONDS = 0.3
@@ -36,7 +38,14 @@ class Activities:
 
     @property
     def all(self) -> list[Callable[..., Any]]:
-        return [self.advance, self.run_once, self.publish, self.check_edit, self.stand_by]
+        return [
+            self.advance,
+            self.run_once,
+            self.publish,
+            self.check_edit,
+            self.stand_by,
+            self.todo_pass,
+        ]
 
     async def settle(self) -> None:
         """Before a shutdown, let a workflow that has just opened an ask come to rest.
@@ -73,6 +82,11 @@ class Activities:
     async def stand_by(self, args: Address) -> bool:
         with working():
             return await asking.stand_by(self._engine, args)
+
+    @activity.defn(name=protocol.TODO_PASS)
+    async def todo_pass(self, args: Nudge) -> bool:
+        with working():
+            return await todo_pass(self._engine, args, activity.info().attempt)
 
 
 @contextmanager

@@ -64,7 +64,16 @@ async def plan(app: App, tool: Tool, args: str | JsonObject) -> Plan | Refusal:
         return Refusal(f"the approval function of {tool.name} failed: {why}", mode)
     limits = app.agents[target].limits if target else DEFAULT_LIMITS
     own_limits = None if limits is DEFAULT_LIMITS else limits
-    return Plan(mode, checked, tool.spec.schema, policy, target, own_limits, tool.task_queue)
+    return Plan(
+        mode,
+        checked,
+        tool.spec.schema,
+        policy,
+        target,
+        own_limits,
+        tool.task_queue,
+        tool.substantive,
+    )
 
 
 async def execute(tool: Tool, ctx: Context, checked: Checked) -> ToolResult:

@@ -8,6 +8,7 @@ from turnkeep.agents import builtin
 from turnkeep.agents.compaction import Compaction, check_model
 from turnkeep.agents.context import Context
 from turnkeep.agents.invoking import invoke
+from turnkeep.agents.todos import Todos
 from turnkeep.agents.tools import FunctionTool, Tool, check_name
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.limits import Limits
@@ -32,6 +33,7 @@ class Agent:
     output: a type that the final answer must match.
     limits: for turns that it starts. Given here, they also tighten a turn handed to it.
     compaction: how long sessions are summarised. On by default; None turns it off.
+    todos: has a small model keep a todo list of its work, in the background.
     description: what other agents are told of it.
     """
 
@@ -49,6 +51,7 @@ class Agent:
         description: str = "",
         settings: "ModelSettings | None" = None,
         compaction: Compaction | bool | None = True,
+        todos: Todos | None = None,
     ) -> None:
         self.name = check_name(name, "an agent", _NAME_LENGTH)
         check_model(model, name)
@@ -56,6 +59,8 @@ class Agent:
             raise InvalidInput(
                 f"{name}: compaction is {compaction!r}; give Compaction(...) or None."
             )
+        if not isinstance(todos, Todos | None):
+            raise InvalidInput(f"{name}: todos is {todos!r}; give Todos(model=...) or None.")
         if not isinstance(limits, Limits):
             raise InvalidInput(f"{name}: limits is {limits!r}; give Limits(...).")
         if not (isinstance(instructions, str) or callable(instructions)):
@@ -68,6 +73,7 @@ class Agent:
         self.limits = limits
         self.description = description
         self.settings = settings
+        self.todos = todos
         self.compaction = Compaction() if compaction is True else compaction or None
         self.handoffs = self._agents(handoffs, "handoffs")
         self.subagents = self._agents(subagents, "subagents")

@@ -20,7 +20,7 @@ class Builtin(Tool):
         self, name: str, mode: Mode, description: str, text: str | None, target: str | None = None
     ) -> None:
         """`text` names its one argument, if it has one."""
-        super().__init__(name, effect="read")
+        super().__init__(name, effect="read", substantive=mode == "delegate")
         self.mode = mode
         self.target = target
         self._text = text

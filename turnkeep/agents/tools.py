@@ -53,6 +53,7 @@ class Options(TypedDict, total=False):
     timeout: Duration | None
     lookup: Callable[..., Any] | None
     task_queue: str | None
+    substantive: bool
 
 
 class Tool(ABC):
@@ -70,6 +71,7 @@ class Tool(ABC):
         timeout: Duration | None = None,
         lookup: Callable[..., Any] | None = None,
         task_queue: str | None = None,
+        substantive: bool = True,
     ) -> None:
         self.name = check_name(name, "a tool")
         if effect not in get_args(Effect):
@@ -82,6 +84,9 @@ class Tool(ABC):
             )
         if effect != "once" and (lookup or task_queue):
             raise InvalidInput(f"{name}: only a `once` tool takes `lookup` or `task_queue`.")
+        if not isinstance(substantive, bool):
+            raise InvalidInput(f"{name}: substantive is {substantive!r}; give True or False.")
+        self.substantive = substantive
         self.effect = effect
         self.approval = approval
         self.timeout = DEFAULT_TIMEOUT if timeout is None else seconds(timeout, f"{name}'s timeout")
@@ -232,6 +237,7 @@ def tool(
         timeout: how long one run may take; an hour by default.
         lookup: `(ctx, args) -> Resolution | None`, to find out whether a lost call happened.
         task_queue: run it only on the workers that poll this queue.
+        substantive: False keeps its calls from counting toward a pass over the todo list.
     """
     if function is None:
         return lambda function: FunctionTool(function, name, description, **options)

@@ -1,6 +1,8 @@
 """One conversation, from outside."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 from turnkeep import transcripts
@@ -8,14 +10,31 @@ from turnkeep.client import admission
 from turnkeep.client.backend import Backend, now
 from turnkeep.client.reconcile import reconcile
 from turnkeep.client.turn import Turn
+from turnkeep.core import limits
 from turnkeep.core.chain import Checkpoint, Link, messages_of, step_of
-from turnkeep.core.errors import InvalidInput, NotFound, SessionBusy
-from turnkeep.core.messages import Message
-from turnkeep.core.requests import SUBSESSION, Breakpoint, IfBusy, check_id, parse_request
+from turnkeep.core.errors import InvalidInput, KeyConflict, NotFound, SessionBusy
+from turnkeep.core.messages import Message, ModelReply
+from turnkeep.core.requests import (
+    SUBSESSION,
+    Breakpoint,
+    IfBusy,
+    check_id,
+    check_size,
+    parse_request,
+)
 from turnkeep.core.state import Compacted, SessionInfo
+from turnkeep.core.todos.items import Todo
 from turnkeep.core.view import View
 from turnkeep.core.wire import Duration, JsonObject
 from turnkeep.store.keys import place_of
+
+
+def _transcript(source: object) -> transcripts.Transcript:
+    if isinstance(source, transcripts.Transcript):
+        return source
+    if isinstance(source, PathLike):
+        return transcripts.read_file(source.__fspath__())
+    return transcripts.read_messages(source)
 
 
 class Session:
@@ -67,8 +86,43 @@ class Session:
         return messages_of(await self._links())
 
     async def export(self, format: str = "openai") -> list[JsonObject]:  # noqa: A002
-        """The whole history as a provider's messages, without instructions."""
-        return transcripts.write(await self.messages(), format)
+        """The whole history, as "openai", "anthropic" or "pydantic-ai" messages.
+
+        "turnkeep" gives the entries themselves, with summaries, agents, usage and times.
+        """
+        return transcripts.export(await self._links(), format)
+
+    async def load(self, messages: object) -> transcripts.Loaded:
+        """Fill an empty session with a conversation in any format of `export`, all or nothing.
+
+        Args:
+            messages: a list, an object that holds one, a file's `Path`, or its bytes.
+        """
+        if SUBSESSION in self.id:
+            raise InvalidInput(f"{SUBSESSION!r} marks sub-agents' sessions. Choose another id.")
+        transcript = await asyncio.to_thread(_transcript, messages)
+        links = await asyncio.to_thread(transcript.chain)
+        size = sum(link.size for link in links)
+        check_size("The conversation", size, limits.MAX_SESSION_BYTES, "Import a part of it.")
+        try:
+            await self._store.chains.offer(self.id, links, now().timestamp(), fresh=True)
+        except KeyConflict:
+            if (await self._store.turns.standing(self.id, "")).holder:
+                raise SessionBusy(
+                    f"Session {self.id!r} has an open turn. Import into a new session."
+                ) from None
+            raise KeyConflict(
+                f"Session {self.id!r} is not empty. Import into a new session, or delete it first."
+            ) from None
+        unkept = "The system prompt is not stored. Give it to the agent as its instructions."
+        return transcripts.Loaded(
+            session=self.id,
+            format=transcript.format,
+            messages=len(transcript.messages),
+            calls=sum(len(m.calls) for m in transcript.messages if isinstance(m, ModelReply)),
+            instructions=transcript.instructions,
+            warnings=[*transcript.warnings, *([unkept] if transcript.instructions else [])],
+        )
 
     async def view(self) -> list[Message]:
         """What the model sees: the newest summary, the request, and all that came after."""
@@ -92,6 +146,10 @@ class Session:
         if state.status != "completed":
             return Compacted(status="failed", reason=state.error, usage=state.usage)
         return Compacted.model_validate(state.output)
+
+    async def todos(self) -> list[Todo]:
+        """The list that the agent's small model keeps. It can still change after a turn has ended."""
+        return (await self._store.todos.read(self.id)).items
 
     async def checkpoints(self) -> list[Checkpoint]:
         """One for each step, oldest first."""

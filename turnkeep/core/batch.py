@@ -35,6 +35,7 @@ class Plan:
     limits: Bounds | None = None
     """Those that the target brings."""
     task_queue: str | None = None
+    substantive: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +92,8 @@ class Batch:
         if call.ask:
             ledger.change.withdrawn.append(call.ask.id)
         self.update(call, stage="done", ask=None, child=None)
+        if call.mode and call.substantive:
+            ledger.set(work=ledger.snapshot.work + 1)
         ledger.emit(
             "tool.completed",
             call=call.key,
@@ -137,6 +140,7 @@ class Batch:
                 "mode": plan.mode,
                 "digest": plan.checked.digest,
                 "task_queue": plan.task_queue,
+                "substantive": plan.substantive,
             }
             if any(getattr(call, name) != value for name, value in wanted.items()):
                 call = self.update(call, **wanted)

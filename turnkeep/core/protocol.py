@@ -11,12 +11,14 @@ from turnkeep.core.state import TurnState
 from turnkeep.core.wire import JsonObject, Wire
 
 TURN = "turnkeep.Turn"
+TODOS = "turnkeep.Todos"
 
 ADVANCE = "turnkeep.advance"
 STAND_BY = "turnkeep.stand_by"
 RUN_ONCE = "turnkeep.run_once"
 PUBLISH = "turnkeep.publish"
 CHECK_EDIT = "turnkeep.check_edit"
+TODO_PASS = "turnkeep.todo_pass"
 
 DECIDE = "decide"
 CANCEL = "cancel"
@@ -24,6 +26,7 @@ PAUSE = "pause"
 BREAK_ON = "break_on"
 WAKE = "wake"
 CHILD_ASKS = "child_asks"
+NUDGE = "nudge"
 
 STATE = "state"
 

@@ -46,6 +46,7 @@ class Call(Wire):
     """The lost try's body was still running, so nothing can say that it did not happen."""
     task_queue: str | None = None
     child: Request | None = None
+    substantive: bool = True
 
     @property
     def attempt(self) -> str:
@@ -111,6 +112,10 @@ class Snapshot(Wire):
     pauses: int = 0
     asked: int = 0
     handoffs: int = 0
+    work: int = 0
+    """Finished substantive calls."""
+    keeper: str | None = None
+    """The turn's latest agent with a todo list. Its small model keeps the list."""
     mistakes: int = 0
     """Unusable replies in a row."""
     denials: dict[str, int] = {}

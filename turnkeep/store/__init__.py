@@ -11,6 +11,7 @@ from turnkeep.store.journals import Journals
 from turnkeep.store.roster import Roster
 from turnkeep.store.script import Script
 from turnkeep.store.sessions import Sessions
+from turnkeep.store.todos import TodoLists
 from turnkeep.store.turns import Turns
 
 FORMAT = 1
@@ -32,6 +33,7 @@ class Store:
         self.turns = Turns(db, self.index, self.chains, self.inbox)
         self.journals = Journals(db, self.index, self.chains, self.events, self.inbox, self.turns)
         self.sessions = Sessions(db, self.index, self.chains)
+        self.todos = TodoLists(db, self.events)
         self.roster = Roster(db)
         self._about = db.keys.shared + "about"
 

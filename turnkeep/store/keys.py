@@ -32,7 +32,7 @@ class SessionKeys:
         self.place = place
         self._own = f"{root}{sub}:" if sub else root
         self.meta = self._own + "meta"
-        """Hash: the session's id, head and time of last use."""
+        """Hash: the session's id, head, todo state and time of last use."""
         self.chain = self._own + "chain"
         """List: each entry's reference, then its bytes."""
         self.queue = self._own + "queue"

@@ -29,6 +29,7 @@ from turnkeep.client import Client, backend_of
 from turnkeep.core.errors import ModelFailure, Unavailable
 from turnkeep.store.roster import Presence
 from turnkeep.workers.sweep import Sweep
+from turnkeep.workflows.todos import TodosWorkflow
 from turnkeep.workflows.turn import TurnWorkflow
 
 log = logging.getLogger("turnkeep")
@@ -90,6 +91,11 @@ def _check_agents(app: App) -> None:
         except ModelFailure as error:
             # Other agents may work, and waiting turns can still be decided.
             log.warning("Turns of %s will fail: %s", agent.name, error)
+        try:
+            if agent.todos:
+                agent.todos.caller.check()
+        except ModelFailure as error:
+            log.warning("%s will have no todo list: %s", agent.name, error)
 
 
 async def _worker(engine: Engine, activities: Activities, identity: str) -> Worker:
@@ -100,7 +106,7 @@ async def _worker(engine: Engine, activities: Activities, identity: str) -> Work
         task_queue=engine.backend.task_queue,
         identity=identity,
         build_id="turnkeep",
-        workflows=[TurnWorkflow],
+        workflows=[TurnWorkflow, TodosWorkflow],
         activities=activities.all,
         # Workflows run no user code, and the sandbox costs about 11 ms a turn.
         workflow_runner=UnsandboxedWorkflowRunner(),

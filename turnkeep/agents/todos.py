@@ -1,0 +1,27 @@
+"""How an agent has a todo list kept for it."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from turnkeep.agents.compaction import check_model
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+    from turnkeep.agents.model import ModelCaller
+
+
+class Todos:
+    """Args:
+    model: the small model that watches the agent's rounds and keeps the list.
+    """
+
+    def __init__(self, model: "str | Model") -> None:
+        check_model(model, "Todos")
+        self.model = model
+
+    @cached_property
+    def caller(self) -> "ModelCaller":
+        from turnkeep.agents.model import ModelCaller
+
+        return ModelCaller(self.model)
