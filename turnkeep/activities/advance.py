@@ -148,8 +148,9 @@ async def _report(
     )
     if not record.state.ended:
         return progress
-    await wake_next(backend, args.session, claim.holder)
+    # Before the next turn is woken, so that its passes queue behind the review.
     await Nudger(engine, args.session).review(claim.snapshot)
+    await wake_next(backend, args.session, claim.holder)
     return progress.but(ended=_summary(record.state))
 
 

@@ -21,7 +21,7 @@ class TodosWorkflow:
         self._backlog = self._backlog.adding(nudge)
 
     @workflow.run
-    async def run(self, backlog: Backlog) -> None:  # noqa: ARG002 - `__init__` took it
+    async def run(self, backlog: Backlog) -> None:
         passes = 0
         while self._backlog.nudges:
             if passes >= _PASSES_A_RUN or (
