@@ -23,7 +23,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "ps": ("commands.ps", "List turns, the newest first"),
         "show": ("commands.show", "Show a turn with its steps, or an ask in full"),
         "tail": ("commands.tail", "Follow a turn's events until it ends"),
-        "export": ("commands.export", "Print a session as OpenAI chat messages"),
+        "export": ("commands.export", "Print a session, or what the model sees of it"),
     },
     "Decide": {
         "inbox": ("commands.inbox", "List what waits for a person, the oldest first"),
@@ -45,6 +45,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Operate": {
         "doctor": ("commands.doctor", "Check the servers, the workers and the open turns"),
+        "import": ("commands.importing", "Start a session from a saved conversation"),
         "delete": ("commands.delete", "Remove a session for good"),
         "reseal": ("commands.reseal", "Encrypt stored sessions with the first key"),
     },

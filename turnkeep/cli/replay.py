@@ -17,7 +17,7 @@ from turnkeep.transcripts import read_file
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="OpenAI chat messages, as JSON or JSON Lines")
+    parser.add_argument("file", metavar="FILE", help="a conversation in any format of `import`")
     parser.add_argument("--session", metavar="ID", help="an empty session (default: a new one)")
     parser.add_argument(
         "--approve",

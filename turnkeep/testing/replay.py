@@ -1,6 +1,5 @@
 """Plays a recorded conversation through the engine. The recording is the model and the tools."""
 
-import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,15 +17,15 @@ from turnkeep.agents.app import App
 from turnkeep.agents.context import Context
 from turnkeep.agents.model.replies import to_response
 from turnkeep.agents.tools import SchemaTool
-from turnkeep.client import Client, Turn, backend_of
+from turnkeep.client import Client, Turn
 from turnkeep.core.asks import Ask
-from turnkeep.core.chain import chain_of
 from turnkeep.core.errors import InvalidInput, ToolError, Unavailable
 from turnkeep.core.limits import Limits
 from turnkeep.core.messages import Message, ModelReply, ToolResult, UserMessage
 from turnkeep.core.state import TurnState
 from turnkeep.core.wire import JsonObject, Wire, clip
 from turnkeep.transcripts import Transcript
+from turnkeep.transcripts.transcript import unanswered, without_opener
 
 NAME = "replay"
 """The agent, the sender and the approver."""
@@ -69,7 +68,8 @@ async def replay(
             f"Session {target.id!r} is in use, and a replay needs an empty one. "
             "Name another, or name none to get a new one."
         )
-    recording = _Recording(transcript.messages)
+    recorded = _answered(transcript.messages)
+    recording = _Recording(recorded)
     gated, warnings = _gated(recording.tools, [approve] if isinstance(approve, str) else approve)
     agent = Agent(
         NAME,
@@ -77,10 +77,10 @@ async def replay(
         instructions=transcript.instructions,
         tools=[recording.tool(name, gated=name in gated) for name in recording.tools],
         limits=Limits(steps=None),
+        compaction=None,  # the recording finds its place by counting the replies that it is sent
     )
     if recording.opening:
-        links = chain_of(recording.opening)
-        await backend_of(client).store.chains.offer(target.id, links, time.time(), fresh=True)
+        await target.load(Transcript("", recording.opening))
     turns: list[TurnState] = []
     approvals = 0
     async with workers.running(App(agent), client):
@@ -92,9 +92,9 @@ async def replay(
             on_progress(state)
             if state.status != "completed":
                 break
-    played = await target.messages()
+    played = without_opener(await target.messages())
     if all(turn.status == "completed" for turn in turns):
-        warnings += _differences(transcript.messages, played)
+        warnings += _differences(recorded, played)
     return Replayed(
         session=target.id,
         turns=turns,
@@ -102,6 +102,14 @@ async def replay(
         approvals=approvals,
         warnings=[*transcript.warnings, *warnings],
     )
+
+
+def _answered(messages: Sequence[Message]) -> list[Message]:
+    """With a result for each call that the recording ends on, since the engine will ask for it."""
+    results = list(takewhile(lambda message: isinstance(message, ToolResult), reversed(messages)))
+    last = messages[-len(results) - 1]
+    calls = last.calls[len(results) :] if isinstance(last, ModelReply) else []
+    return [*messages, *map(unanswered, calls)]
 
 
 async def _see_through(
@@ -193,6 +201,7 @@ class _Recording(Model):
     ) -> ModelResponse:
         self._current = sum(message.kind == "response" for message in messages)
         heard = sum(p.part_kind == "user-prompt" for message in messages for p in message.parts)
+        heard -= bool(self.opening)  # the message that `load` puts before an opening
         due = self._current < len(self._rounds) and self._rounds[self._current].heard <= heard
         # A reply with no parts ends the turn where the recording has no reply.
         return to_response(self._rounds[self._current].reply if due else ModelReply(parts=[]))

@@ -1,6 +1,6 @@
-"""Conversations in other programs' formats. Each format is one module, listed in `formats`."""
+"""Conversations as files and lists. Each format is one module, listed in `formats`."""
 
-from turnkeep.transcripts.formats import read_file, read_messages, write
-from turnkeep.transcripts.transcript import Transcript
+from turnkeep.transcripts.formats import NAMES, export, read_file, read_messages, write
+from turnkeep.transcripts.transcript import Loaded, Transcript
 
-__all__ = ["Transcript", "read_file", "read_messages", "write"]
+__all__ = ["NAMES", "Loaded", "Transcript", "export", "read_file", "read_messages", "write"]

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 from turnkeep.core.errors import InvalidInput, TooLarge
@@ -13,6 +14,7 @@ MAX_DEPTH = 100
 
 # Files that were joined end to end keep a byte-order mark between their values.
 _GAP = re.compile(r"[\s\ufeff]*")
+_MARKS = ({"role"}, {"kind", "parts"}, {"rev", "body"})
 _TOO_DEEP = f"The JSON is nested over {MAX_DEPTH} levels deep. Flatten it, or remove that part."
 
 
@@ -56,43 +58,77 @@ def _decode(data: bytes) -> str:
         ) from None
 
 
-def conversation(data: object) -> list[Any]:
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    place: str
+    messages: list[Any]
+    system: object = None
+    """What a request body has beside its messages."""
+
+
+def conversation(data: object) -> Conversation:
     """The one list of messages that `data` is or holds."""
     _check_depth(data)
     found = _conversations(data, "")
     if len(found) == 1:
-        return found[0][1]
+        return found[0]
     if found:
-        places = ", ".join(f"{place:.40}" for place, _ in found[:3])
+        places = ", ".join(f"{each.place:.40}" for each in found[:3])
         raise InvalidInput(
             f"There are {len(found):,} conversations here, among them {places}. Give one at a time."
         )
     if isinstance(data, list) and data:
-        return data
+        return Conversation("", data)
     raise InvalidInput(
         "There are no messages here. Give a JSON array of them, an object with one under "
         '"messages", or JSON Lines.'
     )
 
 
-def _conversations(data: object, place: str) -> list[tuple[str, list[Any]]]:
+def _conversations(data: object, place: str) -> list[Conversation]:
     if _is_message(data):
-        return [] if place else [(place, [data])]
+        return [] if place else [Conversation(place, [data])]
     if isinstance(data, list | tuple):
+        if len(data) == 2 and _is_request(data[0]) and _replies(data[1]):
+            return _conversations({"request": data[0], "response": data[1]}, place)
         if any(map(_is_message, data)):
-            return [(place, data if isinstance(data, list) else list(data))]
+            return [Conversation(place, data if isinstance(data, list) else list(data))]
         children = [(f"{place}[{index}]", item) for index, item in enumerate(data)]
-    elif isinstance(data, dict):
-        # Agent logs also keep partial copies of the conversation, under other keys.
-        keys = [key for key in ("messages", "history") if data.get(key)][:1] or list(data)
-        children = [(f"{place}.{key}", data[key]) for key in keys]
-    else:
+        return [found for at, child in children for found in _conversations(child, at)]
+    if not isinstance(data, dict):
         return []
-    return [found for at, child in children for found in _conversations(child, at)]
+    # Agent logs also keep partial copies of the conversation, under other keys.
+    keys = [key for key in ("messages", "history") if data.get(key)][:1] or list(data)
+    replies = _replies(data.get("response"))
+    return [
+        replace(
+            found,
+            messages=found.messages + (replies if found.messages[-1:] != replies else []),
+            system=found.system or data.get("system"),
+        )
+        for key in keys
+        for found in _conversations(data[key], f"{place}.{key}")
+    ]
+
+
+def _is_request(value: object) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("messages"), list)
+
+
+def _replies(body: object) -> list[Any]:
+    """The message in a response body: Anthropic's is one, and OpenAI's holds one."""
+    match body:
+        case {"choices": [{"message": message}, *_]}:
+            return [message]
+    return [body] if _is_message(body) else []
 
 
 def _is_message(value: object) -> bool:
-    return isinstance(value, dict) and "role" in value and "messages" not in value
+    return (
+        isinstance(value, dict)
+        and "messages" not in value
+        and any(marks <= value.keys() for marks in _MARKS)
+    )
 
 
 def _check_depth(data: object) -> None:

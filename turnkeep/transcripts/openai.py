@@ -1,6 +1,5 @@
 """OpenAI's chat messages."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from turnkeep.transcripts.transcript import Builder
 
 _TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 _MEDIA = ("image_url", "input_image", "input_audio", "file", "input_file")
+_UNKEPT = ("audio", "reasoning", "reasoning_content", "thinking_blocks")
 
 
 def recognises(messages: Sequence[JsonObject]) -> bool:
@@ -23,11 +23,14 @@ def read(message: JsonObject, into: Builder) -> None:
     elif role == "user":
         into.user(_text(message, into))
     elif role == "assistant":
-        into.reply(_text(message, into), _calls(message, into))
+        into.reply(ModelReply.of(_text(message, into), _calls(message, into)))
+        for key in _UNKEPT:
+            if message.get(key):
+                into.left_out(key)
     elif role in ("tool", "function"):
         name = message.get("name")
         tool = name if name and isinstance(name, str) else None
-        into.result(_result_text(message, into), _answered_id(message, into), tool)
+        into.result(ToolResult(text=_result_text(message, into)), _answered_id(message, into), tool)
     else:
         found = "no role" if role is None else f"the role {role!r:.60}"
         raise into.error(f"has {found}. Use system, developer, user, assistant or tool.")
@@ -52,8 +55,7 @@ def _part_text(part: object, into: Builder) -> str:
         return part
     kind = part.get("type", "text") if isinstance(part, dict) else None
     if kind in _MEDIA:
-        into.warn(f"has a part of type {kind}, which was left out: sessions hold text.")
-        return f"[{kind} left out]"
+        return into.left_out(str(kind))
     if isinstance(part, dict) and isinstance(kind, str) and kind in _TEXT_KEYS:
         text = part.get(_TEXT_KEYS[kind])
         if isinstance(text, str):
@@ -72,7 +74,7 @@ def _result_text(message: JsonObject, into: Builder) -> str:
     in_parts = any(isinstance(part, dict) and part.get("type") in known for part in parts)
     if in_parts or content is None or isinstance(content, str):
         return _text(message, into)
-    return _json(content, into)  # loggers keep what the tool returned, not its text
+    return into.json(content)  # loggers keep what the tool returned, not its text
 
 
 def _calls(message: JsonObject, into: Builder) -> list[ToolCall]:
@@ -93,7 +95,7 @@ def _call(call: Any, number: int, into: Builder) -> ToolCall:
             'A call is {"id": "...", "function": {"name": "...", "arguments": "{}"}}.'
         )
     args = function.get("arguments")
-    text = "{}" if args is None else args if isinstance(args, str) else _json(args, into)
+    text = "{}" if args is None else args if isinstance(args, str) else into.json(args)
     return ToolCall(_id(call.get("id"), into) or f"call_{number}", name, text)
 
 
@@ -114,13 +116,6 @@ def _id(given: object, into: Builder) -> str | None:
     return None if given is None else str(given)
 
 
-def _json(value: object, into: Builder) -> str:
-    try:
-        return json.dumps(value, ensure_ascii=False)
-    except (TypeError, ValueError) as error:
-        raise into.error(f"must be plain JSON: {error}.") from None
-
-
 def write(messages: Sequence[Message]) -> list[JsonObject]:
     return [written for written in map(_written, messages) if written]
 
@@ -138,4 +133,4 @@ def _written(message: Message) -> JsonObject | None:
             ]
             return {"role": "assistant", "content": message.text or None, "tool_calls": tool_calls}
         case _:
-            return {"role": "assistant", "content": message.text} if message.text else None
+            return {"role": "assistant", "content": message.text} if message.text.strip() else None

@@ -1,23 +1,58 @@
 """A conversation from outside, and the pairing of its calls and results that all formats share."""
 
+import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from turnkeep.core.chain import NewLink, chain_of
 from turnkeep.core.errors import InvalidInput, TooLarge
 from turnkeep.core.limits import MAX_MESSAGE_BYTES
 from turnkeep.core.messages import Message, ModelReply, ToolCall, ToolResult, UserMessage
-from turnkeep.core.wire import storable
+from turnkeep.core.wire import JsonObject, Wire, storable
 
 NO_RESULT = "The recording holds no result for this call."
+OPENER = UserMessage(text="[The conversation begins.]", synthetic=True)
+"""Stored before a history that the assistant opens: providers want the user to speak first."""
+
+
+def without_opener(messages: Sequence[Message]) -> Sequence[Message]:
+    return messages[1:] if messages and messages[0] == OPENER else messages
+
+
+def unanswered(call: ToolCall) -> ToolResult:
+    return ToolResult(call_id=call.id, tool=call.tool, text=NO_RESULT, status="unknown")
 
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
     instructions: str
     messages: Sequence[Message]
-    """Each reply is followed by one result for each call, in the order of its calls."""
+    """Each reply is followed by its calls' results, in order. Only the last may lack some."""
     warnings: Sequence[str] = ()
     """What was left out or filled in."""
+    format: str = "openai"
+    links: Sequence[NewLink] = ()
+    """The entries themselves, in turnkeep's own format."""
+
+    def chain(self) -> Sequence[NewLink]:
+        if self.links or not self.messages:
+            return self.links
+        opener = [] if isinstance(self.messages[0], UserMessage) else [OPENER]
+        return chain_of([*opener, *self.messages])
+
+
+class Loaded(Wire):
+    """What an import put into a session."""
+
+    session: str
+    format: str
+    messages: int
+    calls: int
+    instructions: str
+    """The recording's system prompt. It is not stored: instructions belong to an agent."""
+    warnings: list[str]
 
 
 @dataclass(slots=True)
@@ -35,7 +70,7 @@ class Builder:
     def __init__(self) -> None:
         self.place = ""
         """The message being read, as errors name it."""
-        self._instructions: list[str] = []
+        self._instructions: dict[str, None] = {}
         self._items: list[UserMessage | ModelReply | _Slot] = []
         self._latest: list[_Slot] = []
         self._open: dict[str, list[_Slot]] = {}
@@ -47,29 +82,67 @@ class Builder:
     def warn(self, problem: str) -> None:
         self._warnings.append(f"{self.place} {problem}")
 
+    def left_out(self, kind: str) -> str:
+        """Name a part that cannot be kept, and return the text that may stand for it."""
+        self.warn(f"has a part of type {kind:.60}, which was left out: sessions hold text.")
+        return f"[{kind:.60} left out]"
+
+    def text(self, part: JsonObject, key: str) -> str:
+        if not isinstance(value := part.get(key), str):
+            raise self.error(f'has a part with no text under "{key}". Add it, or remove the part.')
+        return value
+
+    def arguments(self, value: object) -> str | JsonObject:
+        if value is not None and not isinstance(value, str | dict):
+            raise self.error(f"has a call with the arguments {value!r:.60}. Give an object.")
+        return {} if value is None else value
+
+    def json(self, value: object) -> str:
+        try:
+            return json.dumps(value, ensure_ascii=False)
+        except (TypeError, ValueError) as error:
+            raise self.error(f"must be plain JSON: {error}.") from None
+
+    def plain(self, value: object) -> Any:
+        """A copy of `value` that can be stored and read back."""
+        if isinstance(value, str):
+            return self._kept(value)
+        if isinstance(value, dict):
+            return {self._kept(str(key)): self.plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.plain(item) for item in value]
+        if value is None or isinstance(value, int):
+            return value
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+        raise self.error(f"holds {value!r:.60}, which is not JSON. Give it as text.")
+
     def instructions(self, text: str) -> None:
+        if (text := self._kept(text)) in self._instructions:
+            return
         if self._items:
             self.warn("gives instructions in mid-conversation; they join the opening ones.")
-        self._instructions.append(self._kept(text))
+        self._instructions[text] = None
 
-    def user(self, text: str) -> None:
+    def user(self, text: str, *, synthetic: bool = False) -> None:
         if text.strip():
-            self._items.append(UserMessage(text=self._kept(text)))
+            self._items.append(UserMessage(text=self._kept(text), synthetic=synthetic))
         else:
             self.warn("is empty, and was left out.")
 
-    def reply(self, text: str, calls: Sequence[ToolCall]) -> None:
-        if not calls and not text.strip():
+    def reply(self, reply: ModelReply) -> None:
+        reply = reply.but(parts=self.plain(reply.parts), provider=self.plain(reply.provider))
+        thinks = any(part["part_kind"] == "thinking" for part in reply.parts)
+        if not (thinks or reply.calls or reply.text.strip()):
             self.warn("is empty, and was left out.")
             return
-        calls = [ToolCall(storable(c.id), storable(c.tool), self._kept(c.args)) for c in calls]
-        self._latest = [_Slot(call, self.place) for call in calls]
-        self._items += [ModelReply.of(self._kept(text), calls), *self._latest]
+        self._latest = [_Slot(call, self.place) for call in reply.calls]
+        self._items += [reply, *self._latest]
         # Ids repeat, so a result goes to the latest reply with its id, and to the first such call.
         for slot in reversed(self._latest):
             self._open.setdefault(slot.call.id, []).append(slot)
 
-    def result(self, text: str, call_id: str | None, tool: str | None = None) -> None:
+    def result(self, result: ToolResult, call_id: str | None, tool: str | None = None) -> None:
         """With no `call_id`, it answers the latest reply's first open call of `tool`, or of any."""
         slots = self._open.get(storable(call_id), []) if call_id else self._latest
         if call_id:
@@ -84,7 +157,8 @@ class Builder:
                 f"is a result of {which}, but no such call awaits one. "
                 "Add the call before it, or remove the result."
             )
-        slot.result = ToolResult(call_id=slot.call.id, tool=slot.call.tool, text=self._kept(text))
+        text = self._kept(result.text)
+        slot.result = result.but(call_id=slot.call.id, tool=slot.call.tool, text=text)
 
     def finish(self) -> Transcript:
         if not self._items:
@@ -93,12 +167,15 @@ class Builder:
             (item.result or self._unanswered(item)) if isinstance(item, _Slot) else item
             for item in self._items
         ]
+        # Calls at the very end stay open, as the recording left them.
+        while isinstance(last := self._items[len(messages) - 1], _Slot) and not last.result:
+            messages.pop()
         return Transcript("\n\n".join(filter(None, self._instructions)), messages, self._warnings)
 
     def _unanswered(self, slot: _Slot) -> ToolResult:
-        call, self.place = slot.call, slot.place
-        self.warn(f"calls {call.tool!r:.80}, and no result was recorded.")
-        return ToolResult(call_id=call.id, tool=call.tool, text=NO_RESULT, status="unknown")
+        self.place = slot.place
+        self.warn(f"calls {slot.call.tool!r:.80}, and no result was recorded.")
+        return unanswered(slot.call)
 
     def _kept(self, text: str) -> str:
         text = storable(text)

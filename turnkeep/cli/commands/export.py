@@ -6,11 +6,13 @@ from turnkeep.cli import options
 from turnkeep.cli.connecting import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.terminal import Terminal
+from turnkeep.transcripts import NAMES, write
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("session", metavar="SESSION", help="the session's id")
-    parser.add_argument("--format", default="openai", help="whose messages (default: openai)")
+    parser.add_argument("--format", default="openai", help=f"{', '.join(NAMES)} (default: openai)")
+    parser.add_argument("--view", action="store_true", help="only what the model sees")
     options.add_app(parser)
     options.add_json(parser, "JSON, as it does anyway")
 
@@ -18,7 +20,11 @@ def configure(parser: ArgumentParser) -> None:
 async def run(args: Namespace, terminal: Terminal) -> Exit:
     async with connect(args) as tk:
         session = tk.session(args.session)
-        if not (messages := await session.export(args.format)):
+        if args.view:
+            messages = write(await session.view(), args.format)
+        else:
+            messages = await session.export(args.format)
+        if not messages:
             await session.info()  # a misspelt id is an error, not an empty history
     terminal.json(messages)
     return Exit.DONE

@@ -1,0 +1,39 @@
+"""`turnkeep import`: a conversation from a file, as a new session."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from turnkeep.cli import options
+from turnkeep.cli.connecting import connect
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.render.text import counted, line
+from turnkeep.cli.terminal import Terminal
+from turnkeep.transcripts import NAMES, read_file, read_messages
+from turnkeep.transcripts.documents import MAX_FILE_BYTES
+
+
+def configure(parser: ArgumentParser) -> None:
+    formats = ", ".join(NAMES)
+    parser.add_argument("file", metavar="FILE", help=f"JSON or JSON Lines ({formats}); - is stdin")
+    parser.add_argument("--session", metavar="ID", required=True, help="an empty session")
+    options.add_app(parser)
+    options.add_json(parser)
+
+
+def prepare(args: Namespace) -> None:
+    # As bytes, since the reader finds the encoding; and before the loop, so that Ctrl-C works.
+    args.piped = sys.stdin.buffer.read(MAX_FILE_BYTES + 1) if args.file == "-" else None
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    transcript = read_file(args.file) if args.piped is None else read_messages(args.piped)
+    async with connect(args) as tk:
+        loaded = await tk.session(args.session).load(transcript)
+    if args.json:
+        terminal.json(loaded)
+        return Exit.DONE
+    for warning in loaded.warnings:
+        terminal.note(line(("Warning: ", "yellow"), warning))
+    what = f"{counted(loaded.messages, 'message')} ({loaded.format})"
+    terminal.say(line("Imported ", what, " into session ", (loaded.session, "bold"), "."))
+    return Exit.DONE

@@ -1,0 +1,163 @@
+"""The messages of Anthropic's Messages API."""
+
+import json
+import re
+from collections import Counter, deque
+from collections.abc import Sequence
+
+from turnkeep.core.messages import Message, ModelReply, ToolResult, UserMessage
+from turnkeep.core.wire import JsonObject
+from turnkeep.transcripts.transcript import Builder
+
+_PROVIDER = "anthropic"
+_REDACTED = "redacted_thinking"
+_OWN_BLOCKS = ("tool_use", "tool_result", "thinking", _REDACTED, "image", "document")
+_OTHER_BLOCKS = ("server_tool_use", "mcp_tool_use", "search_result", "container_upload")
+
+
+def recognises(messages: Sequence[JsonObject]) -> bool:
+    """Plain text reads the same in OpenAI's format, so only Anthropic's own blocks count."""
+    if any(message.get("role") == "tool" or message.get("tool_calls") for message in messages):
+        return False
+    return any(
+        isinstance(block, dict) and block.get("type") in (*_OWN_BLOCKS, *_OTHER_BLOCKS)
+        for message in messages
+        for block in _listed(message.get("content"))
+    )
+
+
+def _listed(content: object) -> list[object]:
+    return content if isinstance(content, list) else [] if content is None else [content]
+
+
+def read(message: JsonObject, into: Builder) -> None:
+    role = message.get("role")
+    if role not in ("system", "user", "assistant"):
+        found = "no role" if role is None else f"the role {role!r:.60}"
+        raise into.error(f"has {found}. Use user or assistant.")
+    if "content" not in message:
+        raise into.error('has no "content". Put its text under that key.')
+    blocks = _blocks(message["content"], into)
+    if role == "assistant":
+        into.reply(ModelReply(parts=[_part(block, into) for block in blocks]))
+    elif role == "system":
+        into.instructions(_text(blocks, into))
+    else:
+        others = [block for block in blocks if block["type"] != "tool_result"]
+        for block in blocks:
+            if block["type"] == "tool_result":
+                text = _text(_blocks(block.get("content"), into), into)
+                status = "error" if block.get("is_error") is True else "ok"
+                into.result(
+                    ToolResult(text=text).but(status=status), into.text(block, "tool_use_id")
+                )
+        if others or not blocks:
+            into.user(_text(others, into))
+
+
+def _blocks(content: object, into: Builder) -> list[JsonObject]:
+    blocks = []
+    for given in _listed(content):
+        block = {"text": given} if isinstance(given, str) else given
+        if not isinstance(block, dict) or not isinstance(block.get("type", "text"), str):
+            raise into.error(f"has the content {given!r:.60}. Give text, or a list of blocks.")
+        if "text" in block and block.get("type", "text") != "text":
+            raise into.error(f'has text in a block of type {block["type"]!r:.60}. Use "text".')
+        blocks.append({"type": "text", **block})
+    return blocks
+
+
+def _text(blocks: Sequence[JsonObject], into: Builder) -> str:
+    return "\n".join(
+        into.text(block, "text") if block["type"] == "text" else into.left_out(block["type"])
+        for block in blocks
+    )
+
+
+def _part(block: JsonObject, into: Builder) -> JsonObject:
+    thinking = {"part_kind": "thinking", "provider_name": _PROVIDER}
+    match block["type"]:
+        case "tool_use":
+            return {
+                "part_kind": "tool-call",
+                "tool_name": into.text(block, "name"),
+                "tool_call_id": into.text(block, "id"),
+                "args": into.arguments(block.get("input")),
+            }
+        case "thinking" if block.get("signature"):
+            content, signature = into.text(block, "thinking"), into.text(block, "signature")
+            return {**thinking, "content": content, "signature": signature}
+        case "thinking":  # with no signature, Anthropic would refuse it
+            return {"part_kind": "thinking", "content": into.text(block, "thinking")}
+        case "redacted_thinking":
+            data = into.text(block, "data")
+            return {**thinking, "id": _REDACTED, "content": "", "signature": data}
+        case "tool_result":
+            raise into.error("is the assistant's, but holds a result. Move it to a user message.")
+        case _:
+            return {"part_kind": "text", "content": _text([block], into)}
+
+
+def write(messages: Sequence[Message]) -> list[JsonObject]:
+    written: list[JsonObject] = []
+    uses: Counter[str] = Counter()
+    waiting: deque[str] = deque()
+    results: list[JsonObject] = []
+    for message in messages:
+        if isinstance(message, ToolResult):
+            if not results:
+                written.append({"role": "user", "content": results})
+            results.append(
+                {
+                    "type": "tool_result",
+                    "tool_use_id": waiting.popleft() if waiting else message.call_id,
+                    "content": message.shown,
+                    "is_error": message.status in ("error", "denied"),
+                }
+            )
+            continue
+        results = []
+        if isinstance(message, UserMessage):
+            written.append({"role": "user", "content": [{"type": "text", "text": message.text}]})
+        elif message.calls or message.text.strip():
+            blocks = [block for part in message.parts if (block := _block(part, uses))]
+            waiting = deque(block["id"] for block in blocks if block["type"] == "tool_use")
+            written.append({"role": "assistant", "content": blocks})
+    return written
+
+
+def _block(part: JsonObject, uses: Counter[str]) -> JsonObject | None:
+    match part["part_kind"]:
+        case "text" if part["content"].strip():
+            return {"type": "text", "text": part["content"]}
+        case "thinking" if part.get("provider_name") == _PROVIDER and part.get("signature"):
+            if part.get("id") == _REDACTED:
+                return {"type": _REDACTED, "data": part["signature"]}
+            return {"type": "thinking", "thinking": part["content"], "signature": part["signature"]}
+        case "tool-call":
+            return {
+                "type": "tool_use",
+                "id": _unused(part["tool_call_id"], uses),
+                "name": part["tool_name"],
+                "input": _input(part.get("args") or {}),
+            }
+    return None
+
+
+def _unused(given: str, uses: Counter[str]) -> str:
+    """Anthropic refuses an id that repeats, or that has other characters than these."""
+    chosen = given = re.sub(r"[^A-Za-z0-9_-]", "_", given) or "call"
+    while chosen in uses:
+        uses[given] += 1
+        chosen = f"{given}_{uses[given]}"
+    uses[chosen] = 1
+    return chosen
+
+
+def _input(args: str | JsonObject) -> JsonObject:
+    try:
+        value = json.loads(args) if isinstance(args, str) else args
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        value = None
+    return value if isinstance(value, dict) else {"INVALID_JSON": args}
