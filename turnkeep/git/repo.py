@@ -1,0 +1,85 @@
+"""A repository, reached through the real `git` program."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from turnkeep.core.errors import TurnkeepError
+
+# A hook inherits these from the commit that runs it, and a worker may have been started from one.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
+
+class GitError(TurnkeepError):
+    """Git is missing, or refused a command."""
+
+    code = "git"
+
+
+def _git(
+    folder: Path, args: tuple[str, ...], data: bytes, env: Mapping[str, str]
+) -> subprocess.CompletedProcess[bytes]:
+    inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    # Paths are names, never patterns, and reading never rewrites the user's index.
+    fixed = {"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    try:
+        return subprocess.run(
+            ["git", *args],
+            cwd=folder,
+            input=data,
+            env={**inherited, **fixed, **env},
+            capture_output=True,
+            check=False,
+        )
+    except OSError as error:
+        raise GitError(
+            f"git cannot run in {folder}: {error}. Install git, or fix the path."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Repo:
+    root: Path
+    """The top of this work tree."""
+    git_dir: Path
+    common_dir: Path
+    """Shared by linked work trees."""
+
+    @classmethod
+    def find(cls, folder: str | os.PathLike[str] = ".") -> "Repo":
+        places = "--show-toplevel", "--git-dir", "--git-common-dir"
+        done = _git(Path(folder), ("rev-parse", "--path-format=absolute", *places), b"", {})
+        if done.returncode:
+            raise GitError(
+                f"{Path(folder).absolute()} is not in a git work tree ({_reason(done)}). "
+                "Change to one, or run: git init"
+            )
+        return cls(*(Path(os.fsdecode(line)) for line in done.stdout.splitlines()))
+
+    @property
+    def home(self) -> Path:
+        """Where turnkeep keeps its files. Git never pushes or shows them."""
+        return self.common_dir / "turnkeep"
+
+    def run(self, *args: str, data: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        done = _git(self.root, args, data, env or {})
+        if done.returncode:
+            raise GitError(f"git {args[0]} failed: {_reason(done)}")
+        return done.stdout
+
+    def text(self, *args: str, data: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return os.fsdecode(self.run(*args, data=data, env=env)).rstrip("\n")
+
+    def maybe(self, *args: str) -> str | None:
+        """The output of a command that fails to mean "there is none"."""
+        done = _git(self.root, args, b"", {})
+        return None if done.returncode else os.fsdecode(done.stdout).rstrip("\n")
+
+    def resolve(self, name: str) -> str | None:
+        return self.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", name)
+
+
+def _reason(done: subprocess.CompletedProcess[bytes]) -> str:
+    return done.stderr.decode(errors="replace").strip().partition("\n")[0]
