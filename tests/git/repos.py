@@ -1,0 +1,77 @@
+"""Temporary repositories, driven as a person would drive them."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from turnkeep.git.repo import Repo
+
+BRANCH = "turnkeep/checkpoints/v1"
+
+
+class Sandbox:
+    def __init__(self, root):
+        self.root = Path(root)
+        self.repo = Repo.find(root)
+
+    @classmethod
+    def init(cls, root):
+        subprocess.run(["git", "init", "-q", str(root)], check=True)
+        return cls(root)
+
+    def enable(self, **options):
+        from turnkeep.git.installing import enable
+
+        enable(self.repo, **options)
+        return self
+
+    def run(self, *args, env=None):
+        """The finished process, whatever its exit code."""
+        return subprocess.run(
+            ["git", *args],
+            cwd=self.root,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+            timeout=60,
+        )
+
+    def git(self, *args, env=None):
+        done = self.run(*args, env=env)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.rstrip("\n")
+
+    def write(self, files):
+        """None deletes the file."""
+        for name, text in files.items():
+            path = self.root / name
+            if text is None:
+                path.unlink()
+            else:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text)
+
+    def commit(self, message, files=None, add=()):
+        """Write and stage `files`, stage `add`, commit, and return the commit's checkpoint ids."""
+        self.write(files or {})
+        if paths := [*(files or {}), *add]:
+            self.git("--literal-pathspecs", "add", "--", *paths)
+        self.git("commit", "-qm", message)
+        return self.ids()
+
+    def ids(self, commit="HEAD", trailer="Turnkeep-Checkpoint"):
+        return self.git(
+            "log", "-1", f"--format=%(trailers:key={trailer},valueonly)", commit
+        ).split()
+
+    def stored(self, checkpoint, name, branch=BRANCH):
+        return self.git("show", f"{branch}:{checkpoint[:2]}/{checkpoint[2:]}/{name}")
+
+    def metadata(self, checkpoint, name="metadata.json", branch=BRANCH):
+        return json.loads(self.stored(checkpoint, name, branch))
+
+    def tip(self, branch=BRANCH):
+        return self.repo.resolve(f"refs/heads/{branch}")
