@@ -4,6 +4,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 
+# Without cached bytecode, each process that a test starts takes seconds longer.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint record names chaos
 
 demo: $(VENV)/.runtime

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.provider import APIS, NAMES, Fault, Provider, Say, no_quota, rate_limit
 from turnkeep import Agent, tool
+from turnkeep.activities.seat import Seat
 
 every_api = pytest.mark.parametrize("api", APIS)
 LOOKUP = ("lookup", {"order": "A1"})
@@ -86,17 +87,17 @@ async def test_thinking_goes_back_whole_from_a_worker_that_did_not_see_it(server
 async def test_a_rate_limit_is_waited_out_for_as_long_as_the_provider_says(
     server, run, api, monkeypatch
 ):
-    sleep, waits = asyncio.sleep, []
+    pause, waits = Seat.pause, []
 
-    async def noting(seconds, *rest):
+    async def noting(seat, seconds):
         waits.append((seconds, len(server.requests)))
-        return await sleep(seconds, *rest)
+        await pause(seat, seconds)
 
-    monkeypatch.setattr(asyncio, "sleep", noting)
+    monkeypatch.setattr(Seat, "pause", noting)
     server.queue(rate_limit(0.37), "At last.")
     state, _ = await run(server.model(api))
     assert (state.output, len(server.requests)) == ("At last.", 2)
-    assert (0.37, 1) in waits
+    assert waits == [(0.37, 1)]
 
 
 @every_api

@@ -18,7 +18,7 @@ def reader(size, *script, effect="once"):
         return "<" + "x" * (size - 2) + ">"
 
     model = ScriptedModel(*script or (call("fetch"), "Done."), per_turn=True)
-    return Agent("a", model=model, tools=[fetch]), model, runs
+    return Agent("a", model=model, tools=[fetch], compaction=None), model, runs
 
 
 async def history_bytes(temporal, turn):

@@ -7,7 +7,7 @@ import logging
 
 from turnkeep.activities.seat import Interrupted, Seat
 from turnkeep.agents.agent import Agent
-from turnkeep.agents.compaction import Compaction
+from turnkeep.agents.compaction import Compaction, summariser_window, window_for
 from turnkeep.agents.model import ModelCaller
 from turnkeep.core import cutting, summarising
 from turnkeep.core.chain import Summary
@@ -54,7 +54,7 @@ class Compactor:
         self._agent = agent
         self._cause = cause
         self._settings = agent.compaction or Compaction()
-        self._window = self._settings.window_for(agent.caller)
+        self._window = window_for(self._settings, agent.caller)
         self._view = seat.view.fit(agent.window)
         self._started = seat.ledger.now
         self._errors: list[str] = []
@@ -120,7 +120,7 @@ class Compactor:
             rounds = rounds_of(
                 await chains.read(seat.claim.session, self._solid() + 1, self._through(cut))
             )
-        window = self._settings.summariser_window(self._agent.caller)
+        window = summariser_window(self._settings, self._agent.caller)
         return Job(
             rounds=[each.stored for each in rounds],
             window=window,

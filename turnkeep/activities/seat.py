@@ -100,5 +100,5 @@ class Seat:
     def leave(self) -> None:
         if self._watcher:
             self._watcher.cancel()
-        if self.view.links:
+        if self.view.is_whole:
             self.engine.history.keep(self.claim.session, self.view)

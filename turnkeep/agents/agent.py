@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from turnkeep.agents import builtin
-from turnkeep.agents.compaction import Compaction, check_model
+from turnkeep.agents.compaction import Compaction, check_model, window_for
 from turnkeep.agents.context import Context
 from turnkeep.agents.invoking import invoke
 from turnkeep.agents.todos import Todos
@@ -119,7 +119,7 @@ class Agent:
     @property
     def window(self) -> int | None:
         """The tokens that its prompts are kept within, if compaction is on."""
-        return self.compaction.window_for(self.caller) if self.compaction else None
+        return window_for(self.compaction, self.caller) if self.compaction else None
 
     async def instruct(self, ctx: Context) -> str:
         if isinstance(self.instructions, str):

@@ -43,9 +43,11 @@ class Compaction:
 
         return None if self.model is None else ModelCaller(self.model)
 
-    def window_for(self, main: "ModelCaller") -> int:
-        return self.window or main.window or DEFAULT_WINDOW
 
-    def summariser_window(self, main: "ModelCaller") -> int:
-        """A summariser whose own window is unknown is taken to have the agent's."""
-        return (self.caller and self.caller.window) or self.window_for(main)
+def window_for(settings: Compaction, main: "ModelCaller") -> int:
+    return settings.window or main.window or DEFAULT_WINDOW
+
+
+def summariser_window(settings: Compaction, main: "ModelCaller") -> int:
+    """A summariser whose own window is unknown is taken to have the agent's."""
+    return (settings.caller and settings.caller.window) or window_for(settings, main)

@@ -124,6 +124,11 @@ class View:
         self._open: list[Link] = []
         self._add([link for link in links if not self.summary or self.summary.leaves(link)])
 
+    @property
+    def is_whole(self) -> bool:
+        """False for one that was never loaded, and has only the links added since."""
+        return bool(self.summary or (self.links and self.links[0].entry.rev == 1))
+
     def fit(self, window: int | None) -> "View":
         """Cut results down for this window, which may be another agent's."""
         limits = [each for each in (window, self.window) if each]

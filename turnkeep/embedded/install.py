@@ -74,8 +74,10 @@ def main() -> None:
     try:
         _install(spec, Path(prefix).absolute(), program)
     except Exception as error:
-        print(" ".join(str(error).split())[:400].rstrip(".") or "it took too long")
-        sys.exit(1)
+        print(" ".join(str(error).split())[:400].rstrip(".") or "it took too long", flush=True)
+        os._exit(1)
+    # The solver's native threads may still be running, and must not spoil the exit status.
+    os._exit(0)
 
 
 if __name__ == "__main__":
