@@ -148,16 +148,16 @@ def store(repo: Repo, checkpoint_id: str, branch_name: str | None, parts: Sequen
         summary.setdefault("branch", redactor.text(branch_name or ""))
         for part, transcript in zip(parts, transcripts, strict=True):
             metadata = {"checkpoint_id": checkpoint_id, "branch": summary["branch"]}
-            add(sessions, _stored(metadata | redactor.value(_described(part)), transcript))
+            _add(sessions, _stored(metadata | redactor.value(_described(part)), transcript))
         files = files_of(checkpoint_id, summary, sessions)
         commit(repo, layout, [tip] if tip else [], f"Checkpoint: {checkpoint_id}", files)
 
 
-def add(sessions: list[Stored], new: Stored) -> None:
+def _add(sessions: list[Stored], new: Stored) -> None:
     """Append a session, or join it to its earlier version."""
     for index, old in enumerate(sessions):
         if old.identity == new.identity:
-            sessions[index] = _joined(old, new)
+            sessions[index] = joined(old, new)
             return
     sessions.append(new)
 
@@ -237,13 +237,14 @@ def _described(part: Part) -> dict[str, Any]:
     }
 
 
-def _joined(old: Stored, new: Stored) -> Stored:
+def joined(old: Stored, new: Stored) -> Stored:
+    """Two versions of a session as one. A writer that comes late never shortens it."""
     if old.transcript.startswith(new.transcript) and old.transcript != new.transcript:
         old, new = new, old
     before, after = old.metadata, new.metadata
-    if after.get("agent") != "turnkeep":
-        return new
     start = "checkpoint_transcript_start"
+    if not {"files_touched", start, "agent_lines"} <= before.keys() & after.keys():
+        return new  # another program wrote it
     kept = {
         "files_touched": sorted({*before["files_touched"], *after["files_touched"]}),
         start: min(before[start], after[start]),

@@ -17,16 +17,18 @@ from turnkeep.git.state import SessionFiles, write_atomically
 REDACTED = "REDACTED"
 
 _RUN = re.compile(r"[A-Za-z0-9+/_-]{24,}={0,2}")
-_REST = re.compile(r"[A-Za-z0-9+/_.=-]*[A-Za-z0-9=]|")
+_REST = re.compile(r"[A-Za-z0-9+/_.=-]*[A-Za-z0-9=]")
 _HARMLESS = re.compile(
     r"(?<![A-Za-z0-9])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|t?[0-9a-f]{7,}"
     r"|(?:call|toolu|srvtoolu)_[A-Za-z0-9]+)(?![A-Za-z0-9])"
 )
-_WORD = re.compile(r"[A-Z]?[a-z]{4,}|[A-Z]{6,}|(?<![A-Za-z0-9])(?:[a-z]+|[A-Z]+|\d+)(?![^/_-])")
+_WORD = re.compile(r"[A-Z]?[a-z]{4,}|[A-Z]{6,}|(?<![A-Za-z0-9])(?:[a-z]*|[A-Z]+)\d*(?![^/_-])")
 _DIGITS_IN_LETTERS = re.compile(r"[A-Za-z]\d+(?=[A-Za-z])")
 _ESCAPE = re.compile(r"""\\+(?:[nrt"']|u00[01][0-9a-fA-F](?:\[[0-9;]*m)?)|\x1b\[[0-9;]*m""")
 # The scanner finds only a private key's first line, and only quoted values after a keyword.
-_KEY_BODY = re.compile(r"BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY.*?(?:END [A-Z0-9 ]{0,30}KEY|\Z)", re.S)
+_KEY_BODY = re.compile(
+    r"BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY.*?(?:END [A-Z0-9 ]{0,30}KEY|\Z)", re.DOTALL
+)
 _VARIABLE = re.compile(r"(?:PASSWORD|PASSWD|SECRET|TOKEN|_KEY)=([^\s\"'$\\][^\s\"'\\]{5,})")
 # What a provider made and wants back unchanged.
 _OPAQUE = re.compile(r"(?:.*_)?(?:id|signature)|encrypted_content")
@@ -112,8 +114,6 @@ class Redactor:
                 start, end = match.span(group)
                 # Some rules stop before the token does.
                 if not group and text[end - 1].isalnum() and (rest := _REST.match(text, end)):
-                    end = rest.end()
-                elif not group and text[end - 1] == "." and (rest := _RUN.match(text, end)):
                     end = rest.end()
                 if start < end:
                     yield start, end
