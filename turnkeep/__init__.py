@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from turnkeep.agents.context import Context
     from turnkeep.agents.todos import Todos
     from turnkeep.agents.tools import tool
+    from turnkeep.agents.workspace import Workspace
     from turnkeep.client import Client, Session, Turn, connect
     from turnkeep.core.asks import Ask, Decision, Receipt
     from turnkeep.core.chain import Checkpoint, Step
@@ -70,6 +71,7 @@ __all__ = [
     "TurnkeepError",
     "Unavailable",
     "Usage",
+    "Workspace",
     "ask_user",
     "connect",
     "tool",
@@ -80,7 +82,7 @@ _MODULES = (
     "core.errors", "settings", "core.limits", "core.messages", "core.requests", "core.asks",
     "core.chain", "core.state", "agents.context", "agents.approval", "agents.tools",
     "agents.builtin", "agents.compaction", "agents.agent", "agents.app", "client",
-    "core.todos.items", "agents.todos",
+    "core.todos.items", "agents.todos", "agents.workspace",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from datetime import datetime
 
-from turnkeep.activities import compacting, tooling
+from turnkeep.activities import compacting, tooling, workspace
 from turnkeep.activities.engine import NotDeployed, context_for
 from turnkeep.activities.modelling import model_step
 from turnkeep.activities.nudging import Nudger
@@ -149,8 +149,9 @@ class Driver:
     async def _execute(self, call: Call) -> ToolResult:
         tool, checked = self._checked[call.key]
         ctx = context_for(self._seat.journal, call.agent, call)
+        tracking = workspace.tracking(self._engine, self._seat.journal, call)
         try:
-            async with asyncio.timeout(tool.timeout):
+            async with tracking, asyncio.timeout(tool.timeout):
                 return await tooling.execute(tool, ctx, checked)
         except TimeoutError:
             return tooling.timed_out(tool)

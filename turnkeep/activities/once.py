@@ -1,8 +1,9 @@
 """A `once` tool's activity. It has one attempt, and an intent marker precedes the body."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
-from turnkeep.activities import tooling
+from turnkeep.activities import tooling, workspace
 from turnkeep.activities.engine import Engine, context_for
 from turnkeep.agents.tools import Tool
 from turnkeep.client.backend import now
@@ -34,10 +35,13 @@ async def run_once(engine: Engine, args: RunOnce) -> Tried:
         return not_started(f"{call.tool} is missing or different on this worker.")
     if engine.stopping.is_set():
         return not_started("The worker is shutting down.")
-    marker = Note(started_at=now())
-    if not await journals.begin_try(claim, args.attempt, marker):
-        return not_started()
-    return await _enter(engine, claim, call, tool, plan, marker)
+    async with AsyncExitStack() as tracked:
+        # Before the marker, so that a death in the snapshot leaves no doubt about the call.
+        await tracked.enter_async_context(workspace.tracking(engine, claim.journal, call))
+        marker = Note(started_at=now())
+        if not await journals.begin_try(claim, args.attempt, marker):
+            return not_started()
+        return await _enter(engine, claim, call, tool, plan, marker, tracked.pop_all())
 
 
 def _as_agreed(call: Call, plan: Plan) -> bool:
@@ -46,7 +50,13 @@ def _as_agreed(call: Call, plan: Plan) -> bool:
 
 
 async def _enter(
-    engine: Engine, claim: Claim, call: Call, tool: Tool, plan: Plan, marker: Note
+    engine: Engine,
+    claim: Claim,
+    call: Call,
+    tool: Tool,
+    plan: Plan,
+    marker: Note,
+    tracked: AsyncExitStack,
 ) -> Tried:
     assert claim.journal
     ctx = context_for(claim.journal, call.agent, call)
@@ -61,7 +71,11 @@ async def _enter(
         await engine.backend.store.journals.end_try(claim, call.attempt, ran)
         return Tried(attempt=call.attempt, outcome="recorded")
 
-    effect = asyncio.create_task(run_and_record())
+    async def run_tracked() -> Tried:
+        async with tracked:
+            return await run_and_record()
+
+    effect = asyncio.create_task(run_tracked())
     engine.effects.add(effect)
     effect.add_done_callback(engine.effects.discard)
     await asyncio.wait([effect], timeout=tool.timeout)

@@ -10,6 +10,7 @@ from turnkeep.agents.context import Context
 from turnkeep.agents.invoking import invoke
 from turnkeep.agents.todos import Todos
 from turnkeep.agents.tools import FunctionTool, Tool, check_name
+from turnkeep.agents.workspace import Workspace
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.limits import Limits
 
@@ -34,6 +35,7 @@ class Agent:
     limits: for turns that it starts. Given here, they also tighten a turn handed to it.
     compaction: how long sessions are summarised. On by default; None turns it off.
     todos: has a small model keep a todo list of its work, in the background.
+    workspace: the folder that its tools change. Commits of that work link its session.
     description: what other agents are told of it.
     """
 
@@ -52,6 +54,7 @@ class Agent:
         settings: "ModelSettings | None" = None,
         compaction: Compaction | bool | None = True,
         todos: Todos | None = None,
+        workspace: Workspace | None = None,
     ) -> None:
         self.name = check_name(name, "an agent", _NAME_LENGTH)
         check_model(model, name)
@@ -61,6 +64,8 @@ class Agent:
             )
         if not isinstance(todos, Todos | None):
             raise InvalidInput(f"{name}: todos is {todos!r}; give Todos(model=...) or None.")
+        if not isinstance(workspace, Workspace | None):
+            raise InvalidInput(f"{name}: workspace is {workspace!r}; give Workspace(path).")
         if not isinstance(limits, Limits):
             raise InvalidInput(f"{name}: limits is {limits!r}; give Limits(...).")
         if not (isinstance(instructions, str) or callable(instructions)):
@@ -74,6 +79,7 @@ class Agent:
         self.description = description
         self.settings = settings
         self.todos = todos
+        self.workspace = workspace
         self.compaction = Compaction() if compaction is True else compaction or None
         self.handoffs = self._agents(handoffs, "handoffs")
         self.subagents = self._agents(subagents, "subagents")

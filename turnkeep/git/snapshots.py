@@ -56,13 +56,13 @@ def _take(repo: Repo) -> Snapshot:
     if head and not modes:
         return Snapshot(repo.text("rev-parse", f"{head}^{{tree}}"), head)
     files = [path for path, mode in modes.items() if mode and mode != LINK]
-    script = [b"commit refs/turnkeep/unwritten\nmark :1\ncommitter t <t> 0 +0000\ndata 0\n"]
+    script = [b"commit refs/turnkeep/unwritten\nmark :1\ncommitter t <t> 0 +0000\ndata 0\n\n"]
     script += [f"from {head}\n".encode()] if head else []
     script += [b"D %s\n" % _quoted(path) for path, mode in modes.items() if not mode]
     for path, blob in zip(files, _store(repo, files), strict=True):
         script.append(b"M %s %s %s\n" % (modes[path].encode(), blob, _quoted(path)))
     for path in (path for path, mode in modes.items() if mode == LINK):
-        target = os.readlink(os.fsencode(repo.root / path))
+        target = os.readlink(os.fsencode(repo.root / path))  # noqa: PTH115 - verbatim
         script.append(b"M 120000 inline %s\ndata %d\n%s\n" % (_quoted(path), len(target), target))
     # Only the tree is wanted: the reset keeps the commit's ref from being written.
     script.append(b'\nls :1 ""\nreset refs/turnkeep/unwritten\n\ndone\n')

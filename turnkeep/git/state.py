@@ -45,7 +45,7 @@ class SessionState:
     pending: dict[str, Touch] = field(default_factory=dict)
     """By path from the work tree's top."""
     created: list[str] = field(default_factory=list)
-    """Every path that the agent ever created."""
+    """The paths that the agent created and has not deleted, committed or not."""
     entries: int = 0
     """Lines of the transcript."""
     transcript_start: int = 0

@@ -95,6 +95,8 @@ class Tracker:
                 index = entry.get("rev", len(lines) + 1) - 1
                 if lines[index : index + 1] != [line]:
                     lines[index:], changed = [line], True
+                    if not index:
+                        state.approvals = []
             if changed:
                 write_atomically(self.files.transcript, b"\n".join([*lines, b""]))
             state.entries = len(lines)
@@ -159,7 +161,9 @@ class Tracker:
                 _touch(state, path, change, uncommitted.get(path), path in committed)
                 # An older file was moved here, or has only ceased to be ignored.
                 new = not change.before and _changed_at(repo.root / path) >= call.started
-                if new and (ours or path not in committed):
+                if not change.after:
+                    created.discard(path)
+                elif new and (ours or path not in committed):
                     created.add(path)
             state.created = sorted(created)
             self._points.note(call.point, sorted(changes))
@@ -207,7 +211,7 @@ def _touch(
     earlier = state.pending.pop(path, None)
     if uncommitted:
         before = uncommitted.before if moved else (earlier or change).before
-        if before != change.after or change.before == change.after:
+        if before != change.after:
             state.pending[path] = Touch(before, change.after)
 
 

@@ -5,6 +5,7 @@ import logging
 import random
 from datetime import timedelta
 
+from turnkeep.activities import workspace
 from turnkeep.activities.engine import Engine
 from turnkeep.client.backend import now
 from turnkeep.client.reconcile import reconcile, wake_if_adrift
@@ -19,6 +20,7 @@ _ORPHANED = timedelta(hours=1)
 
 class Sweep:
     def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self._backend = engine.backend
         self._store = engine.backend.store
         self._every = engine.tuning.sweep_every
@@ -40,6 +42,7 @@ class Sweep:
         await self._store.roster.alive(prune=True)
         if ttl := self._backend.settings.session_ttl:
             await self._store.sessions.expire(now().timestamp() - ttl, now().timestamp())
+        await workspace.correct_phases(self._engine)
 
     async def _page(self, key: str) -> list[Hint]:
         page: list[Hint] = await anext(self._store.index.pages(key, self._cursors.get(key)), [])

@@ -82,6 +82,8 @@ async def running(app: App, client: Client, tuning: Tuning | None = None) -> Asy
 def _check_agents(app: App) -> None:
     """Also does the slow imports, which would otherwise stall the first turn."""
     for agent in app.agents.values():
+        if agent.workspace:
+            _ = agent.workspace.repo
         for tool in agent.tools.values():
             _ = tool.spec
         try:

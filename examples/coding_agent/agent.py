@@ -1,0 +1,100 @@
+"""A coding agent whose commits link to its session. Run it in a git repository:
+
+turnkeep git enable
+python path/to/agent.py                                        # a scripted model, no API key
+TURNKEEP_MODEL=openai:gpt-5 python path/to/agent.py "Fix the failing test"
+git add -A && git commit -m "Add a greeting" && turnkeep git explain
+"""
+
+import asyncio
+import getpass
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+from turnkeep import Agent, App, Compaction, Todos, ToolError, Workspace, tool
+from turnkeep.testing import ScriptedModel, call
+
+MODEL = os.environ.get("TURNKEEP_MODEL")
+workspace = Workspace(".")
+
+
+def inside(path: str) -> Path:
+    place = (workspace.path / path).resolve()
+    # Writing under .git would run code, through a hook, that nobody approved.
+    if not place.is_relative_to(workspace.path) or ".git" in map(str.lower, place.parts):
+        raise ToolError(f"{path} is outside the workspace.")
+    return place
+
+
+@tool(effect="read")
+def read(path: str) -> str:
+    """Read a file, or list a folder."""
+    place = inside(path)
+    if place.is_dir():
+        return "\n".join(sorted(each.name for each in place.iterdir()))
+    return place.read_text()
+
+
+@tool(effect="idempotent")
+def write(path: str, text: str) -> str:
+    """Replace a file's whole text."""
+    place = inside(path)
+    place.parent.mkdir(parents=True, exist_ok=True)
+    place.write_text(text)
+    return f"Wrote {path}."
+
+
+@tool(approval=True)
+def shell(command: str) -> str:
+    """Run a shell command in the workspace."""
+    # It starts in the workspace but can leave it. The approval is what confines it.
+    done = subprocess.run(
+        ["sh", "-c", command],
+        cwd=workspace.path,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="replace",
+        timeout=600,
+        check=False,
+    )
+    return f"{(done.stdout + done.stderr)[-20_000:]}[exit {done.returncode}]"
+
+
+script = ScriptedModel(
+    call("read", path="."),
+    call("write", path="hello_turnkeep.sh", text="echo Hello\n"),
+    call("shell", command="sh hello_turnkeep.sh"),
+    "I added hello_turnkeep.sh, and it runs.",
+)
+coder = Agent(
+    "coder",
+    model=MODEL or script,
+    instructions="Read before you write, make small changes, and run the tests.",
+    tools=[read, write, shell],
+    workspace=workspace,
+    compaction=Compaction(window=100_000),
+    todos=Todos(model=MODEL or ScriptedModel.using(lambda _: "No change.")),
+)
+app = App(coder)
+
+
+async def main(task: str) -> None:
+    async with app.dev() as tk:
+        turn = await tk.session(f"code-{uuid.uuid4().hex[:8]}").send(task)
+        while not (state := await turn.wait()).ended:
+            for ask in state.asks:
+                if ask.kind != "approval":
+                    raise SystemExit("The turn needs a person. See: turnkeep inbox")
+                answer = await asyncio.to_thread(input, f"Run {ask.args['command']!r}? [y/N] ")
+                decide = tk.inbox.approve if answer.strip().lower() == "y" else tk.inbox.deny
+                await decide(ask.id, by=getpass.getuser())
+        if state.error:
+            raise SystemExit(state.error)
+        print(state.output)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(" ".join(sys.argv[1:]) or "Add a script that says hello."))
