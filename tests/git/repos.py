@@ -75,3 +75,34 @@ class Sandbox:
 
     def tip(self, branch=BRANCH):
         return self.repo.resolve(f"refs/heads/{branch}")
+
+
+class Coder:
+    """A session that edits a sandbox through the real tracker, with no server."""
+
+    def __init__(self, box, session="s1"):
+        from turnkeep.git.tracking import Tracker
+
+        self.box = box
+        self.tracker = Tracker(box.repo, "app", session)
+
+    def say(self, text, kind="user"):
+        self.tracker.extend([{"body": {"kind": kind, "text": text}}])
+
+    def begin(self, prompt="Change it"):
+        self.tracker.begin_turn("turn")
+        self.say(prompt)
+
+    def call(self):
+        return self.tracker.call("call", "checkpoint")
+
+    def turn(self, files, prompt="Change it"):
+        self.begin(prompt)
+        with self.call():
+            self.box.write(files)
+        self.tracker.end_turn()
+        return self
+
+    @property
+    def pending(self):
+        return sorted(self.tracker.files.read().pending)

@@ -1,0 +1,102 @@
+"""Checks a repository's link to its sessions, and repairs what can be repaired."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from turnkeep.git import branch, installing, stamps
+from turnkeep.git.repo import GitError, Repo
+from turnkeep.git.state import SessionFiles
+
+_RECENT = 200
+
+
+@dataclass(frozen=True)
+class Finding:
+    ok: bool
+    """False if a person still has something to do."""
+    text: str
+
+
+def doctor(repo: Repo) -> list[Finding]:
+    findings: list[Finding] = []
+    for check in (_hooks, _states, _stamps, _checkpoints, _trailers):
+        try:
+            findings.extend(check(repo))
+        except (GitError, OSError) as error:
+            findings.append(Finding(False, str(error)))
+    return findings
+
+
+def _hooks(repo: Repo) -> Iterator[Finding]:
+    if not installing.is_enabled(repo):
+        yield Finding(False, "The hooks are not installed. Run: turnkeep git enable")
+    elif missing := installing.missing(repo):
+        installing.install(repo)
+        yield Finding(True, f"Installed these hooks again: {', '.join(missing)}.")
+    else:
+        yield Finding(True, "The hooks are installed.")
+
+
+def _set_aside(repo: Repo, path: Path) -> Finding:
+    kept = repo.home / "damaged" / f"{path.parent.name}-{os.urandom(3).hex()}-{path.name}"
+    kept.parent.mkdir(exist_ok=True)
+    path.rename(kept)
+    return Finding(True, f"Moved the damaged {path} to {kept}.")
+
+
+def _states(repo: Repo) -> Iterator[Finding]:
+    for key in sorted({e.key for on in (False, True) for e in SessionFiles.all(repo, linkable=on)}):
+        files = SessionFiles(repo, key)
+        with files.lock():
+            try:
+                state = files.read()
+            except GitError:
+                state = None
+                yield _set_aside(repo, files.folder / "state.json")
+            if state:
+                files.write(state)  # Puts its mark in linkable/ right.
+            else:
+                (repo.home / "linkable" / key).unlink(missing_ok=True)
+
+
+def _stamps(repo: Repo) -> Iterator[Finding]:
+    (repo.home / "stamps" / "warning").unlink(missing_ok=True)
+    for path in stamps.waiting(repo):
+        try:
+            stamps.Stamp.read(path)
+        except GitError:
+            yield _set_aside(repo, path)
+
+
+def _checkpoints(repo: Repo) -> Iterator[Finding]:
+    if not repo.home.exists():
+        return
+    done = stamps.finish(repo)
+    for files in SessionFiles.all(repo):
+        if (state := files.read()) and state.unfinished:
+            done += stamps.finish(repo, files)
+    for checkpoint in dict.fromkeys(done):
+        yield Finding(True, f"Completed checkpoint {checkpoint}.")
+
+
+def _trailers(repo: Repo) -> Iterator[Finding]:
+    if not repo.resolve("HEAD"):
+        return
+    shape = f"--format=%h %(trailers:key={branch.layout_of(repo).trailer},valueonly,separator=%x20)"
+    rows = repo.text("log", f"-{_RECENT}", "--no-show-signature", shape, "HEAD", "--").splitlines()
+    lost = [
+        commit
+        for commit, *ids in map(str.split, rows)
+        if any(re.fullmatch("[0-9a-f]{12}", each) and not branch.exists(repo, each) for each in ids)
+    ]
+    if lost:
+        yield Finding(
+            False,
+            f"This clone lacks the checkpoints of {', '.join(lost)}. "
+            "If they were made in another, fetch its checkpoint branch.",
+        )
+    else:
+        yield Finding(True, f"No checkpoint is missing from the last {len(rows)} commits.")

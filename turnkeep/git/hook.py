@@ -1,0 +1,54 @@
+"""What the hooks' scripts run. It never fails, and a commit gets at most one line from it."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from turnkeep.git import linking
+from turnkeep.git.invocation import Invocation
+from turnkeep.git.repo import GitError, Repo
+from turnkeep.git.state import write_atomically
+
+
+def main(hook: str, *args: str) -> None:
+    try:
+        repo = Repo.find()
+    except GitError:
+        return
+    warning = ""
+    try:
+        _run(repo, hook, args)
+    except GitError as error:
+        warning = str(error)
+    except Exception as error:  # Whatever went wrong, the commit goes on.
+        warning = f"{type(error).__name__}: {error}. Run: turnkeep git doctor"
+    # Several hooks run for one commit, so the last speaks for them all.
+    held = repo.home / "stamps" / "warning"
+    with suppress(OSError):
+        if hook == "post-commit" and held.exists():
+            warning = warning or held.read_text(errors="replace")
+            held.unlink()
+        elif warning and hook in ("prepare-commit-msg", "commit-msg"):
+            write_atomically(held, warning.encode(errors="replace"))
+            return
+    if warning:
+        print("turnkeep:", "".join(each if each.isprintable() else " " for each in warning))
+
+
+def _run(repo: Repo, hook: str, args: tuple[str, ...]) -> None:
+    if hook == "prepare-commit-msg":
+        linking.prepare(repo, Invocation.find(), Path(args[0]), args[1] if args[1:] else "")
+    elif hook == "commit-msg":
+        linking.review(repo, Invocation.find(), Path(args[0]))
+    elif hook == "post-commit":
+        linking.conclude(repo, Invocation.find())
+    elif hook == "pre-push":
+        from turnkeep.git.pushing import on_push
+
+        updates = sys.stdin.buffer.read().decode(errors="replace")
+        if warning := on_push(repo, args[0], args[1], updates):
+            raise GitError(warning)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,100 @@
+"""Compares a commit's changes with an agent's work: what it holds, and what it leaves pending."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+
+from turnkeep.git.repo import Repo
+from turnkeep.git.state import Touch
+
+Changes = dict[str, Touch]
+
+
+def staged(repo: Repo, head: str | None, index: str | None) -> Changes:
+    """What the commit will change. `commit -a` and `commit PATH` use an index of their own."""
+    base = head or repo.text("hash-object", "-t", "tree", "--stdin")
+    env = {"GIT_INDEX_FILE": os.path.abspath(index)} if index else {}
+    options = "--cached", "--raw", "-z", "--no-renames", "--ita-invisible-in-index"
+    words = os.fsdecode(repo.run("diff-index", *options, base, "--", env=env)).split("\0")
+    return {
+        path: Touch(*(blob if blob.strip("0") else None for blob in facts.split()[2:4]))
+        for facts, path in zip(words[::2], words[1::2], strict=False)
+    }
+
+
+def changed_lines(repo: Repo, commit: str) -> dict[str, int]:
+    """Lines added plus lines removed, by path. A binary file has none."""
+    options = "-r", "--root", "--numstat", "-z", "--no-renames", "--no-commit-id"
+    rows = os.fsdecode(repo.run("diff-tree", *options, commit)).split("\0")[:-1]
+    split = (row.split("\t", 2) for row in rows)
+    return {path: 0 if more == "-" else int(more) + int(less) for more, less, path in split}
+
+
+class Lines:
+    """The lines of some blobs, read in one go. A blob that is gone has none."""
+
+    def __init__(self, repo: Repo, touches: Iterable[Touch]) -> None:
+        blobs = sorted({blob for each in touches for blob in (each.before, each.after) if blob})
+        self._lines: dict[str | None, Counter[bytes]] = {}
+        output = repo.run("cat-file", "--batch", data="\n".join(blobs).encode()) if blobs else b""
+        at = 0
+        for blob in blobs:
+            end = output.index(b"\n", at)
+            header, at = output[at:end].split(), end + 1
+            if len(header) == 3:
+                end = at + int(header[2])
+                self._lines[blob], at = Counter(output[at:end].splitlines()), end + 1
+
+    def of(self, blob: str | None) -> Counter[bytes]:
+        return self._lines.get(blob, Counter())
+
+    def shared(self, one: Touch, other: Touch) -> int:
+        """How many lines both changes add, or both remove."""
+        a, b, c, d = map(self.of, (one.before, one.after, other.before, other.after))
+        return ((b - a) & (d - c)).total() + ((a - b) & (c - d)).total()
+
+    def resemble(self, one: str | None, other: str | None) -> bool:
+        """Half of the shorter one's lines are in the other, apart from bare punctuation."""
+        a, b = (
+            {line.strip() for line in self.of(blob) if line.strip(b" \t{}[]();,\"'#/*-")}
+            for blob in (one, other)
+        )
+        return bool(a & b) and 2 * len(a & b) >= min(len(a), len(b))
+
+
+def held(repo: Repo, pending: Changes, changes: Changes) -> Changes:
+    """The pending work that a commit of `changes` holds, in whole or in part."""
+    both = {
+        path: touch
+        for path, touch in pending.items()
+        # Otherwise an earlier commit took the work, out of the hooks' sight.
+        if path in changes and not touch.before != touch.after == changes[path].before
+    }
+    doubtful = [
+        path
+        for path, touch in both.items()
+        if changes[path].before is None and changes[path].after != touch.after
+    ]
+    lines = Lines(repo, (each[path] for path in doubtful for each in (both, changes)))
+    for path in doubtful:
+        if not lines.resemble(both[path].after, changes[path].after):
+            del both[path]
+    return both
+
+
+def left_over(repo: Repo, pending: Changes, changes: Changes) -> Changes:
+    """The pending work that a commit of `changes` left out."""
+    left = {path: touch for path, touch in pending.items() if path not in changes}
+    differing = {
+        path: Touch(changes[path].after, touch.after)
+        for path, touch in pending.items()
+        if path in changes and changes[path].after != touch.after
+    }
+    lines = Lines(repo, (each[path] for path in differing for each in (pending, differing)))
+    for path, rest in differing.items():
+        # If the whole file went in, what is missing was rewritten by a person, not held back.
+        if lines.shared(pending[path], rest) and (
+            repo.maybe("hash-object", "--", path) != rest.before
+        ):
+            left[path] = rest
+    return left
