@@ -96,6 +96,20 @@ async def test_a_turn_that_waits_on_approval_links_only_its_own_files(box, tk, s
     assert "ana" in box.stored(box.ids()[0], "0/metadata.json")
 
 
+async def test_an_approval_is_recorded_before_its_call_runs(box, tk, serve):
+    @tool(approval=True)
+    def look() -> str:
+        """Say who approved."""
+        return " ".join(each["by"] for each in state_of(box).approvals)
+
+    model = ScriptedModel(call("look"), "Done.")
+    await serve(Agent("coder", model=model, tools=[look], workspace=Workspace(box.root)))
+    turn = await tk.session("s").send("Look")
+    await tk.inbox.approve((await next_ask(turn)).id, by="ana")
+    await finished(turn)
+    assert await results_of(tk.session("s")) == ["ana"]
+
+
 def stuck(ledger):
     root = ledger.folder / "my repo"
 

@@ -72,7 +72,8 @@ def _take(repo: Repo) -> Snapshot:
 
 def _status(repo: Repo) -> tuple[str | None, dict[str, str]]:
     """HEAD, and the mode of each path that may differ from it. "" is no file."""
-    head, modes = None, {}
+    head = None
+    modes: dict[str, str] = {}
     for line in os.fsdecode(repo.run(*_STATUS)).split("\0"):
         if line.startswith("# branch.oid ") and "(" not in line:
             head = line.split()[2]
