@@ -20,6 +20,9 @@ APP = "from turnkeep import Agent, App\ndef make(name): return App(Agent(name, m
     [
         ("", 2, "usage:"),
         ("inbx", 2, "Did you mean inbox?"),
+        ("git", 2, "git explain"),
+        ("git --help", 0, "git explain"),
+        ("git explian", 2, "Did you mean git explain?"),
         ("send", 2, "SESSION"),
         ("send s --break refund:cents", 2, "in quotes"),
         ("send s --break refund:cents=>5", 2, "not a breakpoint"),

@@ -62,6 +62,10 @@ def test_nearly_every_random_run_of_32_characters_is_caught(box):
     assert sum(redactor.text(drawn(32, seed)) == "REDACTED" for seed in range(1000)) >= 980
 
 
+def test_a_very_long_word_does_not_stall_redaction(box):
+    assert Redactor(box.repo).text("password" * 3000) == "password" * 3000
+
+
 def test_nothing_is_written_when_redaction_fails(box, monkeypatch):
     broken = part()
     broken.transcript += b'{"torn": '

@@ -32,6 +32,14 @@ def parse(argv: Sequence[str]) -> Namespace:
         root.exit(Exit.WRONG_USE)
     name, *words = args.words
     commands = by_name()
+    if group := {key: each for key, each in commands.items() if key.startswith(f"{name} ")}:
+        root = _group(name, group)
+        if not words or words[0].startswith("-"):
+            args = root.parse_args(words, args)
+            if not (words := args.words):
+                root.print_help(sys.stderr)
+                root.exit(Exit.WRONG_USE)
+        name, words, commands = f"{name} {words[0]}", words[1:], group
     if name not in commands:
         from difflib import get_close_matches
 
@@ -45,13 +53,26 @@ def parse(argv: Sequence[str]) -> Namespace:
     return parser.parse_args(words, Namespace(app=args.app, json=False, command=command))
 
 
-def _root() -> ArgumentParser:
+def _listed(group: dict[str, tuple[str, str]]) -> str:
     width = max(map(len, by_name()))
-    listing = "\n\n".join(
-        f"{heading}:\n"
-        + "\n".join(f"  {name:{width}}  {said}" for name, (_, said) in group.items())
-        for heading, group in COMMANDS.items()
+    return "\n".join(f"  {name:{width}}  {said}" for name, (_, said) in group.items())
+
+
+def _group(name: str, group: dict[str, tuple[str, str]]) -> ArgumentParser:
+    parser = _Parser(
+        f"turnkeep {name}",
+        usage=f"turnkeep {name} COMMAND ...",
+        description=f"Commands:\n{_listed(group)}",
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
+    parser.add_argument("--app", metavar="NAME", help="the app (default: $TURNKEEP_APP)")
+    parser.add_argument("words", nargs=REMAINDER, help=SUPPRESS)
+    return parser
+
+
+def _root() -> ArgumentParser:
+    listing = "\n\n".join(f"{heading}:\n{_listed(group)}" for heading, group in COMMANDS.items())
     root = _Parser(
         "turnkeep",
         usage="turnkeep [--app NAME] COMMAND ...",

@@ -43,6 +43,14 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "compact": ("commands.compact", "Summarise the older part of a session for the model"),
         "todos": ("commands.todos", "Print a session's todo list"),
     },
+    "Link commits to sessions": {
+        "git enable": ("commands.git_enable", "Install the hooks in this repository"),
+        "git disable": ("commands.git_disable", "Remove the hooks, keeping all checkpoints"),
+        "git explain": ("commands.git_explain", "Show the sessions behind a commit or a line"),
+        "git rewind": ("commands.git_rewind", "Take files and conversation back to a snapshot"),
+        "git resume": ("commands.git_resume", "Load a commit's session from git"),
+        "git doctor": ("commands.git_doctor", "Check the hooks, and finish what they left undone"),
+    },
     "Operate": {
         "doctor": ("commands.doctor", "Check the servers, the workers and the open turns"),
         "import": ("commands.importing", "Start a session from a saved conversation"),
@@ -50,7 +58,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "reseal": ("commands.reseal", "Encrypt stored sessions with the first key"),
     },
 }
-"""Heading, then name, then (module, summary)."""
+"""Heading, then name, then (module, summary). A name of two words is one of a group."""
 
 
 def by_name() -> dict[str, tuple[str, str]]:

@@ -108,11 +108,18 @@ def ids_of(repo: Repo, commit: str) -> list[str]:
     return list(dict.fromkeys(found for _, found in trailers_of(repo, commit)))
 
 
+def tips(repo: Repo) -> list[str]:
+    """Of the branch under either name, and of its copies that were fetched."""
+    patterns = [p for each in LAYOUTS.values() for p in (each.ref, f"refs/remotes/*/{each.branch}")]
+    return list(
+        dict.fromkeys(repo.text("for-each-ref", "--format=%(objectname)", *patterns).split())
+    )
+
+
 def exists(repo: Repo, checkpoint_id: str) -> bool:
-    """Whether a local branch, of either name, holds the checkpoint."""
     if not _ID.fullmatch(checkpoint_id):
         return False
-    names = [f"{each.ref}:{_folder(checkpoint_id)}/metadata.json" for each in LAYOUTS.values()]
+    names = [f"{tip}:{_folder(checkpoint_id)}/metadata.json" for tip in tips(repo)]
     return any(_objects(repo, names))
 
 
@@ -165,7 +172,8 @@ def _add(sessions: list[Stored], new: Stored) -> None:
 def files_of(
     checkpoint_id: str, summary: Mapping[str, Any], sessions: Sequence[Stored]
 ) -> dict[str, bytes]:
-    folder, files, listed = _folder(checkpoint_id), {}, []
+    folder, listed = _folder(checkpoint_id), []
+    files: dict[str, bytes] = {}
     for number, each in enumerate(sessions):
         paths = {key: f"{folder}/{number}/{name}" for key, name in _FILES.items()}
         contents = _json(each.metadata), each.transcript, each.prompt, each.content_hash

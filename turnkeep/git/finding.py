@@ -8,7 +8,7 @@ from typing import Any
 
 from turnkeep.core.errors import InvalidInput, NotFound
 from turnkeep.git import branch
-from turnkeep.git.branch import LAYOUTS, Layout, Stored
+from turnkeep.git.branch import Layout, Stored
 from turnkeep.git.repo import GitError, Repo
 
 
@@ -48,8 +48,7 @@ def checkpoints_of(repo: Repo, commit: str) -> tuple[list[Found], list[str]]:
             f"Commit {commit[:10]} is linked to no session. "
             "List those that are: git log --grep=-Checkpoint:"
         )
-    patterns = [p for each in LAYOUTS.values() for p in (each.ref, f"refs/remotes/*/{each.branch}")]
-    tips = dict.fromkeys(repo.text("for-each-ref", "--format=%(objectname)", *patterns).split())
+    tips = branch.tips(repo)
     found, missing = [], []
     for checkpoint_id, layout in trailers.items():
         if copies := [copy for tip in tips if (copy := branch.read(repo, tip, checkpoint_id))]:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from turnkeep.git import branch
 from turnkeep.git.branch import Layout
+from turnkeep.git.invocation import Invocation
 from turnkeep.git.repo import GitError, Repo
 
 PATIENCE = 20.0
@@ -28,7 +29,7 @@ _NO_PROMPTS = {
 
 def on_push(repo: Repo, remote: str, url: str, updates: str = "") -> str | None:
     """Returns a warning if the branch stayed behind. `updates` is what git gave the hook to read."""
-    if repo.maybe("config", "--get", "turnkeep.remote") != remote:
+    if repo.maybe("config", "--get", "turnkeep.remote") != remote or _is_dry_run():
         return None
     try:
         layout = branch.layout_of(repo)
@@ -38,6 +39,12 @@ def on_push(repo: Repo, remote: str, url: str, updates: str = "") -> str | None:
     except (GitError, OSError) as error:
         return f"Checkpoints were not pushed to {remote}, and go with the next push: {error}"
     return None
+
+
+def _is_dry_run() -> bool:
+    git = Invocation.find()
+    short = any(re.fullmatch("-[a-z]*n[a-z]*", word) for word in git.args)
+    return short or git.has("--dry-run", "--dr")
 
 
 def _push(repo: Repo, layout: Layout, url: str, deadline: float) -> None:

@@ -131,7 +131,7 @@ class Redactor:
 
     def _fields(self, fields: dict[str, Any], place: str) -> dict[str, Any]:
         """Ids and signatures are spared only where the format puts them, never in arguments."""
-        clean = {}
+        clean: dict[str, Any] = {}
         for key, item in fields.items():
             if isinstance(item, str) and (_OPAQUE.fullmatch(key) or key == "parent"):
                 clean[key] = item

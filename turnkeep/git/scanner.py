@@ -50,7 +50,11 @@ def _from_scanner() -> list[Rule]:
             if kind.__name__ != "IPPublicDetector"  # an address is no secret
             for pattern in getattr(kind, "denylist", ())
         ]
-        found += keyword.QUOTES_REQUIRED_DENYLIST_REGEX_TO_GROUP.items()
+        # With no bound on a name's length, one very long word would take minutes.
+        found += [
+            (re.compile(pattern.pattern.replace(r"\w*", r"\w{0,40}"), pattern.flags), group)
+            for pattern, group in keyword.QUOTES_REQUIRED_DENYLIST_REGEX_TO_GROUP.items()
+        ]
     except Exception as error:
         raise GitError(
             f"The secret scanner's rules cannot be read ({error!r:.200}). "

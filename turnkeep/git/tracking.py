@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from turnkeep.git import snapshots
+from turnkeep.git import redaction, snapshots
 from turnkeep.git.points import Points
 from turnkeep.git.repo import Repo
 from turnkeep.git.snapshots import Change
@@ -102,6 +102,7 @@ class Tracker:
             state.entries = len(lines)
             state.transcript_start = min(state.transcript_start, len(lines))
             state.approvals += [dict(each) for each in approvals if each not in state.approvals]
+        redaction.prepare(self.files)
         return len(lines)
 
     @contextmanager

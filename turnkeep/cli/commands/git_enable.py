@@ -1,0 +1,28 @@
+"""`turnkeep git enable`: installs the hooks."""
+
+from argparse import ArgumentParser, Namespace
+
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.terminal import Terminal
+from turnkeep.git.branch import LAYOUTS
+from turnkeep.git.installing import enable
+from turnkeep.git.repo import Repo
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--name", choices=LAYOUTS, help="of the trailer and the branch (default: turnkeep)"
+    )
+    parser.add_argument(
+        "--push", metavar="REMOTE", help="send the sessions along with each push to this remote"
+    )
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    repo = Repo.find()
+    # Enabling again, as after a hook manager's install, keeps the name.
+    kept = repo.maybe("config", "--get", "turnkeep.name")
+    name = args.name or (kept if kept in LAYOUTS else "turnkeep")
+    for said in enable(repo, name, args.push):
+        terminal.say(said)
+    return Exit.DONE
