@@ -130,9 +130,9 @@ def _enter_own(repo: Repo) -> None:
         _write(path, hook, f'"$common"/{_MOVED}')
     # A moved hook may look for files next to itself.
     for path in own.iterdir() if moved.exists() else ():
-        if not (path.suffix == ".sample" or _is_ours(path) or path.name in BODIES):
-            if not os.path.lexists(link := moved / path.name):
-                link.symlink_to(f"../hooks/{path.name}")
+        needless = path.suffix == ".sample" or _is_ours(path) or path.name in BODIES
+        if not needless and not os.path.lexists(link := moved / path.name):
+            link.symlink_to(f"../hooks/{path.name}")
 
 
 def _leave_own(repo: Repo) -> None:
@@ -145,7 +145,7 @@ def _leave_own(repo: Repo) -> None:
         return
     own.mkdir(exist_ok=True)
     for path in list(moved.iterdir()):
-        if path.is_symlink() and os.readlink(path) == f"../hooks/{path.name}":
+        if path.is_symlink() and path.readlink() == Path("../hooks", path.name):
             path.unlink()
         elif os.path.lexists(own / path.name):
             path.rename(own / f"{path.name}.replaced-{os.urandom(3).hex()}")

@@ -21,7 +21,7 @@ class Invocation:
             if pid <= 1:
                 break
             parent, args = _process(pid)
-            if args and os.path.basename(args[0]) in ("git", "git-commit"):
+            if args and Path(args[0]).name in ("git", "git-commit"):
                 return cls(pid, tuple(args[1:]))
             pid = parent
         return cls(0, ())

@@ -13,7 +13,7 @@ Changes = dict[str, Touch]
 def staged(repo: Repo, head: str | None, index: str | None) -> Changes:
     """What the commit will change. `commit -a` and `commit PATH` use an index of their own."""
     base = head or repo.text("hash-object", "-t", "tree", "--stdin")
-    env = {"GIT_INDEX_FILE": os.path.abspath(index)} if index else {}
+    env = {"GIT_INDEX_FILE": str(repo.root / index)} if index else {}
     options = "--cached", "--raw", "-z", "--no-renames", "--ita-invisible-in-index"
     words = os.fsdecode(repo.run("diff-index", *options, base, "--", env=env)).split("\0")
     return {
