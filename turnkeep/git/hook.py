@@ -45,7 +45,9 @@ def _run(repo: Repo, hook: str, args: tuple[str, ...]) -> None:
     elif hook == "pre-push":
         from turnkeep.git.pushing import on_push
 
-        on_push(repo, args[0], args[1])
+        updates = sys.stdin.buffer.read().decode(errors="replace")
+        if warning := on_push(repo, args[0], args[1], updates):
+            raise GitError(warning)
 
 
 if __name__ == "__main__":

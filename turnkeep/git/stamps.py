@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from turnkeep.git import branch, overlap
+from turnkeep.git.branch import Part
 from turnkeep.git.invocation import is_running
 from turnkeep.git.overlap import Changes
 from turnkeep.git.repo import GitError, Repo
@@ -97,13 +98,13 @@ class Written:
         path = repo.home / "written" / f"{checkpoint}.json"
         write_atomically(path, json.dumps(asdict(self)).encode())
 
-    def part(self, key: str, state: SessionState, transcript: bytes) -> branch.Part:
+    def part(self, key: str, state: SessionState, transcript: bytes) -> Part:
         agent = self.agent[key]
         lines = {
             path: {"agent": min(agent.get(path, 0), changed), "changed": changed}
             for path, changed in self.changed.items()
         }
-        return branch.Part(state, transcript, sorted(agent), self.starts[key], lines)
+        return Part(state, transcript, sorted(agent), self.starts[key], lines)
 
 
 def waiting(repo: Repo) -> list[Path]:
