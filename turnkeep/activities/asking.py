@@ -55,9 +55,7 @@ async def check_edit(engine: Engine, args: CheckEdit, attempt: int) -> EditCheck
     plan = await tooling.plan(engine.app, tool, args.args)
     if isinstance(plan, Refusal):
         return EditChecked(error=f"The edit was refused: {plan.text} The ask is still open.")
-    stored = await engine.backend.store.inbox.load(args.session, [args.ask])
-    unchanged = stored and stored[0].args == plan.checked.args
-    return EditChecked(edit=None if unchanged else plan.checked)
+    return EditChecked(edit=plan.checked)
 
 
 async def stand_by(engine: Engine, args: Address) -> bool:

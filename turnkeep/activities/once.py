@@ -46,7 +46,7 @@ async def run_once(engine: Engine, args: RunOnce) -> Tried:
 
 def _as_agreed(call: Call, plan: Plan) -> bool:
     same = plan.checked.digest == call.digest
-    return same and (plan.policy is None or call.approved == call.digest)
+    return same and (plan.policy is None or call.may_run(plan.policy))
 
 
 async def _enter(

@@ -1,6 +1,6 @@
 """When a call needs a person's word, and what a tool can find out without one."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -8,14 +8,59 @@ from turnkeep.core.asks import Outcome, Policy
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.wire import Duration, seconds
 
+_LARGEST_QUORUM = 16
+
 
 class Approval:
-    """The terms on which a call is approved. One that `expires` undecided never runs."""
+    """The terms on which a call is approved. The turn's workflow enforces them.
 
-    def __init__(self, expires: Duration | None = None) -> None:
-        self.policy = Policy(
-            expires=None if expires is None else seconds(expires, "Approval(expires=)")
+    Args:
+        expires: with no decision by then, the call never runs.
+        roles: whoever decides must hold one of them.
+        quorum: how many different people must approve the same arguments. One denial is final.
+        allow_self: whether the turn's sender may approve.
+        escalate_after: when the ask is marked and announced as escalated.
+        escalate_to: roles that may also decide from then on.
+        allow_remember: whether approvers may allow the tool for the rest of the session.
+    """
+
+    def __init__(
+        self,
+        expires: Duration | None = None,
+        *,
+        roles: str | Iterable[str] = (),
+        quorum: int = 1,
+        allow_self: bool = True,
+        escalate_after: Duration | None = None,
+        escalate_to: str | Iterable[str] = (),
+        allow_remember: bool = True,
+    ) -> None:
+        if not isinstance(quorum, int) or not 1 <= quorum <= _LARGEST_QUORUM:
+            raise InvalidInput(f"Approval(quorum=) is {quorum!r}; give 1 to {_LARGEST_QUORUM}.")
+        policy = self.policy = Policy(
+            expires=_seconds(expires, "expires"),
+            roles=_roles(roles, "roles"),
+            quorum=quorum,
+            allow_self=allow_self,
+            escalate_after=_seconds(escalate_after, "escalate_after"),
+            escalate_to=_roles(escalate_to, "escalate_to"),
+            allow_remember=allow_remember,
         )
+        if policy.escalate_to and not policy.escalate_after:
+            raise InvalidInput("Approval(escalate_to=) needs escalate_after= to say when.")
+        if policy.expires and (policy.escalate_after or 0) >= policy.expires:
+            raise InvalidInput("The approval would expire first. Make escalate_after= shorter.")
+
+
+def _seconds(duration: Duration | None, name: str) -> float | None:
+    return None if duration is None else seconds(duration, f"Approval({name}=)")
+
+
+def _roles(given: str | Iterable[str], name: str) -> list[str]:
+    roles = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(role, str) and role for role in roles):
+        raise InvalidInput(f'Approval({name}=) is {given!r}; give names, like ["finance"].')
+    return sorted(set(roles))
 
 
 Gate = bool | Approval | Callable[[dict[str, Any]], bool | Approval | Awaitable[bool | Approval]]

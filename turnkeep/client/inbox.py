@@ -79,33 +79,64 @@ class Inbox:
         ask_id: str,
         *,
         by: str,
+        roles: Sequence[str] = (),
         args: Mapping[str, Any] | None = None,
         note: str | None = None,
+        remember: bool = False,
     ) -> Receipt:
-        """Let the call run; with `args`, on those in place of the model's."""
-        return await self.decide(ask=ask_id, verdict="approve", by=by, args=args, note=note)
+        """Let the call run; with `args`, on those in place of the model's.
 
-    async def deny(self, ask_id: str, *, by: str, reason: str | None = None) -> Receipt:
+        `remember` allows the tool for the rest of the session.
+        """
+        return await self.decide(
+            ask=ask_id,
+            verdict="approve",
+            by=by,
+            roles=roles,
+            args=args,
+            note=note,
+            remember=remember,
+        )
+
+    async def deny(
+        self, ask_id: str, *, by: str, roles: Sequence[str] = (), reason: str | None = None
+    ) -> Receipt:
         """The call never runs, and the model reads the reason."""
-        return await self.decide(ask=ask_id, verdict="deny", by=by, reason=reason)
+        return await self.decide(ask=ask_id, verdict="deny", by=by, roles=roles, reason=reason)
 
-    async def answer(self, ask_id: str, text: str, *, by: str) -> Receipt:
+    async def answer(
+        self, ask_id: str, text: str, *, by: str, roles: Sequence[str] = ()
+    ) -> Receipt:
         """Answer a question, or give a gated call its result without running it."""
-        return await self.decide(ask=ask_id, verdict="answer", by=by, text=text)
+        return await self.decide(ask=ask_id, verdict="answer", by=by, roles=roles, text=text)
 
     async def resolve(
-        self, ask_id: str, *, by: str, outcome: Outcome, result: Any = None
+        self,
+        ask_id: str,
+        *,
+        by: str,
+        roles: Sequence[str] = (),
+        outcome: Outcome,
+        result: Any = None,
     ) -> Receipt:
         """Say what became of a call that was cut off. `retry` keeps its idempotency key."""
         return await self.decide(
-            ask=ask_id, verdict="resolve", by=by, outcome=outcome, result=result
+            ask=ask_id, verdict="resolve", by=by, roles=roles, outcome=outcome, result=result
         )
 
     async def resume(
-        self, ask_id: str, *, by: str, step: bool = False, args: Mapping[str, Any] | None = None
+        self,
+        ask_id: str,
+        *,
+        by: str,
+        roles: Sequence[str] = (),
+        step: bool = False,
+        args: Mapping[str, Any] | None = None,
     ) -> Receipt:
         """Go on from a breakpoint; with `step`, only to the next step."""
-        return await self.decide(ask=ask_id, verdict="resume", by=by, step=step, args=args)
+        return await self.decide(
+            ask=ask_id, verdict="resume", by=by, roles=roles, step=step, args=args
+        )
 
     async def decide(self, **fields: Any) -> Receipt:
         """Any verb, by the fields of Temporal's `decide` signal."""
@@ -115,6 +146,8 @@ class Inbox:
         applied = Receipt(status="applied", ask=ask.id, decision=decision.id or "")
         if not _is_news(ask, decision):
             return applied
+        if decision.args is None:
+            decision = decision.but(digest=ask.digest)
         if decision.args is not None and ask.parameters:
             try:
                 check_against(ask.parameters, decision.args)
@@ -129,7 +162,8 @@ class Inbox:
             return applied
         # From here on the decision is safe in Temporal, whatever happens to Redis.
         with suppress(Unavailable):
-            await self._store.inbox.mark(ask, applied.decision)
+            if ask.would_close(decision):
+                await self._store.inbox.mark(ask, applied.decision)
             if await self._judged(ask, decision):
                 return applied
         return applied.but(status="pending")

@@ -1,13 +1,13 @@
 """Asks, and the decisions that close them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, ValidationError
 
 from turnkeep.core import limits
-from turnkeep.core.errors import AlreadyDecided, InvalidDecision
+from turnkeep.core.errors import AlreadyDecided, InvalidDecision, NotAllowed
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.requests import check_size
 from turnkeep.core.wire import JsonObject, Wire, canonical, digest, explain
@@ -28,6 +28,39 @@ class Policy(Wire):
     """`Approval` as it is stored."""
 
     expires: float | None = None
+    roles: list[str] = []
+    """Who decides must hold one of them, or `admin`. With none, anyone may."""
+    quorum: int = 1
+    allow_self: bool = True
+    escalate_after: float | None = None
+    escalate_to: list[str] = []
+    allow_remember: bool = True
+
+    def covers(self, other: "Policy") -> bool:
+        """Whether an approval on these terms also meets `other`'s."""
+        return (
+            self.quorum >= other.quorum
+            and (other.allow_self or not self.allow_self)
+            and (not other.roles or (bool(self.roles) and set(self.roles) <= set(other.roles)))
+        )
+
+
+class Grant(Wire):
+    """Approvers' word that a tool may run for the rest of the session without asking."""
+
+    ask: str
+    agent: str
+    tool: str
+    policy: Policy
+    by: list[str]
+
+    def allows(self, agent: str, tool: str, policy: Policy, sender: str | None) -> bool:
+        return (
+            (self.agent, self.tool) == (agent, tool)
+            and policy.allow_remember
+            and self.policy.covers(policy)
+            and (policy.allow_self or sender not in self.by)
+        )
 
 
 class Decision(Wire):
@@ -37,6 +70,7 @@ class Decision(Wire):
     ask: str
     verdict: Verdict
     by: str
+    roles: list[str] = []
     door: str = "signal"
     """How it came: `client`, `cli`, `http` or `signal`."""
     args: JsonObject | None = None
@@ -46,12 +80,24 @@ class Decision(Wire):
     outcome: Outcome | None = None
     result: Any = None
     step: bool = False
+    remember: bool = False
+    """Allow the tool for the rest of the session."""
+    digest: str | None = None
+    """The ask's `digest` as the person saw it, so that an unseen edit is never approved."""
     at: AwareDatetime | None = None
 
     @property
     def meaning(self) -> str:
         """Equal for a decision and its repeat."""
-        said = [self.verdict, self.args, self.text, self.outcome, self.result, self.step]
+        said = [
+            self.verdict,
+            self.args,
+            self.text,
+            self.outcome,
+            self.result,
+            self.step,
+            self.remember,
+        ]
         return digest(self.ask, self.by, canonical(said))
 
 
@@ -77,6 +123,8 @@ def parse_decision(fields: object) -> Decision:
         raise InvalidDecision("Give an `outcome`: happened, did_not_happen or retry.")
     if decision.args is not None and decision.verdict not in ("approve", "resume"):
         raise InvalidDecision("Only `approve` and `resume` can edit arguments.")
+    if decision.remember and decision.verdict != "approve":
+        raise InvalidDecision("Only `approve` can allow a tool for the rest of the session.")
     return decision
 
 
@@ -101,6 +149,8 @@ class Ask(Wire):
     """None for a breakpoint before a model call."""
     args: JsonObject = {}
     """The validated arguments: exactly what will run."""
+    digest: str | None = None
+    """Of `args`."""
     args_omitted: bool = False
     """In Temporal's copy: they are too large for it. Read them from the inbox."""
     original_args: JsonObject | None = None
@@ -122,9 +172,13 @@ class Ask(Wire):
     status: Literal["draft", "open", "decided", "expired", "withdrawn"] = "draft"
     opened_at: datetime
     expires_at: datetime | None = None
+    escalates_at: datetime | None = None
+    escalated: bool = False
     closed_at: datetime | None = None
     decisions: list[Decision] = []
-    """Those that counted, in order."""
+    """Those that were accepted, in order."""
+    counted_from: int = 0
+    """Decisions before this one were about other arguments, and no longer count."""
     later_messages: list[LaterMessage] = []
     late_result: ToolResult | None = None
     """What a call with an unknown outcome returned after all."""
@@ -142,9 +196,33 @@ class Ask(Wire):
     def expired_by(self, now: datetime) -> bool:
         return self.status == "open" and self.expires_at is not None and self.expires_at <= now
 
+    @property
+    def votes(self) -> list[Decision]:
+        """The decisions that count toward the quorum."""
+        return self.decisions[self.counted_from :]
+
+    def would_close(self, decision: Decision) -> bool:
+        restarts = decision.args not in (None, self.args) or not self.agrees(decision)
+        votes = 1 if restarts else len({vote.by for vote in (*self.votes, decision)})
+        return decision.verdict == "deny" or votes >= self.policy.quorum
+
+    def agrees(self, decision: Decision) -> bool:
+        return all((v.verdict, v.text) == (decision.verdict, decision.text) for v in self.votes)
+
+    def bar(self, by: str, roles: Collection[str], at: datetime | None, verdict: str) -> str | None:
+        """Why this person may not give this verdict, if they may not."""
+        policy = self.policy
+        escalated = self.escalated or bool(self.escalates_at and at and self.escalates_at <= at)
+        wanted = [*policy.roles, *(policy.escalate_to if escalated else ())]
+        if policy.roles and not {"admin", *wanted}.intersection(roles):
+            return f"Ask {self.id} needs the role {' or '.join(wanted)}, which {by} lacks."
+        if not policy.allow_self and by == self.requested_by and verdict != "deny":
+            return f"{by} started this turn, so someone else must decide ask {self.id}."
+        return None
+
     def judge(self, decision: Decision) -> bool:
         """Whether `decision` is news to this ask. Raises if the ask does not take it."""
-        if any(earlier.meaning == decision.meaning for earlier in self.decisions):
+        if any(earlier.meaning == decision.meaning for earlier in self.votes):
             return False
         if self.status != "open":
             raise AlreadyDecided(f"Ask {self.id} {self._ending()}. Nothing was changed.")
@@ -156,6 +234,14 @@ class Ask(Wire):
         if decision.args is not None and self.tool is None:
             raise InvalidDecision(
                 f"Ask {self.id} stops before a model call, so it has no arguments to edit."
+            )
+        if why := self.bar(decision.by, decision.roles, decision.at, decision.verdict):
+            raise NotAllowed(why)
+        if decision.remember and not self.policy.allow_remember:
+            raise NotAllowed(f"{self.tool} must be approved each time. Approve this call alone.")
+        if decision.verdict != "deny" and decision.digest not in (None, self.digest):
+            raise InvalidDecision(
+                f"The arguments of ask {self.id} were edited after you saw them. Look again."
             )
         return True
 
@@ -199,3 +285,5 @@ class Ruling(Wire):
     """None if it expired."""
     edit: Checked | None = None
     edited_by: str | None = None
+    remembered_by: list[str] = []
+    """Everyone who approved, if they all allowed the tool for the rest of the session."""

@@ -11,9 +11,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from turnkeep.core import results
-from turnkeep.core.asks import AskKind, Checked, Outcome, Policy, Ruling
+from turnkeep.core.asks import Ask, AskKind, Checked, Grant, Outcome, Policy, Ruling
 from turnkeep.core.ledger import Ledger, limit_reached
-from turnkeep.core.limits import MAX_CONTEXT_BYTES, Bounds
+from turnkeep.core.limits import MAX_CONTEXT_BYTES, MAX_GRANTS, Bounds
 from turnkeep.core.messages import ToolCall, ToolResult
 from turnkeep.core.protocol import Tried
 from turnkeep.core.requests import SUBSESSION, Request
@@ -79,7 +79,7 @@ class Batch:
         ledger = self._ledger
         call = self.get(call.key)
         known = ledger.journal.notes.get(call.key, Note())
-        result = result.but(call_id=call.id, tool=call.tool)
+        result = result.but(call_id=call.id, tool=call.tool, grant=known.grant)
         if call.edited_by and known.checked:
             result = results.edited(result, call.edited_by, known.checked.args)
         times = ran or known
@@ -160,7 +160,7 @@ class Batch:
         ):
             ledger.set(stepping=False)
             self._ask(call, "breakpoint", plan)
-        elif plan.policy and call.approved != call.digest:
+        elif plan.policy and not (call.may_run(plan.policy) or self._granted(call, plan.policy)):
             allowed = snapshot.limits.denials
             denials = snapshot.denials.get(call.tool, 0) - (call.tool in snapshot.denied)
             if allowed is not None and denials >= allowed:
@@ -181,9 +181,30 @@ class Batch:
             self.update(call, stage="ready")
         return None
 
+    def _granted(self, call: Call, policy: Policy) -> bool:
+        ledger = self._ledger
+        for grant in ledger.snapshot.tip.grants:
+            if grant.allows(call.agent, call.tool, policy, ledger.journal.request.by):
+                self.update(call, approved=call.digest, policy=grant.policy)
+                ledger.note(call.key, grant=grant.ask)
+                return True
+        return False
+
+    def _remember(self, call: Call, ask: Ask, by: list[str]) -> None:
+        tip = self._ledger.snapshot.tip
+        grant = Grant(ask=ask.id, agent=call.agent, tool=call.tool, policy=ask.policy, by=by)
+        self._ledger.set(tip=tip.but(grants=[*tip.grants, grant][-MAX_GRANTS:]))
+
     def _ask(self, call: Call, kind: AskKind, plan: Plan, **fields: Any) -> None:
         self._ledger.note(call.key, checked=plan.checked)
-        self._hold(call, kind, args=plan.checked.args, parameters=plan.parameters, **fields)
+        self._hold(
+            call,
+            kind,
+            args=plan.checked.args,
+            digest=plan.checked.digest,
+            parameters=plan.parameters,
+            **fields,
+        )
 
     def _hold(self, call: Call, kind: AskKind, **fields: Any) -> None:
         ask = self._ledger.draft(
@@ -246,7 +267,8 @@ class Batch:
     def rule(self, call: Call, ruling: Ruling) -> None:
         """Act on the ruling that closed `call`'s ask."""
         ledger, decision = self._ledger, ruling.decision
-        assert call.ask
+        ask = call.ask
+        assert ask
         call = self.update(call, stage="new", ask=None)
         if ruling.edit and decision and decision.verdict in ("approve", "resume"):
             ledger.note(call.key, checked=ruling.edit)
@@ -256,7 +278,9 @@ class Batch:
             self.finish(call, results.denied(decision, call.doubt))
         elif decision.verdict == "approve":
             ledger.set(denials={t: n for t, n in ledger.snapshot.denials.items() if t != call.tool})
-            self.update(call, approved=call.digest)
+            self.update(call, approved=call.digest, policy=ask.policy)
+            if ruling.remembered_by:
+                self._remember(call, ask, ruling.remembered_by)
         elif decision.verdict == "answer":
             self.finish(call, results.answered(decision, instead=call.mode != "question"))
         elif decision.verdict == "resume":
@@ -290,7 +314,16 @@ class Batch:
     def ask_outcome(self, call: Call) -> None:
         checked = self._ledger.journal.notes[call.key].checked
         args = checked.args if checked else {}
-        self._hold(call, "unknown_outcome", args=args, detail=call.doubt, attempt=call.attempt)
+        # A retry repeats the effect, so only those who could approve the call may settle it.
+        policy = (call.policy or Policy()).but(expires=None, quorum=1)
+        self._hold(
+            call,
+            "unknown_outcome",
+            args=args,
+            policy=policy,
+            detail=call.doubt,
+            attempt=call.attempt,
+        )
 
     def resolve(self, call: Call, outcome: Outcome, result: Any, by: str) -> None:
         late = self._late(call)

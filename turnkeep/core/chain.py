@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from turnkeep.core.asks import Grant
 from turnkeep.core.messages import Message, ModelReply, ToolCall, ToolResult, Usage, UserMessage
 from turnkeep.core.wire import Wire, digest
 
@@ -92,6 +93,8 @@ class Head(Wire):
     first: int = 1
     """The model's view is made of the entries from this revision on, and the pinned ones."""
     pinned: list[int] = []
+    grants: list[Grant] = []
+    """Not in any entry, so neither a fork nor an import has them."""
     failures: int = 0
     """Automatic compactions that have failed in a row."""
 

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel
 
 from turnkeep.core.asks import Ask, Checked, Decision, Ruling
+from turnkeep.core.errors import InvalidDecision
 
 # Enough for the clients that are still waiting for a receipt.
 _JUDGED = 16
@@ -16,6 +17,10 @@ _PAYLOAD_BYTES = 2**19
 def stamp(previous: int, now: datetime) -> int:
     """A rising number that follows the clock, so a reset workflow's pass the earlier run's."""
     return max(previous + 1, int(now.timestamp() * 1000))
+
+
+def _after(seconds: float | None, now: datetime) -> datetime | None:
+    return now + timedelta(seconds=seconds) if seconds else None
 
 
 class Desk(BaseModel):
@@ -45,9 +50,11 @@ class Desk(BaseModel):
         self.edits = {id_: edit for id_, edit in self.edits.items() if id_ in keep}
         for ask in wanted:
             if ask.id not in self.asks:
-                expires = ask.policy.expires
-                deadline = now + timedelta(seconds=expires) if expires else None
-                self._put(ask.but(status="open", expires_at=deadline), now)
+                expires_at = _after(ask.policy.expires, now)
+                escalates_at = _after(ask.policy.escalate_after, now)
+                self._put(
+                    ask.but(status="open", expires_at=expires_at, escalates_at=escalates_at), now
+                )
         # A decision is never kept for an ask that was made after it.
         self.mailbox += [
             stray
@@ -63,15 +70,28 @@ class Desk(BaseModel):
             return False
         # One made in time still counts, however long it then waited for a worker.
         self._expire(ask, decision.at or now, now)
-        return self.asks[ask.id].judge(decision)
+        news = self.asks[ask.id].judge(decision)
+        if news and decision.verdict != "deny" and len(ask.encode()) > _PAYLOAD_BYTES:
+            raise InvalidDecision(
+                f"Ask {ask.id} has been edited too often. Deny it, and start over."
+            )
+        return news
 
     def accept(self, decision: Decision, edit: Checked | None, now: datetime) -> None:
         if not (ask := self.asks.get(decision.ask)):
             return
-        if edit:
+        if edit and edit.digest != ask.digest:
             self.edits[ask.id] = Ruling(edit=edit, edited_by=decision.by)
-        decisions = [*ask.decisions, decision]
-        self._put(ask.but(status="decided", closed_at=now, decisions=decisions), now)
+            ask = ask.but(
+                args=edit.args, digest=edit.digest, counted_from=len(ask.decisions)
+            ).slim()
+        elif not ask.agrees(decision) and decision.verdict != "deny":
+            ask = ask.but(counted_from=len(ask.decisions))
+        elif decision.verdict != "deny" and any(vote.by == decision.by for vote in ask.votes):
+            return
+        closes = ask.would_close(decision.but(args=None))
+        ask = ask.but(decisions=[*ask.decisions, decision])
+        self._put(ask.but(status="decided", closed_at=now) if closes else ask, now)
 
     def record(self, ask_id: object, id_: str, refusal: str, now: datetime) -> None:
         ask = self.asks.get(ask_id) if isinstance(ask_id, str) else None
@@ -80,11 +100,16 @@ class Desk(BaseModel):
             self._put(ask.but(judged=judged), now)
 
     def deadline(self) -> datetime | None:
-        return min((ask.expires_at for ask in self.open if ask.expires_at), default=None)
+        times = [ask.expires_at for ask in self.open]
+        times += [ask.escalates_at for ask in self.open if not ask.escalated]
+        return min(filter(None, times), default=None)
 
     def tick(self, now: datetime) -> None:
         for ask in self.open:
             self._expire(ask, now, now)
+        for ask in self.open:
+            if ask.escalates_at and ask.escalates_at <= now and not ask.escalated:
+                self._put(ask.but(escalated=True), now)
 
     def _expire(self, ask: Ask, as_of: datetime, now: datetime) -> None:
         if ask.expired_by(as_of):
@@ -97,7 +122,8 @@ class Desk(BaseModel):
         ]
         return {
             ask.id: self.edits.get(ask.id, Ruling()).but(
-                decision=ask.decisions[-1] if ask.status == "decided" else None
+                decision=ask.decisions[-1] if ask.status == "decided" else None,
+                remembered_by=[v.by for v in ask.votes if all(v.remember for v in ask.votes)],
             )
             for ask in self._one_payload(closed)
         }

@@ -34,6 +34,12 @@ class InvalidDecision(TurnkeepError):
     code = "invalid_decision"
 
 
+class NotAllowed(InvalidDecision):
+    """The ask's policy does not let this person give this decision."""
+
+    code = "not_allowed"
+
+
 class KeyConflict(TurnkeepError):
     """A request key or an id is already in use for something else."""
 

@@ -19,6 +19,7 @@ MAX_DECISION_BYTES = 256 * KIB
 MAX_QUEUED_TURNS = 1000
 MAX_BATCH_CALLS = 128
 MAX_LABELS = 32
+MAX_GRANTS = 64
 
 # Larger values stay in Redis, so that Temporal's payloads and histories stay small.
 INLINE_TEXT_BYTES = 32 * KIB

@@ -108,6 +108,8 @@ class ToolResult(Wire):
     note: str | None = None
     """What the engine adds for the model, such as the arguments as a person edited them."""
     handoff: str | None = None
+    grant: str | None = None
+    """The earlier ask whose approvers allowed this tool for the rest of the session."""
 
     @property
     def shown(self) -> str:

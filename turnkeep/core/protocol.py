@@ -117,5 +117,4 @@ class CheckEdit(Address):
 
 class EditChecked(Wire):
     edit: Checked | None = None
-    """None if it changes nothing."""
     error: str | None = None

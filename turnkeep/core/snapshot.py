@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from turnkeep.core.asks import Ask, Checked
+from turnkeep.core.asks import Ask, Checked, Policy
 from turnkeep.core.chain import Head
 from turnkeep.core.limits import Bounds
 from turnkeep.core.messages import ToolResult, Usage
@@ -38,6 +38,8 @@ class Call(Wire):
     """Of the arguments as last validated."""
     approved: str | None = None
     """The digest that a person approved."""
+    policy: Policy | None = None
+    """The terms on which they did."""
     edited_by: str | None = None
     tries: int = 0
     doubt: str | None = None
@@ -47,6 +49,10 @@ class Call(Wire):
     task_queue: str | None = None
     child: Request | None = None
     substantive: bool = True
+
+    def may_run(self, policy: Policy) -> bool:
+        """Whether these very arguments were approved, on terms at least as strict."""
+        return self.approved == self.digest and (self.policy or Policy()).covers(policy)
 
     @property
     def attempt(self) -> str:
@@ -61,6 +67,7 @@ class Note(Wire):
     """What the journal holds for an open call: the parts too large for a snapshot."""
 
     checked: Checked | None = None
+    grant: str | None = None
     result: ToolResult | None = None
     summary: str | None = None
     """A summariser's answer, kept until its compaction ends."""

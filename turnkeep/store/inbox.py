@@ -1,6 +1,6 @@
 """The projection of asks, which lets them be listed with no worker. The workflow has the truth."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from turnkeep.core.asks import Ask, LaterMessage
@@ -46,6 +46,12 @@ class Inbox:
                 with script.when(equals(0, "HEXISTS", keys.open, ask.id)):
                     script.do("HSET", keys.open, ask.id, "")
                     emit("ask.opened")
+                if ask.decisions:
+                    self._once(
+                        script, ask, f"decided-{len(ask.decisions)}", lambda: emit("ask.updated")
+                    )
+                if ask.escalated:
+                    self._once(script, ask, "escalated", lambda: emit("ask.escalated"))
             else:
                 with script.when(equals(1, "HEXISTS", keys.open, ask.id)):
                     script.do("HDEL", keys.open, ask.id)
@@ -55,6 +61,13 @@ class Inbox:
             script.announce(keys.turn(ask.turn).changes)
             for parent in request.parents:
                 script.announce(self._db.keys.session(parent.session).turn(parent.turn).changes)
+
+    def _once(self, script: Script, ask: Ask, what: str, emit: Callable[[], None]) -> None:
+        """An ask is published again for many reasons, and each change has one event."""
+        key, field = self._db.keys.session(ask.session).asks, f"v:{ask.id}:{what}"
+        with script.when(equals(0, "HEXISTS", key, field)):
+            script.do("HSET", key, field, 1)
+            emit()
 
     async def mark(self, ask: Ask, decision: str) -> None:
         """Hide an ask until the workflow has judged `decision`."""
@@ -176,6 +189,9 @@ def _data(ask: Ask, type_: str) -> JsonObject:
         data["args"] = ask.args
     if type_ == "ask.opened":
         return {**data, "at": ask.opened_at.isoformat()}
+    if type_ != "ask.closed":
+        votes = {"votes": [vote.by for vote in ask.votes], "quorum": ask.policy.quorum}
+        return {**data, **votes, "at": datetime.now(UTC).isoformat()}
     last = ask.decisions[-1] if ask.status == "decided" else None
     return {
         **data,
