@@ -12,7 +12,7 @@ from turnkeep.core.wire import clip
 _SCHEDULED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
 
 
-async def diagnose(
+async def why_blocked(
     backend: Backend, state: TurnState, holder: str | None, workflow: WorkflowExecutionDescription
 ) -> Blocked | None:
     raw = workflow.raw_description

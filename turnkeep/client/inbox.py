@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ from turnkeep.client.listing import only
 from turnkeep.client.reconcile import reconcile
 from turnkeep.core import protocol
 from turnkeep.core.asks import Ask, Decision, Outcome, Receipt, parse_decision
+from turnkeep.core.audit import AuditRecord, records_of
 from turnkeep.core.errors import (
     AlreadyDecided,
     InvalidDecision,
@@ -18,7 +19,12 @@ from turnkeep.core.errors import (
     NotFound,
     Unavailable,
 )
+from turnkeep.core.requests import SUBSESSION
 from turnkeep.core.schemas import check_against
+from turnkeep.store.index import Hint, check_limit
+
+# Inside the class, `list` is a method.
+Records = list[AuditRecord]
 
 _RECEIPT_SECONDS = 2.0
 # A task that was handed to a dead worker takes some seconds to reach a live one.
@@ -59,6 +65,37 @@ class Inbox:
             async with asyncio.timeout(1.5):
                 return None not in await asyncio.gather(*checks, return_exceptions=True)
         return True
+
+    async def audit(
+        self,
+        session: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+        *,
+        session_prefix: str = "",
+    ) -> Records:
+        """Every decision and expiry of the stored sessions, in the order that their asks opened."""
+        check_limit(limit)
+        last = await self.get(after.partition(".")[0]) if after else None
+        rest = records_of(last) if last else []
+        ids = [record.id for record in rest]
+        found = rest[ids.index(after) + 1 :] if after in ids else []
+        async for ask in self._asks_after(last, session):
+            if limit is not None and len(found) >= limit:
+                break
+            if ask.session.startswith(session_prefix):
+                found += records_of(ask)
+        return found[:limit]
+
+    async def _asks_after(self, last: Ask | None, session: str | None) -> AsyncIterator[Ask]:
+        if session is None:
+            async for ask in self._store.inbox.every(last):
+                yield ask
+            return
+        for ask in await self._store.inbox.of_session(session):
+            own = session in (ask.session, ask.session.partition(SUBSESSION)[0])
+            if own and (last is None or Hint.of(ask).member > Hint.of(last).member):
+                yield ask
 
     async def get(self, ask_id: str) -> Ask:
         """An ask, open or closed, with its decisions."""

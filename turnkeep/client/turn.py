@@ -1,6 +1,7 @@
 """One turn, from outside. Reading it needs no worker."""
 
 import asyncio
+import random
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -11,7 +12,8 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionSta
 
 from turnkeep.client.admission import check_deployed
 from turnkeep.client.backend import Backend
-from turnkeep.client.diagnosis import diagnose
+from turnkeep.client.diagnosis import why_blocked
+from turnkeep.client.history import History, history_of
 from turnkeep.client.reconcile import reconcile, wake_if_adrift
 from turnkeep.client.temporal import origin_of
 from turnkeep.core import protocol
@@ -26,6 +28,7 @@ from turnkeep.store.turns import Standing
 
 # How often a waiter with no news checks that the workflow is still alive.
 _CHECK_SECONDS = 2.0
+_LONGEST_QUIET = 30.0
 _OUTAGE_SECONDS = 20.0
 _END = "9999999999999-0"
 
@@ -41,10 +44,13 @@ class Turn:
     def __repr__(self) -> str:
         return f"Turn({self.id!r})"
 
-    async def state(self) -> TurnState:
-        """Where the turn stands, and why, if it is not moving."""
+    async def session_id(self) -> str:
+        return (await self._record())[0].state.session
+
+    async def state(self, *, diagnose: bool = True) -> TurnState:
+        """Where the turn stands. `diagnose` also asks Temporal why, if it is not moving."""
         state, holder = await self._read()
-        if state.ended:
+        if state.ended or not diagnose:
             return state
         workflow = None
         with suppress(Unavailable):
@@ -52,7 +58,7 @@ class Turn:
         state, holder = await self._read()
         if state.ended or workflow is None:
             return state
-        return state.but(blocked=await diagnose(self._backend, state, holder, workflow))
+        return state.but(blocked=await why_blocked(self._backend, state, holder, workflow))
 
     async def wait(self, timeout: Duration | None = None) -> TurnState:
         """Until the turn has ended, or has an ask that nobody has decided."""
@@ -66,7 +72,7 @@ class Turn:
         """The events after the one with id `after`, live, up to the turn's last."""
         state, _ = await self._read()
         channel = self._store.db.keys.session(state.session).turn(self.id).events
-        outage = _Outage()
+        outage, quiet = _Outage(), _CHECK_SECONDS
         with self._store.db.watch.on(channel) as bell:
             while True:
                 events: list[Event] = []
@@ -74,7 +80,11 @@ class Turn:
                     events = await self._store.events.read(state.session, self.id, after)
                     if not events and state.ended:
                         break
-                if not events and not await bell.wait(_CHECK_SECONDS):
+                if events:
+                    quiet = _CHECK_SECONDS
+                elif not await bell.wait(quiet * random.uniform(0.75, 1)):
+                    # A server may have hundreds of readers on turns that wait for days.
+                    quiet = min(quiet * 2, _LONGEST_QUIET)
                     with suppress(Unavailable):
                         await self._check_alive(state)
                         state, _ = await self._read()
@@ -92,6 +102,11 @@ class Turn:
             record.state.session, record.first_rev, record.last_rev
         )
         return steps_of(links)
+
+    async def history(self) -> History:
+        """Its steps, waits and sub-agents, with Temporal's events for as long as it keeps them."""
+        record, _ = await self._record()
+        return await history_of(self._backend, record.but(state=await self.state()))
 
     async def asks(self) -> list[Ask]:
         """Every ask that the turn or its sub-agents opened, with the decisions, oldest first."""

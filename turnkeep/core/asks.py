@@ -161,6 +161,8 @@ class Ask(Wire):
     """The question, why an outcome is unknown, or the model's next input."""
     call: str | None = None
     """The call's idempotency key."""
+    position: int | None = None
+    """The call's index in its reply."""
     attempt: str | None = None
     """The try whose outcome is unknown."""
     checkpoint: str | None = None

@@ -209,7 +209,7 @@ class Batch:
     def _hold(self, call: Call, kind: AskKind, **fields: Any) -> None:
         ask = self._ledger.draft(
             kind, f"{call.key}:{call.digest}", agent=call.agent, tool=call.tool, call=call.key,
-            **fields,
+            position=call.position, **fields,
         )  # fmt: skip
         self.update(call, stage="held", ask=ask)
 

@@ -12,6 +12,7 @@ from turnkeep.store.roster import Roster
 from turnkeep.store.script import Script
 from turnkeep.store.sessions import Sessions
 from turnkeep.store.todos import TodoLists
+from turnkeep.store.tokens import Tokens
 from turnkeep.store.turns import Turns
 
 FORMAT = 1
@@ -34,6 +35,7 @@ class Store:
         self.journals = Journals(db, self.index, self.chains, self.events, self.inbox, self.turns)
         self.sessions = Sessions(db, self.index, self.chains)
         self.todos = TodoLists(db, self.events)
+        self.tokens = Tokens(db)
         self.roster = Roster(db)
         self._about = db.keys.shared + "about"
 

@@ -14,6 +14,11 @@ _PAGE = 500
 _FROM_BELOW = {"turn.started": "subagent.started", "turn.ended": "subagent.ended"}
 
 
+def check_cursor(after: str | None) -> None:
+    if after and not re.fullmatch(r"[0-9]{1,18}-[0-9]{1,18}", after):
+        raise InvalidInput(f"{after!r} is not an event's id. Pass the id of the last one read.")
+
+
 class Events:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -37,8 +42,7 @@ class Events:
         script.announce(key)
 
     async def read(self, session: str, turn: str, after: str | None) -> list[Event]:
-        if after and not re.fullmatch(r"[0-9]{1,18}-[0-9]{1,18}", after):
-            raise InvalidInput(f"{after!r} is not an event's id. Pass the id of the last one read.")
+        check_cursor(after)
         key = self._db.keys.session(session).turn(turn).events
         entries = await self._db.read(
             "XRANGE", key, f"({after}" if after else "-", "+", "COUNT", _PAGE

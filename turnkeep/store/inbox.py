@@ -1,6 +1,6 @@
 """The projection of asks, which lets them be listed with no worker. The workflow has the truth."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from turnkeep.core.asks import Ask, LaterMessage
@@ -134,6 +134,14 @@ class Inbox:
             if limit is not None and len(found) >= limit:
                 break
         return await self._with_news(found[:limit])
+
+    async def every(self, start: Ask | None = None, *, reverse: bool = False) -> AsyncIterator[Ask]:
+        """Open and closed asks by the time they opened, after `start`."""
+        cursor = Hint.of(start) if start else None
+        async for page in self._index.pages(self._index.asks, cursor, reverse=reverse):
+            for ask, _ in await self.check(page):
+                if ask and ask.status != "draft":
+                    yield ask
 
     async def check(self, hints: Sequence[Hint]) -> list[tuple[Ask | None, bytes | None]]:
         """For each hint, the ask and its mark."""

@@ -53,6 +53,7 @@ class Index:
         self.turns = shared + "turns"
         self.open_turns = shared + "open"
         self.inbox = shared + "inbox"
+        self.asks = shared + "asks"
         self.turn_ids = shared + "turn-ids"
         self.ask_ids = shared + "ask-ids"
         self.sessions = shared + "sessions"
@@ -81,6 +82,7 @@ class Index:
         script = Script()
         for hint in map(Hint.of, asks):
             script.do("ZADD", self.inbox, 0, hint.member)
+            script.do("ZADD", self.asks, 0, hint.member)
             script.do("ZADD", self.ask_ids, 0, hint.lookup)
         await self._run(script)
 
@@ -104,7 +106,7 @@ class Index:
         for item in items:
             hint = Hint.of(item)
             is_ask = isinstance(item, Ask)
-            for key in [self.inbox] if isinstance(item, Ask) else self._lists_of(item):
+            for key in [self.inbox, self.asks] if isinstance(item, Ask) else self._lists_of(item):
                 script.do("ZREM", key, hint.member)
             script.do("ZREM", self.ask_ids if is_ask else self.turn_ids, hint.lookup)
         await self._run(script)

@@ -120,6 +120,13 @@ class Turns:
         ids = await self._db.read("LRANGE", keys.queue, 1, -1)
         return [r for r in await self.records([(id_.decode(), keys.place) for id_ in ids]) if r]
 
+    async def below(self, session: str) -> list[TurnRecord]:
+        """The turns of every sub-agent in a session's family, oldest first."""
+        members = await self._db.read("SMEMBERS", self._db.keys.session(session).subs)
+        places = (member.decode().partition(":") for member in members)
+        records = await self.records([(turn, place) for place, _, turn in places])
+        return sorted(filter(None, records), key=lambda record: record.state.created_at)
+
     async def find(self, id_: str, *, prefix: bool = False) -> list[TurnRecord]:
         found = await self._index.locate(self._index.turn_ids, id_, prefix=prefix)
         return [record for record in await self.records(found) if record]

@@ -1,0 +1,43 @@
+"""A real HTTP server on loopback, and callers with real tokens."""
+
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+
+import httpx2
+import pytest
+
+from turnkeep.server import create_app
+from turnkeep.server.hosting import hosting
+from turnkeep.store.tokens import Token
+
+
+@pytest.fixture
+async def url(tk):
+    async with hosting(create_app(tk)) as base:
+        yield base
+
+
+@pytest.fixture
+def token(store):
+    """`await token("ana", "approver", prefix=..., expires_at=...)` gives the secret."""
+
+    async def create(name, *roles, **terms):
+        made = Token(name=name, roles=list(roles), created_at=datetime.now(UTC), **terms)
+        return await store.tokens.create(made)
+
+    return create
+
+
+@pytest.fixture
+async def caller(url, token):
+    """`await caller("ana", "approver")` gives an HTTP client whose paths start after /v1."""
+    async with AsyncExitStack() as clients:
+
+        async def create(name, *roles, **terms):
+            headers = {"Authorization": f"Bearer {await token(name, *roles, **terms)}"}
+            client = httpx2.AsyncClient(
+                base_url=f"{url}/v1", headers=headers, timeout=60, trust_env=False
+            )
+            return await clients.enter_async_context(client)
+
+        yield create

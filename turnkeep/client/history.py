@@ -1,0 +1,103 @@
+"""A turn's whole story. Redis has all of it but Temporal's own events, and outlasts those."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from turnkeep.client.backend import Backend
+from turnkeep.core.asks import Ask
+from turnkeep.core.chain import Step, steps_of
+from turnkeep.core.errors import Unavailable
+from turnkeep.core.messages import Usage
+from turnkeep.core.state import TurnRecord, TurnState
+from turnkeep.core.wire import Wire
+
+_MOST_EVENTS = 10_000
+
+
+class TemporalEvent(Wire):
+    event_id: int
+    time: datetime
+    type: str
+    summary: str | None = None
+    attempt: int | None = None
+    worker: str | None = None
+
+
+class History(Wire):
+    turn: TurnState
+    steps: list[Step]
+    asks: list[Ask]
+    """Its own waits, with their decisions."""
+    subagents: list["History"]
+    usage: Usage
+    temporal: list[TemporalEvent] = []
+    """Of the turn that was asked for, not its sub-agents; about the newest 10,000."""
+    temporal_available: bool = False
+
+
+async def history_of(backend: Backend, record: TurnRecord) -> History:
+    session = record.state.session
+    family, asks = (
+        await backend.store.turns.below(session),
+        await backend.store.inbox.of_session(session),
+    )
+    story = await _story(backend, record, family, asks)
+    with suppress(Unavailable):
+        async with backend.temporal.calling() as client:
+            events = await _temporal_events(client, record.state.id)
+        return story.but(temporal=events, temporal_available=bool(events))
+    return story
+
+
+async def _story(
+    backend: Backend, record: TurnRecord, family: Sequence[TurnRecord], asks: Sequence[Ask]
+) -> History:
+    state = record.state
+    links = await backend.store.chains.read(state.session, record.first_rev, record.last_rev)
+    children = [each for each in family if each.state.parent == state.id]
+    return History(
+        turn=state,
+        steps=steps_of(links),
+        asks=[ask for ask in asks if ask.turn == state.id],
+        subagents=[await _story(backend, child, family, asks) for child in children],
+        usage=state.usage,
+    )
+
+
+async def _temporal_events(client: Client, turn: str) -> list[TemporalEvent]:
+    events: list[TemporalEvent] = []
+    run: str | None = None
+    while len(events) < _MOST_EVENTS:
+        try:
+            found = (await client.get_workflow_handle(turn, run_id=run).fetch_history()).events
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            break
+        events[:0] = [await _describe(client, event) for event in found]
+        if not (
+            run := found[0].workflow_execution_started_event_attributes.continued_execution_run_id
+        ):
+            break
+    return events
+
+
+async def _describe(client: Client, event: HistoryEvent) -> TemporalEvent:
+    summary = event.workflow_execution_signaled_event_attributes.signal_name
+    if event.user_metadata.HasField("summary"):
+        (summary,) = await client.data_converter.decode([event.user_metadata.summary])
+    started = event.activity_task_started_event_attributes
+    return TemporalEvent(
+        event_id=event.event_id,
+        time=event.event_time.ToDatetime(UTC),
+        type=EventType.Name(event.event_type).removeprefix("EVENT_TYPE_").title().replace("_", ""),
+        summary=summary or None,
+        attempt=started.attempt or None,
+        worker=started.identity or None,
+    )

@@ -1,0 +1,71 @@
+"""What routes depend on: the client, a caller with a role, and things that the caller may reach."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from fastapi import Depends, Query, Request, Security
+from fastapi.security import HTTPBearer
+
+from turnkeep.client import Client, Session, Turn
+from turnkeep.core.asks import Ask
+from turnkeep.core.errors import InvalidInput, NotFound
+from turnkeep.server.identity import Identity
+
+# The gate has checked the credential. This only puts the scheme in the OpenAPI document.
+_BEARER = Security(HTTPBearer(auto_error=False))
+
+
+async def _client(request: Request) -> Client:
+    client: Client = request.app.state.client
+    return client
+
+
+def _holder_of(role: str) -> Callable[..., Awaitable[Identity]]:
+    async def identity(request: Request, _: object = _BEARER) -> Identity:
+        found: Identity = request.state.identity
+        found.require(role)
+        return found
+
+    return identity
+
+
+async def _labels(
+    label: Annotated[list[str] | None, Query(description="name=value")] = None,
+) -> dict[str, str]:
+    if wrong := [each for each in label or () if "=" not in each]:
+        raise InvalidInput(f"The label {wrong[0]!r} has no value. Write label=name=value.")
+    return dict(each.split("=", 1) for each in label or ())
+
+
+Tk = Annotated[Client, Depends(_client)]
+Reader = Annotated[Identity, Depends(_holder_of("viewer"))]
+Sender = Annotated[Identity, Depends(_holder_of("sender"))]
+Approver = Annotated[Identity, Depends(_holder_of("approver"))]
+Admin = Annotated[Identity, Depends(_holder_of("admin"))]
+Labels = Annotated[dict[str, str], Depends(_labels)]
+Limit = Annotated[int | None, Query(ge=1, le=100_000)]
+
+
+def session_for(tk: Client, who: Identity, session: str) -> Session:
+    who.check_session(session)
+    return tk.session(session)
+
+
+async def turn_for(tk: Client, who: Identity, id_: str) -> Turn:
+    """A turn outside the caller's prefix looks like none, so that ids reveal nothing."""
+    turn = tk.turn(id_)
+    try:
+        if who.sees(await turn.session_id()):
+            return turn
+    except NotFound:
+        pass
+    raise NotFound(f"There is no turn {id_!r}. List them: GET /v1/turns")
+
+
+async def ask_for(tk: Client, who: Identity, id_: str) -> Ask:
+    try:
+        if who.sees((ask := await tk.inbox.get(id_)).session):
+            return ask
+    except NotFound:
+        pass
+    raise NotFound(f"There is no ask {id_!r}. List the open ones: GET /v1/asks")

@@ -1,0 +1,45 @@
+"""Puts the server together."""
+
+import asyncio
+from dataclasses import replace
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from turnkeep.client import Client, backend_of
+from turnkeep.core.errors import TurnkeepError, Unavailable
+from turnkeep.server import errors
+from turnkeep.server.gate import Credentials, Gate
+from turnkeep.server.jwts import JwtSettings
+from turnkeep.server.routes import asks, reports, sessions, signing_in, turns
+
+_HEALTH_SECONDS = 2.0
+
+
+def create_app(client: Client, *, jwt: JwtSettings | None = None) -> FastAPI:
+    """The ASGI app. Run it on the event loop that `client` was made on."""
+    backend = replace(backend_of(client), door="http")
+    # FastAPI's own documentation pages load from a CDN.
+    app = FastAPI(title="turnkeep", version=version("turnkeep"), docs_url=None, redoc_url=None)
+    app.state.client = Client(backend, client.addresses)
+    app.state.credentials = Credentials(client, jwt)
+    app.add_middleware(Gate, credentials=app.state.credentials)
+    for kind in TurnkeepError, RequestValidationError, HTTPException, Exception:
+        app.add_exception_handler(kind, errors.handle)
+    for module in signing_in, turns, asks, sessions, reports:
+        app.include_router(module.router, prefix="/v1", responses=errors.DOCUMENTED)
+
+    @app.get("/healthz", responses={503: errors.DOCUMENTED[503]})
+    async def healthz() -> dict[str, str]:
+        try:
+            async with asyncio.timeout(_HEALTH_SECONDS), backend.temporal.calling() as temporal:
+                await backend.store.about("format")
+                await temporal.service_client.check_health()
+        except (TimeoutError, Unavailable):
+            # The route is open, so it names no address.
+            raise Unavailable("Redis or Temporal is not answering. Run: turnkeep doctor") from None
+        return {"status": "ok"}
+
+    return app

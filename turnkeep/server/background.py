@@ -1,0 +1,90 @@
+"""The background to an ask: the request, the steps before it, earlier calls, and its result."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from turnkeep.client import Client, backend_of
+from turnkeep.client.backend import now
+from turnkeep.core.asks import VERDICTS, Ask
+from turnkeep.core.chain import Link, messages_of
+from turnkeep.core.messages import ModelReply, ToolCall, ToolResult, UserMessage
+from turnkeep.core.state import PREVIEW_CHARS
+from turnkeep.core.wire import Wire, clip
+from turnkeep.server.entries import TEXT_CHARS, ShownEntry, shown
+from turnkeep.server.errors import Forbidden
+from turnkeep.server.identity import Identity
+
+_STEPS = 30
+_EARLIER_CALLS = 10
+_SEARCHED_ENTRIES = 500
+
+
+class EarlierCall(Wire):
+    args: str
+    status: str
+    result: str
+    at: datetime | None
+    turn: str | None
+
+
+class Background(Wire):
+    request: str | None
+    entries: list[ShownEntry]
+    earlier_calls: list[EarlierCall]
+    result: ToolResult | None
+    bar: str | None
+    """Why the caller may not decide."""
+
+
+async def background_of(tk: Client, who: Identity, ask: Ask) -> Background:
+    store = backend_of(tk).store
+    standing = await store.turns.standing(ask.session, ask.turn)
+    first = standing.record.first_rev if standing.record else 1
+    at = min(int((ask.checkpoint or "0").partition("-")[0]), standing.head.rev)
+    before = await store.chains.read(ask.session, max(1, at - _SEARCHED_ENTRIES), at)
+    opening = messages_of(await store.chains.read(ask.session, first, min(at, first + _STEPS)))
+    return Background(
+        request=next((m.text for m in opening if isinstance(m, UserMessage)), None),
+        entries=[shown(link) for link in before if link.entry.rev >= first][-_STEPS:],
+        earlier_calls=[
+            EarlierCall(
+                args=clip(call.args, PREVIEW_CHARS),
+                status=result.status,
+                result=clip(result.shown, PREVIEW_CHARS),
+                at=link.entry.ended_at,
+                turn=link.entry.turn,
+            )
+            for call, result, link in _answered(before)
+            if call.tool == ask.tool
+        ][-_EARLIER_CALLS:],
+        result=await _result(tk, ask, before, standing.head.rev),
+        bar=_bar(who, ask),
+    )
+
+
+def _answered(links: Sequence[Link]) -> Iterator[tuple[ToolCall, ToolResult, Link]]:
+    calls: list[ToolCall] = []
+    for link in links:
+        if isinstance(body := link.entry.body, ModelReply):
+            calls = body.calls
+        elif isinstance(body, ToolResult) and calls:
+            yield calls.pop(0), body, link
+
+
+async def _result(tk: Client, ask: Ask, before: Sequence[Link], last: int) -> ToolResult | None:
+    replies = [link.entry.rev for link in before if isinstance(link.entry.body, ModelReply)]
+    if ask.position is None or not replies or (rev := replies[-1] + 1 + ask.position) > last:
+        return None
+    (link,) = await backend_of(tk).store.chains.read(ask.session, rev, rev)
+    message = link.entry.body
+    if not isinstance(message, ToolResult):
+        return None
+    return message.but(text=clip(message.text, TEXT_CHARS))
+
+
+def _bar(who: Identity, ask: Ask) -> str | None:
+    try:
+        who.require("approver")
+    except Forbidden as error:
+        return str(error)
+    return ask.bar(who.name, who.roles, now(), VERDICTS[ask.kind][0])

@@ -1,0 +1,55 @@
+"""A chain's entries, flattened for a page to show."""
+
+from datetime import datetime
+from typing import Any
+
+from turnkeep.core.chain import Link
+from turnkeep.core.messages import ModelReply, Usage
+from turnkeep.core.wire import Wire, clip
+
+TEXT_CHARS = 20_000
+
+
+class ShownCall(Wire):
+    id: str
+    tool: str
+    args: str
+    """As the model wrote them."""
+
+
+class ShownEntry(Wire):
+    rev: int
+    checkpoint: str
+    turn: str | None = None
+    agent: str | None = None
+    kind: str
+    text: str
+    clipped: bool = False
+    by: str | None = None
+    synthetic: bool = False
+    calls: list[ShownCall] = []
+    tool: str | None = None
+    status: str | None = None
+    note: str | None = None
+    grant: str | None = None
+    finish: str | None = None
+    usage: Usage | None = None
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    degraded: bool = False
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+
+def shown(link: Link) -> ShownEntry:
+    entry, body = link.entry, link.entry.body
+    calls = body.calls if isinstance(body, ModelReply) else []
+    fields: dict[str, Any] = {**vars(entry), **vars(body), "checkpoint": link.checkpoint}
+    fields["text"] = clip(body.text, TEXT_CHARS)
+    fields["calls"] = [
+        ShownCall(id=c.id, tool=c.tool, args=clip(c.args, TEXT_CHARS)) for c in calls
+    ]
+    fields["clipped"] = any(
+        len(text) > TEXT_CHARS for text in (body.text, *(c.args for c in calls))
+    )
+    return ShownEntry(**fields)

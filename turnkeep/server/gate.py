@@ -1,0 +1,120 @@
+"""What every request passes first: its credential, then its size. Routes are closed by default."""
+
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from turnkeep.client import Client, backend_of
+from turnkeep.client.backend import now
+from turnkeep.core.errors import TooLarge, TurnkeepError
+from turnkeep.core.limits import MIB
+from turnkeep.core.wire import digest
+from turnkeep.server.errors import Forbidden, Unauthenticated, response_to
+from turnkeep.server.identity import Identity
+from turnkeep.server.jwts import Jwts, JwtSettings
+from turnkeep.store import tokens
+
+_OPEN = ("/v1/sign-in", "/v1/sign-out")
+_BODY_BYTES = {"/v1/turns": 20 * MIB, "/v1/messages": 64 * MIB, "/v1/ag-ui": 64 * MIB}
+_SAFETY = {
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'",
+}
+
+
+class Credentials:
+    def __init__(self, client: Client, jwt: JwtSettings | None) -> None:
+        self._tokens = backend_of(client).store.tokens
+        self._jwts = Jwts(jwt) if jwt else None
+        # Browsers share cookies between ports, so each app has a name of its own.
+        self.cookie = f"turnkeep-{digest(client.app)[:8]}"
+
+    async def of(self, request: Request) -> Identity:
+        if header := request.headers.get("authorization"):
+            scheme, _, secret = header.partition(" ")
+            return await self.identify(secret.strip() if scheme.lower() == "bearer" else "")
+        identity = await self.identify(request.cookies.get(self.cookie, ""))
+        refuse_cross_site(request)
+        return identity
+
+    async def identify(self, secret: str) -> Identity:
+        if not secret:
+            raise Unauthenticated(
+                "Send `Authorization: Bearer TOKEN`. Make one: turnkeep token create"
+            )
+        if self._jwts and not secret.startswith(tokens.PREFIX):
+            return await self._jwts.identify(secret)
+        token = await self._tokens.find(secret)
+        if token is None or (token.expires_at and token.expires_at <= now()):
+            raise Unauthenticated("The token is unknown, revoked or expired. Ask for a new one.")
+        return Identity(name=token.name, roles=token.roles, prefix=token.prefix)
+
+
+def refuse_cross_site(request: Request) -> None:
+    """Another origin cannot add a header without a preflight, which is never granted."""
+    if request.method in ("GET", "HEAD"):
+        return
+    origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
+    own = (
+        site == "same-origin"
+        if site
+        else origin is None or _host(origin) == request.headers.get("host")
+    )
+    if not own or request.headers.get("x-turnkeep") != "1":
+        raise Forbidden("With a cookie, send `X-Turnkeep: 1` from the server's own page.")
+
+
+def _host(origin: str) -> str | None:
+    try:
+        return urlsplit(origin).netloc
+    except ValueError:
+        return None
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, credentials: Credentials) -> None:
+        self._app = app
+        self._credentials = credentials
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def send_safely(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _SAFETY.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        request = Request(scope, receive)
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        try:
+            if path.startswith("/v1/") and path not in _OPEN:
+                request.state.identity = await self._credentials.of(request)
+            first = await _whole_body(request, _BODY_BYTES.get(path, MIB))
+        except TurnkeepError as error:
+            return await response_to(error)(scope, receive, send_safely)
+        waiting = [first]
+
+        async def replay() -> Message:
+            return waiting.pop() if waiting else await receive()
+
+        return await self._app(scope, replay, send_safely)
+
+
+async def _whole_body(request: Request, limit: int) -> Message:
+    declared, body = request.headers.get("content-length", ""), bytearray()
+    while len(body) <= limit and not (declared.isdecimal() and int(declared) > limit):
+        message = await request.receive()
+        body += message.get("body", b"")
+        if message["type"] != "http.request":
+            return message
+        if not message.get("more_body") and len(body) <= limit:
+            return {"type": "http.request", "body": bytes(body)}
+    raise TooLarge(f"The body is over the limit of {limit:,} bytes for this route. Send less.")

@@ -1,0 +1,90 @@
+"""JWTs from the user's identity provider, checked against its published keys."""
+
+import asyncio
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import jwt
+
+from turnkeep.core.errors import InvalidInput, Unavailable
+from turnkeep.core.wire import storable
+from turnkeep.server.errors import Unauthenticated
+from turnkeep.server.identity import Identity
+
+# Never a shared secret: anyone could sign with the public key.
+_ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)] + [
+    "EdDSA"
+]
+_LEEWAY_SECONDS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class JwtSettings:
+    jwks_url: str
+    issuer: str
+    audience: str
+    roles_claim: str = "roles"
+    name_claim: str = "sub"
+    prefix_claim: str = "session_prefix"
+
+    @classmethod
+    def from_env(cls) -> "JwtSettings | None":
+        names = {field: f"TURNKEEP_JWT_{field.upper()}" for field in cls.__dataclass_fields__}
+        given = {field: value for field, name in names.items() if (value := os.environ.get(name))}
+        if not given:
+            return None
+        if missing := [names[f] for f in ("jwks_url", "issuer", "audience") if f not in given]:
+            raise InvalidInput(f"JWTs cannot be checked without {' and '.join(missing)}. Set it.")
+        return cls(**given)
+
+
+class Jwts:
+    def __init__(self, settings: JwtSettings) -> None:
+        if not settings.jwks_url.startswith(("https://", "http://")):
+            raise InvalidInput("The JWKS URL must start with https://.")
+        self._settings = settings
+        self._keys = jwt.PyJWKClient(settings.jwks_url, timeout=3)
+
+    async def identify(self, token: str) -> Identity:
+        settings = self._settings
+        try:
+            key = await asyncio.to_thread(self._keys.get_signing_key_from_jwt, token)
+            claims = jwt.decode(
+                token,
+                key,
+                algorithms=_ALGORITHMS,
+                issuer=settings.issuer,
+                audience=settings.audience,
+                leeway=_LEEWAY_SECONDS,
+                options={"require": ["exp"]},
+            )
+        except jwt.PyJWKClientConnectionError:
+            raise Unavailable(
+                "The identity provider's keys cannot be fetched. Try again."
+            ) from None
+        except (jwt.PyJWTError, ValueError, TypeError) as error:
+            raise Unauthenticated(f"The JWT was refused: {error}. Sign in again.") from None
+        name, roles = _claim(claims, settings.name_claim), _claim(claims, settings.roles_claim)
+        prefix = _claim(claims, settings.prefix_claim)
+        if not (isinstance(name, str) and name.strip() and isinstance(prefix, str | None)):
+            claimed = f"{settings.name_claim} and any {settings.prefix_claim}"
+            raise Unauthenticated(f"The JWT's {claimed} must be text.")
+        roles = (
+            roles.split() if isinstance(roles, str) else roles if isinstance(roles, list) else []
+        )
+        return Identity(
+            name=storable(name),
+            roles=[storable(role) for role in roles if isinstance(role, str)],
+            prefix=storable(prefix or ""),
+        )
+
+
+def _claim(claims: dict[str, Any], name: str) -> Any:
+    """A claim by its whole name, which may be a URL, or else by a dotted path."""
+    if name in claims:
+        return claims[name]
+    value: Any = claims
+    for part in name.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,123 @@
+"""The inbox and its verbs."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from sse_starlette import ServerSentEvent
+
+from turnkeep.client import Client, backend_of
+from turnkeep.core.asks import Ask, Outcome, Receipt, Verdict
+from turnkeep.server import streaming
+from turnkeep.server.access import Approver, Labels, Limit, Reader, Tk, ask_for
+from turnkeep.server.background import Background, background_of
+from turnkeep.server.identity import Identity
+from turnkeep.server.routes import Body
+
+router = APIRouter(prefix="/asks", tags=["asks"])
+
+_COALESCE_SECONDS = 0.25
+
+
+class Approve(Body):
+    args: dict[str, Any] | None = None
+    note: str | None = None
+    remember: bool = False
+    digest: str | None = None
+
+
+class Deny(Body):
+    reason: str | None = None
+
+
+class Answer(Body):
+    text: str
+
+
+class Resolve(Body):
+    outcome: Outcome
+    result: Any = None
+
+
+class Resume(Body):
+    step: bool = False
+    args: dict[str, Any] | None = None
+
+
+@router.get("")
+async def list_asks(
+    who: Reader,
+    tk: Tk,
+    labels: Labels,
+    session: str | None = None,
+    limit: Limit = None,
+    after: str | None = None,
+) -> list[Ask]:
+    """Open asks, oldest first. Those of a terminated turn go when the sweep finds it."""
+    if session is not None:
+        who.check_session(session)
+    if after:
+        await ask_for(tk, who, after)
+    return await tk.inbox.list(
+        session, limit, after, labels=labels, session_prefix=who.prefix, verify=False
+    )
+
+
+@router.get("/events", responses=streaming.RESPONSES, response_class=Response)
+async def changes(request: Request, _: Reader, tk: Tk) -> Response:
+    """A `changed` event, with no content, whenever the inbox may have changed."""
+    store = backend_of(tk).store
+
+    async def frames() -> AsyncIterator[ServerSentEvent]:
+        with store.db.watch.on(store.index.inbox) as bell:
+            while True:
+                yield ServerSentEvent("{}", event="changed", sep="\n")
+                await asyncio.sleep(_COALESCE_SECONDS)
+                await bell.wait(30)
+
+    return streaming.stream(request, frames())
+
+
+@router.get("/{id}")
+async def get_ask(id: str, who: Reader, tk: Tk) -> Ask:
+    return await ask_for(tk, who, id)
+
+
+@router.get("/{id}/context")
+async def context(id: str, who: Reader, tk: Tk) -> Background:
+    """What a person needs to decide the ask, and what came of it."""
+    return await background_of(tk, who, await ask_for(tk, who, id))
+
+
+async def decide(tk: Client, who: Identity, id_: str, verdict: Verdict, **fields: Any) -> Receipt:
+    who.require("approver")
+    ask = await ask_for(tk, who, id_)
+    return await tk.inbox.decide(
+        **fields, ask=ask.id, verdict=verdict, by=who.name, roles=who.roles
+    )
+
+
+@router.post("/{id}/approve")
+async def approve(id: str, who: Approver, tk: Tk, body: Approve | None = None) -> Receipt:
+    return await decide(tk, who, id, "approve", **dict(body or {}))
+
+
+@router.post("/{id}/deny")
+async def deny(id: str, who: Approver, tk: Tk, body: Deny | None = None) -> Receipt:
+    return await decide(tk, who, id, "deny", **dict(body or {}))
+
+
+@router.post("/{id}/answer")
+async def answer(id: str, who: Approver, tk: Tk, body: Answer) -> Receipt:
+    return await decide(tk, who, id, "answer", **dict(body))
+
+
+@router.post("/{id}/resolve")
+async def resolve(id: str, who: Approver, tk: Tk, body: Resolve) -> Receipt:
+    return await decide(tk, who, id, "resolve", **dict(body))
+
+
+@router.post("/{id}/resume")
+async def resume(id: str, who: Approver, tk: Tk, body: Resume | None = None) -> Receipt:
+    return await decide(tk, who, id, "resume", **dict(body or {}))

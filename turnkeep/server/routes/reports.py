@@ -1,0 +1,46 @@
+"""What spans sessions: the audit record and the overview."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+
+from turnkeep.core import audit as records
+from turnkeep.core.audit import AuditRecord
+from turnkeep.server.access import Limit, Reader, Tk, ask_for
+from turnkeep.server.overview import Overview, overview_of
+
+router = APIRouter(tags=["reports"])
+
+_FILES = {"csv": "text/csv", "jsonl": "application/jsonl"}
+
+
+@router.get(
+    "/audit",
+    response_model=list[AuditRecord],
+    responses={200: {"content": {kind: {} for kind in _FILES.values()}}},
+)
+async def audit(
+    who: Reader,
+    tk: Tk,
+    session: str | None = None,
+    limit: Limit = None,
+    after: str | None = None,
+    format: Literal["json", "csv", "jsonl"] = "json",
+) -> list[AuditRecord] | Response:
+    if session is not None:
+        who.check_session(session)
+    if after:
+        await ask_for(tk, who, after.partition(".")[0])
+    found = await tk.inbox.audit(session, limit, after, session_prefix=who.prefix)
+    if format == "json":
+        return found
+    text = records.as_csv(found) if format == "csv" else records.as_lines(found)
+    headers = {"Content-Disposition": f'attachment; filename="audit.{format}"'}
+    return Response(text, headers=headers, media_type=_FILES[format])
+
+
+@router.get("/overview")
+async def overview(
+    who: Reader, tk: Tk, hours: Annotated[int, Query(ge=1, le=24 * 90)] = 24
+) -> Overview:
+    return await overview_of(tk, who.prefix, hours)

@@ -1,0 +1,101 @@
+"""Sessions. An id can hold a slash, so it travels in the query or the body."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+
+from turnkeep import transcripts
+from turnkeep.client import backend_of
+from turnkeep.core.chain import Checkpoint
+from turnkeep.core.errors import Unavailable
+from turnkeep.core.state import Compacted, SessionInfo
+from turnkeep.core.todos.items import Todo
+from turnkeep.server.access import Admin, Limit, Reader, Sender, Tk, session_for
+from turnkeep.server.entries import ShownEntry, shown
+from turnkeep.server.routes import Body
+
+router = APIRouter(tags=["sessions"])
+
+
+class Load(Body):
+    session: str
+    messages: list[dict[str, Any]]
+
+
+class Fork(Body):
+    session: str
+    at: str | None = None
+    to: str
+
+
+class Compact(Body):
+    session: str
+    focus: str | None = None
+
+
+@router.get("/sessions")
+async def list_sessions(who: Reader, tk: Tk, limit: Limit = None) -> list[SessionInfo]:
+    return await tk.sessions.list(limit, prefix=who.prefix)
+
+
+@router.get("/session")
+async def info(session: str, who: Reader, tk: Tk) -> SessionInfo:
+    return await session_for(tk, who, session).info()
+
+
+@router.delete("/session", status_code=204)
+async def delete(session: str, who: Admin, tk: Tk) -> None:
+    await session_for(tk, who, session).delete()
+
+
+@router.get("/messages")
+async def export(
+    session: str, who: Reader, tk: Tk, format: str = "openai", view: bool = False
+) -> list[dict[str, Any]]:
+    """The whole history, or with `view` what the model sees."""
+    found = session_for(tk, who, session)
+    return transcripts.write(await found.view(), format) if view else await found.export(format)
+
+
+@router.post("/messages")
+async def load(body: Load, who: Sender, tk: Tk) -> transcripts.Loaded:
+    return await session_for(tk, who, body.session).load(body.messages)
+
+
+@router.get("/entries")
+async def entries(
+    session: str,
+    who: Reader,
+    tk: Tk,
+    after: Annotated[int | None, Query(ge=0)] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 200,
+) -> list[ShownEntry]:
+    """Entries after a revision, or else the last ones."""
+    chains = backend_of(tk).store.chains
+    last = (await chains.head(session_for(tk, who, session).id)).rev
+    start = max(0, last - limit) if after is None else after
+    return [shown(link) for link in await chains.read(session, start + 1, min(last, start + limit))]
+
+
+@router.get("/checkpoints")
+async def checkpoints(session: str, who: Reader, tk: Tk) -> list[Checkpoint]:
+    return await session_for(tk, who, session).checkpoints()
+
+
+@router.get("/todos")
+async def todos(session: str, who: Reader, tk: Tk) -> list[Todo]:
+    return await session_for(tk, who, session).todos()
+
+
+@router.post("/forks")
+async def fork(body: Fork, who: Sender, tk: Tk) -> SessionInfo:
+    who.check_session(body.to)
+    return await (await session_for(tk, who, body.session).fork(body.at, to=body.to)).info()
+
+
+@router.post("/compactions")
+async def compact(body: Compact, who: Sender, tk: Tk) -> Compacted:
+    session, backend = session_for(tk, who, body.session), backend_of(tk)
+    if not await backend.store.roster.alive(backend.task_queue):
+        raise Unavailable("Compaction needs a worker, and none is up. Start one.")
+    return await session.compact(body.focus)

@@ -1,0 +1,139 @@
+"""Turns. An id from Temporal may hold a slash, so the plain `/turns/{id}` route comes last."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from sse_starlette import ServerSentEvent
+
+from turnkeep.client.history import History
+from turnkeep.core.chain import Step
+from turnkeep.core.requests import Breakpoint, IfBusy
+from turnkeep.core.state import Event, Status, TurnState
+from turnkeep.server import streaming
+from turnkeep.server.access import Labels, Limit, Reader, Sender, Tk, session_for, turn_for
+from turnkeep.server.routes import Body
+from turnkeep.store.events import check_cursor
+
+router = APIRouter(prefix="/turns", tags=["turns"])
+
+
+class Breakpoints(Body):
+    break_on: list[str | Breakpoint]
+
+
+class Send(Body):
+    session: str
+    text: str | None = None
+    agent: str | None = None
+    key: str | None = None
+    if_busy: IfBusy = "queue"
+    break_on: list[str | Breakpoint] = []
+    labels: dict[str, str] = {}
+    context: dict[str, Any] | None = None
+
+
+class Cancel(Body):
+    reason: str | None = None
+
+
+@router.post("")
+async def send(body: Send, who: Sender, tk: Tk) -> TurnState:
+    fields = dict(body)
+    turn = await session_for(tk, who, fields.pop("session")).send(**fields, by=who.name)
+    return await turn.state(diagnose=False)
+
+
+@router.get("")
+async def list_turns(
+    who: Reader,
+    tk: Tk,
+    labels: Labels,
+    status: Status | None = None,
+    session: str | None = None,
+    limit: Limit = None,
+    after: str | None = None,
+    newest_first: bool = False,
+) -> list[TurnState]:
+    if session is not None:
+        who.check_session(session)
+    if after:
+        await turn_for(tk, who, after)
+    return await tk.turns.list(
+        status,
+        session,
+        limit,
+        after,
+        labels=labels,
+        newest_first=newest_first,
+        session_prefix=who.prefix,
+    )
+
+
+@router.get(
+    "/{id:path}/events", responses={**streaming.RESPONSES, 204: {}}, response_class=Response
+)
+async def events(
+    id: str,
+    request: Request,
+    who: Reader,
+    tk: Tk,
+    after: str | None = None,
+    last_event_id: Annotated[str | None, Header()] = None,
+) -> Response:
+    """The turn's events after a cursor, up to its last. 204 if the cursor is at the last."""
+    turn, cursor = await turn_for(tk, who, id), last_event_id or after
+    check_cursor(cursor)
+    if (await turn.state(diagnose=False)).ended and not await anext(turn.events(cursor), None):
+        return Response(status_code=204)
+    return streaming.stream(request, _frames(turn.events(cursor)))
+
+
+async def _frames(events: AsyncIterator[Event]) -> AsyncIterator[ServerSentEvent]:
+    async for event in events:
+        yield ServerSentEvent(event.model_dump_json(), event=event.type, id=event.id, sep="\n")
+
+
+@router.get("/{id:path}/steps")
+async def steps(id: str, who: Reader, tk: Tk) -> list[Step]:
+    return await (await turn_for(tk, who, id)).steps()
+
+
+@router.get("/{id:path}/history")
+async def history(id: str, who: Reader, tk: Tk) -> History:
+    """The turn's steps, waits, decisions and sub-agents, with Temporal's events while it has them."""
+    return await (await turn_for(tk, who, id)).history()
+
+
+@router.post("/{id:path}/cancel")
+async def cancel(id: str, who: Sender, tk: Tk, body: Cancel | None = None) -> TurnState:
+    turn = await turn_for(tk, who, id)
+    await turn.cancel(by=who.name, reason=body.reason if body else None)
+    return await turn.state(diagnose=False)
+
+
+@router.post("/{id:path}/pause")
+async def pause(id: str, who: Sender, tk: Tk) -> TurnState:
+    turn = await turn_for(tk, who, id)
+    await turn.pause()
+    return await turn.state(diagnose=False)
+
+
+@router.post("/{id:path}/breakpoints")
+async def set_breakpoints(id: str, body: Breakpoints, who: Sender, tk: Tk) -> TurnState:
+    turn = await turn_for(tk, who, id)
+    await turn.set_breakpoints(body.break_on)
+    return await turn.state(diagnose=False)
+
+
+@router.get("/{id:path}")
+async def state(
+    id: str, who: Reader, tk: Tk, wait: Annotated[float, Query(ge=0, le=60)] = 0
+) -> TurnState:
+    """With `wait`, first wait that many seconds for the turn to end or to need a person."""
+    turn = await turn_for(tk, who, id)
+    if wait:
+        with suppress(TimeoutError):
+            await turn.wait(wait)
+    return await turn.state()
