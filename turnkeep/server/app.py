@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from turnkeep.client import Client, backend_of
 from turnkeep.core.errors import TurnkeepError, Unavailable
-from turnkeep.server import errors
+from turnkeep.server import errors, page
 from turnkeep.server.gate import Credentials, Gate
 from turnkeep.server.jwts import JwtSettings
 from turnkeep.server.routes import asks, reports, sessions, signing_in, turns
@@ -42,4 +42,5 @@ def create_app(client: Client, *, jwt: JwtSettings | None = None) -> FastAPI:
             raise Unavailable("Redis or Temporal is not answering. Run: turnkeep doctor") from None
         return {"status": "ok"}
 
+    page.mount(app)
     return app

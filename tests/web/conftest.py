@@ -1,0 +1,57 @@
+"""Real Chromium, on a real server. Any error in a page's console fails its test."""
+
+import shutil
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from tests.server.conftest import caller, token, url  # noqa: F401
+
+PATIENCE_MS = 30_000
+
+
+@pytest.fixture(scope="session")
+async def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("There is no `chromium` on PATH.")
+    expect.set_options(timeout=PATIENCE_MS)
+    async with async_playwright() as playwright:
+        chromium = await playwright.chromium.launch(executable_path=program)
+        yield chromium
+        await chromium.close()
+
+
+@pytest.fixture
+async def open_page(browser, url, token):  # noqa: F811
+    """`await open_page("ana", "approver", at="/turns")` gives a signed-in page of its own.
+
+    With no name, it is signed out. `tolerate` lists console errors that the test provokes, such as
+    "409". Other options go to Playwright's `new_context`.
+    """
+    contexts, errors = [], []
+
+    async def open_(name=None, *roles, at="/inbox", tolerate=(), **options):
+        options.setdefault("viewport", {"width": 1360, "height": 900})
+        contexts.append(context := await browser.new_context(**options))
+        context.set_default_timeout(PATIENCE_MS)
+        page = await context.new_page()
+
+        def logged(message):
+            if message.type == "error" and not any(each in message.text for each in tolerate):
+                errors.append(f"{message.text} ({message.location['url']})")
+
+        page.on("console", logged)
+        page.on("pageerror", lambda error: errors.append(error.stack or error.message))
+        if name is None:
+            await page.goto(f"{url}/#{at}")
+        else:
+            joint = "&" if "?" in at else "?"
+            await page.goto(f"{url}/#{at}{joint}token={await token(name, *roles)}")
+            await page.get_by_role("button", name="Sign out").wait_for()
+        return page
+
+    yield open_
+    seen = list(errors)
+    for context in contexts:
+        await context.close()
+    assert not seen

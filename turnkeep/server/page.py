@@ -1,0 +1,20 @@
+"""Serves the web page. Its files are open to all: they hold no data, and the API is closed."""
+
+import mimetypes
+from pathlib import Path
+
+from fastapi import FastAPI
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+
+_WEB = Path(__file__).with_name("web")
+
+
+def mount(app: FastAPI) -> None:
+    # Browsers refuse a module of any other type, and a system's own table may name another.
+    mimetypes.add_type("text/javascript", ".js")
+    app.mount("/web", StaticFiles(directory=_WEB))
+
+    @app.get("/", include_in_schema=False)
+    async def index() -> FileResponse:
+        return FileResponse(_WEB / "index.html")
