@@ -1,6 +1,5 @@
 """The checkpoint branch: its names, its layout, and reading and writing it without an index."""
 
-import hashlib
 import json
 import os
 import re
@@ -10,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from turnkeep.git.redaction import Redactor
 from turnkeep.git.repo import GitError, Repo
 from turnkeep.git.state import SessionFiles, SessionState, locked
 
@@ -144,6 +142,9 @@ def store(repo: Repo, checkpoint_id: str, branch_name: str | None, parts: Sequen
     """Redact and write a checkpoint, or add to one. All of it is written, or nothing."""
     if not _ID.fullmatch(checkpoint_id):
         raise GitError(f"{checkpoint_id!r:.60} is not a checkpoint id: 12 lowercase hex digits.")
+    # The hook that only decides imports this module too, and every millisecond counts there.
+    from turnkeep.git.redaction import Redactor
+
     layout, redactor = layout_of(repo), Redactor(repo)
     transcripts = [
         redactor.transcript(p.transcript, SessionFiles.of(repo, p.state.app, p.state.session_id))
@@ -319,6 +320,8 @@ def _folder(checkpoint_id: str) -> str:
 
 
 def _hash(transcript: bytes) -> bytes:
+    import hashlib
+
     return f"sha256:{hashlib.sha256(transcript).hexdigest()}".encode()
 
 

@@ -1,5 +1,6 @@
 """What the hooks' scripts run. It never fails, and a commit gets at most one line from it."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -52,6 +53,7 @@ def _run(repo: Repo, hook: str, args: tuple[str, ...]) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()
     main(*sys.argv[1:])
     # Tearing the interpreter down would take a fifth of the hook's time.
     sys.stdout.flush()

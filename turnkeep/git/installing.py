@@ -47,7 +47,7 @@ def enable(repo: Repo, name: str = "turnkeep", remote: str | None = None) -> lis
         f"Sessions are stored on the branch {LAYOUTS[name].branch}.",
         f"Each push to {remote} also pushes that branch: its readers can read the transcripts."
         if remote
-        else "That branch is not pushed. To push it, run: turnkeep git enable --remote NAME",
+        else "That branch is not pushed. To push it, run: turnkeep git enable --push REMOTE",
     ]
 
 

@@ -9,7 +9,6 @@ linkable/<key>               there while a commit could link the session, so tha
 """
 
 import fcntl
-import hashlib
 import json
 import os
 import time
@@ -95,6 +94,8 @@ class SessionFiles:
 
     @classmethod
     def of(cls, repo: Repo, app: str, session: str) -> "SessionFiles":
+        import hashlib  # slow to load, and hooks never need it here
+
         name = json.dumps([app, session, work_tree_of(repo)]).encode()
         return cls(repo, hashlib.sha256(name).hexdigest()[:24])
 
