@@ -87,7 +87,7 @@ def test_a_prepared_hook_redacts_only_new_lines_and_never_imports_the_scanner(bo
     assert box.stored(linked(box, longer), "0/full.jsonl") + "\n" == longer.transcript.decode()
     assert scanned == longer.transcript.splitlines()[4:]
     script = (
-        "import sys; from turnkeep.git.branch import Redactor, Repo;"
+        "import sys; from turnkeep.git.redaction import Redactor, Repo;"
         "Redactor(Repo.find()).text('x');"
         "assert not {'detect_secrets', 'pydantic'} & set(sys.modules)"
     )
