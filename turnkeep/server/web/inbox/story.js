@@ -1,0 +1,126 @@
+// The parts of an ask that are only read: its terms, what led to it, and what came of it.
+
+import { badge, h } from "../dom.js";
+import { ago } from "../format.js";
+import { parse } from "../json.js";
+import { diff, readOnly } from "./editor.js";
+import { KINDS, either, inline, plain, titleOf, visible, votersOf } from "./text.js";
+
+const VERDICTS = { approve: "approved", deny: "denied", answer: "answered", resume: "continued" };
+const OUTCOMES = { happened: "said it happened", did_not_happen: "said it did not happen", retry: "ran it again" };
+const FOLD_CHARS = 240;
+
+const section = (title, ...children) => h("section", {}, h("h3", {}, title), children);
+const link = (kind, id, text) => h("a", { href: `#/${kind}/${encodeURIComponent(id)}` }, text);
+const quote = (text) => h("blockquote", {}, visible(text));
+
+const folded = (text) =>
+  text.length <= FOLD_CHARS
+    ? h("p", {}, visible(text))
+    : h("details", { class: "folded" }, h("summary", {}, visible(`${text.slice(0, FOLD_CHARS)}…`)), visible(text));
+
+/** The model's arguments need not be JSON. */
+function gist(args) {
+  try {
+    return inline(parse(args));
+  } catch {
+    return args;
+  }
+}
+
+function ending(ask) {
+  if (ask.status !== "decided") return badge("cancelled", ask.status);
+  const { verdict } = ask.decisions.at(-1);
+  return badge(verdict === "deny" ? "denied" : "decided", VERDICTS[verdict] ?? "resolved");
+}
+
+export const header = (ask) => [
+  h("div", { class: "heading" },
+    h("h2", {}, visible(titleOf(ask))),
+    badge(ask.kind, KINDS[ask.kind]),
+    ask.status === "open" ? ask.escalated && badge("escalated", "Escalated") : ending(ask)),
+  h("p", { class: "muted" },
+    ask.agent, " asked ", ago(ask.opened_at), " in ", link("sessions", ask.session, visible(ask.session)),
+    " · ", link("turns", ask.turn, "See the whole turn")),
+];
+
+export const lead = (ask, { request }) => [
+  request && section(ask.requested_by ? [visible(ask.requested_by), " wrote"] : "The request", h("blockquote", {}, folded(request))),
+  ask.later_messages.length > 0 && h("section", { class: "notice urgent later" },
+    h("h3", {}, "Sent since, and not yet read by the agent"),
+    ask.later_messages.map((later) => [
+      h("p", {}, visible(later.text)),
+      h("p", { class: "muted" }, later.by && [visible(later.by), ", "], ago(later.sent_at)),
+    ])),
+  ask.kind === "question" && section("The question", quote(ask.args.question ?? ask.detail)),
+  ask.kind === "breakpoint" && ask.detail && section("What the model reads next", folded(ask.detail)),
+  ask.kind === "unknown_outcome" && h("section", { class: "notice" },
+    h("h3", {}, "This was started, and no result came back in time"),
+    ask.status === "open" && h("p", {}, "Look in the system that it acts on, then say what you found."),
+    h("p", { class: "muted" }, visible(ask.detail ?? "")),
+    h("p", { class: "muted" }, "Reference to look for: ", h("code", {}, ask.call))),
+  ask.late_result && h("section", { class: "notice urgent" },
+    h("h3", {}, "A result came after all ", badge(ask.late_result.status)),
+    folded(ask.late_result.text),
+    ask.late_result.status === "ok" && h("p", { class: "muted" }, "So it happened, and it will not be run again.")),
+  ask.original_args && diff("Changed from what the agent asked for", ask.original_args, ask.args),
+];
+
+export const args = (ask) => ask.tool && ask.kind !== "question" && section("Arguments", readOnly(ask.args));
+
+function decision(made, counts) {
+  const did = OUTCOMES[made.outcome] ?? (made.step ? "took one step" : VERDICTS[made.verdict]);
+  const words = made.note ?? made.reason ?? made.text ?? made.result;
+  return h("li", {},
+    h("b", {}, visible(made.by)), ` ${did}`, made.args && " with changes",
+    made.remember && " for the rest of the session",
+    h("span", { class: "muted" }, " ", ago(made.at), !counts && " (no longer counts)"),
+    words != null && quote(plain(words)));
+}
+
+export const outcome = (ask, { result }) => [
+  ask.decisions.length > 0 && section(ask.status === "decided" ? "Decision" : "Votes so far",
+    h("ul", { class: "decisions" }, ask.decisions.map((made, at) => decision(made, at >= ask.counted_from)))),
+  ask.status === "expired" && h("p", { class: "notice" }, "Nobody decided in time, so this has expired."),
+  ask.status === "withdrawn" && h("p", { class: "notice" }, "The turn ended first, so there is nothing to decide."),
+  ask.status !== "open" && ask.position != null && (result
+    ? section(["Result ", badge(result.status)], h("div", { class: "result mono" }, folded(result.text)))
+    : ask.status === "decided" && section("Result", h("p", { class: "muted" }, "None yet. It shows here when it comes."))),
+];
+
+export function terms(ask) {
+  const { policy } = ask;
+  const open = ask.status === "open";
+  const roles = [...new Set([...policy.roles, ...(ask.escalated ? policy.escalate_to : [])])];
+  const to = policy.escalate_to.length > 0 && `to ${either(policy.escalate_to)} `;
+  const rows = [
+    ["Who", [
+      policy.roles.length ? `Approvers in ${either(roles)}` : "Any approver",
+      !policy.allow_self && ask.requested_by && [", except ", visible(ask.requested_by)],
+    ]],
+    ["Votes", policy.quorum > 1 && `${votersOf(ask).size} of ${policy.quorum}; an edit restarts the count`],
+    [ask.escalated ? "Escalated" : "Escalates", (open || ask.escalated) && ask.escalates_at && [to, ago(ask.escalates_at)]],
+    ["Deadline", open && (ask.expires_at ? ago(ask.expires_at) : "None")],
+    ["Started by", ask.parents.length > 0 && link("turns", ask.parents.at(-1), "Another agent's turn")],
+    ...Object.entries(ask.labels).map(([name, value]) => [visible(name), visible(value)]),
+  ];
+  return section("Terms", h("dl", { class: "pairs" },
+    rows.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])));
+}
+
+function step(entry) {
+  const who = { user: entry.by ?? "User", model: entry.agent, tool: `${entry.tool} returned`, compaction: "Summary" };
+  return h("li", { "data-kind": entry.kind },
+    h("b", {}, visible(who[entry.kind] ?? entry.kind)), " ", entry.status && entry.status !== "ok" && badge(entry.status),
+    entry.text && folded(entry.text),
+    entry.calls.map((call) => h("div", { class: "mono muted" }, folded(`${call.tool}(${gist(call.args)})`))));
+}
+
+export const background = (ask, { entries, earlier_calls: earlier }) => [
+  entries.length > 0 && section("What led here", h("ol", { class: "trail" }, entries.map(step))),
+  ask.tool && ask.kind !== "question" && section("Earlier calls in this session", earlier.length
+    ? h("ol", { class: "trail" }, earlier.map((call) => h("li", {},
+      badge(call.status), " ", h("span", { class: "muted" }, ago(call.at)),
+      h("div", { class: "mono muted" }, folded(gist(call.args))), folded(call.result))))
+    : h("p", { class: "muted" }, "No recent call of this tool.")),
+];

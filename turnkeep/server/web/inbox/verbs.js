@@ -1,0 +1,164 @@
+// The controls that decide an ask. They are built once, so no live update disturbs typing.
+
+import { post } from "../api.js";
+import { h, put, toast } from "../dom.js";
+import { Editor, diff } from "./editor.js";
+import { visible, votersOf } from "./text.js";
+
+export class Verbs {
+  element = h("section", { class: "verbs" });
+  editor = null;
+  sent = false;
+  ondecided = () => {};
+  #ask;
+  #me;
+  #barred = null;
+  #busy = false;
+  #noticed;
+  #notice = h("div");
+  #problem = h("p", { class: "problem", role: "alert" });
+  /** Each button, with its verdict and a function that gives its label. */
+  #buttons = [];
+
+  constructor(ask, me) {
+    this.#ask = ask;
+    this.#me = me;
+    if (ask.tool && ["approval", "breakpoint"].includes(ask.kind)) this.editor = new Editor(ask, () => this.#sync());
+    const build = { approval: this.#approval, question: this.#question, unknown_outcome: this.#outcome, breakpoint: this.#pause };
+    put(this.element, this.#notice, build[ask.kind].call(this));
+  }
+
+  /** What this person typed and has not sent. */
+  get unsent() {
+    if (this.sent) return [];
+    const notes = [...this.element.querySelectorAll("textarea")].filter((box) => box.value);
+    return [
+      this.editor && diff("Your changes", this.editor.seen.args, this.editor.args),
+      ...notes.map((box) => h("p", {}, visible(box.value))),
+    ].filter(Boolean);
+  }
+
+  update(ask, barred) {
+    this.#ask = ask;
+    this.#barred = barred;
+    // An edit that this person made is no news to them.
+    if (this.#overtaken && this.editor.shows(ask.args)) this.editor.rebase(ask);
+    const voted = votersOf(ask).has(this.#me.name);
+    const review = () => {
+      this.editor.rebase(ask);
+      this.update(ask, barred);
+    };
+    const state = [barred, voted, this.#overtaken && ask.digest].join();
+    if (state !== this.#noticed) put(this.#notice,
+      barred && h("p", { class: "notice" }, barred.replace(`Ask ${ask.id}`, "This").replace(`ask ${ask.id}`, "it")),
+      !barred && voted && h("p", { class: "notice" }, "Your vote is counted. This now waits for someone else."),
+      this.#overtaken && h("div", { class: "notice urgent", role: "alert" },
+        diff("Someone changed the arguments while you were looking", this.editor.seen.args, ask.args),
+        h("button", { class: "btn", onclick: review }, "Use the new arguments")),
+    );
+    this.#noticed = state;
+    this.#sync();
+  }
+
+  get #overtaken() {
+    return this.editor !== null && this.editor.seen.digest !== this.#ask.digest;
+  }
+
+  #sync() {
+    const { policy, requested_by: sender, escalated } = this.#ask;
+    const { name, roles } = this.#me;
+    const holds = (wanted) => ["admin", ...wanted].some((role) => roles.includes(role));
+    // A sender who may not approve their own turn may still deny it.
+    const mayDeny = sender === name && holds(["approver"])
+      && (!policy.roles.length || holds([...policy.roles, ...(escalated ? policy.escalate_to : [])]));
+    for (const { button, verdict, label } of this.#buttons) {
+      button.firstChild.textContent = label();
+      button.disabled = verdict === "deny" ? Boolean(this.#barred) && !mayDeny : Boolean(this.#barred) || this.#overtaken;
+      button.setAttribute("aria-busy", this.#busy);
+    }
+  }
+
+  #button(label, verdict, fields, { kind = "", key } = {}) {
+    const onclick = () => this.#send(verdict, fields);
+    const button = h("button", { class: `btn ${kind}`, "data-key": key, onclick },
+      h("span"), key && h("kbd", { "aria-hidden": true }, key));
+    this.#buttons.push({ button, verdict, label: typeof label === "string" ? () => label : label });
+    return button;
+  }
+
+  async #send(verdict, fields) {
+    const runs = this.editor && ["approve", "resume"].includes(verdict);
+    if (this.#busy || (runs && !this.editor.check())) return;
+    const path = `/asks/${encodeURIComponent(this.#ask.id)}/${verdict}`;
+    const args = runs && this.editor.edited ? this.editor.args : undefined;
+    put(this.#problem);
+    this.#busy = true;
+    this.#sync();
+    try {
+      const receipt = await post(path, { ...fields(), args });
+      this.sent = true;
+      if (receipt.status === "pending") toast("Your decision is saved. It takes effect when a worker is back.");
+    } catch (error) {
+      put(this.#problem, error.message);
+      if (error.status === 409) toast(error.message, "bad");
+    }
+    this.#busy = false;
+    this.#sync();
+    this.ondecided();
+  }
+
+  #row(...buttons) {
+    return [this.#problem, h("div", { class: "buttons" }, buttons)];
+  }
+
+  #approval() {
+    const [noteField, note] = textBox("Note or reason", "Optional");
+    const [replyField, reply] = textBox("Your reply", "The agent reads this in place of the tool's result");
+    const remember = h("input", { type: "checkbox" });
+    const approval = () => ({ note: note(), remember: remember.checked, digest: this.editor.seen.digest });
+    return [
+      noteField,
+      this.#ask.policy.allow_remember && h("label", { class: "check" }, remember,
+        h("span", {}, "Allow ", h("code", {}, this.#ask.tool), " for the rest of the session, with any arguments")),
+      this.#row(
+        this.#button(() => (this.editor.edited ? "Approve with changes" : "Approve"), "approve", approval, { kind: "primary", key: "a" }),
+        this.#button("Deny", "deny", () => ({ reason: note() }), { kind: "danger", key: "d" }),
+      ),
+      h("details", {}, h("summary", { class: "muted" }, "Reply instead of running it"),
+        h("div", { class: "verbs" }, replyField,
+          h("div", { class: "buttons" }, this.#button("Send reply", "answer", () => ({ text: reply() ?? "" }))))),
+    ];
+  }
+
+  #question() {
+    const [field, text] = textBox("Your answer", "Or why you decline");
+    return [field, this.#row(
+      this.#button("Send answer", "answer", () => ({ text: text() ?? "" }), { kind: "primary", key: "a" }),
+      this.#button("Decline", "deny", () => ({ reason: text() }), { kind: "danger", key: "d" }),
+    )];
+  }
+
+  #outcome() {
+    const [field, result] = textBox("What you found", "Optional, such as a receipt number");
+    const resolve = (label, outcome, options) =>
+      this.#button(label, "resolve", () => ({ outcome, result: outcome === "retry" ? undefined : result() }), options);
+    return [field, this.#row(
+      resolve("It happened", "happened", { key: "a" }),
+      resolve("It did not happen", "did_not_happen", { key: "d" }),
+      resolve("Run it again", "retry", { kind: "danger" }),
+    ), h("p", { class: "muted" }, "If it did happen, running it again may do it twice.")];
+  }
+
+  #pause() {
+    return [this.#row(
+      this.#button("Continue", "resume", () => ({ step: false }), { kind: "primary", key: "a" }),
+      this.#button("Step", "resume", () => ({ step: true }), { key: "s" }),
+    ), h("p", { class: "muted" }, "Step does this one thing, then pauses again.")];
+  }
+}
+
+function textBox(label, placeholder) {
+  const box = h("textarea", { rows: 1, placeholder });
+  const field = h("label", { class: "field" }, h("span", {}, label), box);
+  return [field, () => (box.value.trim() ? box.value : undefined)];
+}
