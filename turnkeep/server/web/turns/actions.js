@@ -1,0 +1,130 @@
+// What a person can do to a turn or a session, and the dialogs that ask first.
+
+import { post } from "../api.js";
+import { can, h, toast } from "../dom.js";
+import { count } from "../format.js";
+import { sessionHref, turnPath } from "./links.js";
+import { isEnded } from "./pieces.js";
+
+export function button(label, act, kind = "") {
+  let busy = false;
+  async function onclick() {
+    if (busy) return;
+    busy = true;
+    try {
+      await act();
+    } catch (error) {
+      toast(error.message, "bad");
+    }
+    busy = false;
+  }
+  return h("button", { type: "button", class: `btn ${kind}`, onclick }, label);
+}
+
+/** Asks for one line and gives it to `act`. A refusal shows in the dialog, which keeps the line. */
+function prompt({ title, hint, label, value = "", required = false, verb, kind = "primary" }, act) {
+  const input = Object.assign(h("input", { type: "text" }), { value, required });
+  const problem = h("p", { class: "notice bad", role: "alert" });
+  const submit = h("button", { class: `btn ${kind}` }, verb);
+  async function onsubmit(event) {
+    event.preventDefault();
+    submit.disabled = true;
+    try {
+      await act(input.value.trim() || null);
+      dialog.close();
+    } catch (error) {
+      problem.textContent = error.message;
+    }
+    submit.disabled = false;
+  }
+  const close = () => dialog.close();
+  const dialog = h(
+    "dialog",
+    { class: "prompt", "aria-label": title },
+    h(
+      "form",
+      { onsubmit },
+      h("h2", {}, title),
+      h("p", { class: "muted" }, hint),
+      h("label", {}, label, input),
+      problem,
+      h("div", { class: "buttons" }, button("Back", close), submit),
+    ),
+  );
+  addEventListener("hashchange", close);
+  dialog.addEventListener("close", () => {
+    removeEventListener("hashchange", close);
+    dialog.remove();
+  });
+  document.body.append(dialog);
+  dialog.showModal();
+  input.select();
+}
+
+/** With no checkpoint, forks the whole session. */
+export function fork(session, at = null) {
+  const suffix = Math.random().toString(36).slice(2, 6);
+  const terms = {
+    title: at ? "Fork from this step" : "Fork this session",
+    hint: "A new session gets the history up to here. Nothing that a tool did is undone.",
+    label: "New session",
+    value: `${session.split("/~sub/")[0]}-fork-${suffix}`,
+    required: true,
+    verb: "Create fork",
+  };
+  prompt(terms, async (to) => {
+    location.hash = sessionHref((await post("/forks", { session, at, to })).id);
+  });
+}
+
+export function compact(session, refresh) {
+  const terms = {
+    title: "Compact this session",
+    hint: "The model will read a summary in place of the older messages. The history keeps them all.",
+    label: "What the summary must keep (optional)",
+    verb: "Compact now",
+  };
+  prompt(terms, async (focus) => {
+    const done = await post("/compactions", { session, focus });
+    if (done.status === "failed") throw new Error(done.reason);
+    const sizes = `Compacted from ${count(done.tokens_before)} to ${count(done.tokens_after)} tokens.`;
+    toast(done.status === "noop" ? `Nothing changed: ${done.reason}` : sizes);
+    refresh();
+  });
+}
+
+function cancel(turn, refresh) {
+  const terms = {
+    title: "Cancel this turn?",
+    hint: "It stops with its sub-agents, and its open asks are withdrawn. Finished steps stay.",
+    label: "Reason (optional)",
+    verb: "Cancel turn",
+    kind: "danger",
+  };
+  prompt(terms, async (reason) => {
+    await post(turnPath(turn.id, "/cancel"), { reason });
+    refresh();
+  });
+}
+
+export function turnControls(turn, me, refresh) {
+  if (isEnded(turn)) return [];
+  const stop = turn.asks.find((ask) => ask.kind === "breakpoint");
+  async function resume(step) {
+    const receipt = await post(`/asks/${encodeURIComponent(stop.id)}/resume`, { step });
+    if (receipt.status === "pending") toast("Saved. The turn goes on when a worker is up.");
+    refresh();
+  }
+  async function pause() {
+    await post(turnPath(turn.id, "/pause"));
+    toast("The turn will stop before its next step.");
+    refresh();
+  }
+  const resumes = stop && can(me, "approver");
+  return [
+    resumes && button("Step", () => resume(true), "primary"),
+    resumes && button("Continue", () => resume(false)),
+    !stop && can(me, "sender") && button("Pause", pause),
+    can(me, "sender") && button("Cancel…", () => cancel(turn, refresh), "danger"),
+  ].filter(Boolean);
+}

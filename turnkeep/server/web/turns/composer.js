@@ -1,0 +1,42 @@
+// The box that sends a session its next message.
+
+import { post } from "../api.js";
+import { h } from "../dom.js";
+import { button } from "./actions.js";
+
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+export function composer(session, onSent) {
+  // Sending the same words again after a lost reply must not start a second turn.
+  let key = newKey();
+  async function send(text) {
+    await post("/turns", { session, text, key: `${key}${text ? "" : "-on"}` });
+    key = newKey();
+    if (box.value === text) box.value = "";
+    onSent();
+  }
+  const box = h("textarea", {
+    rows: 2,
+    "aria-label": "Message",
+    placeholder: "Write a message. Ctrl+Enter sends it.",
+    oninput: () => (key = newKey()),
+    onkeydown: (event) =>
+      event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit.click(),
+  });
+  const submit = button(
+    "Send",
+    () => (box.value.trim() ? send(box.value) : box.focus()),
+    "primary",
+  );
+  const goOn = button("Continue from here", () => send(null));
+  goOn.hidden = true;
+  return {
+    node: h("div", { class: "composer" }, box, h("div", { class: "buttons" }, goOn, submit)),
+    /** A session that stops short of an answer, as a fork can, goes on with no message. */
+    show(info, entries) {
+      const last = entries.findLast((entry) => entry.kind !== "compaction");
+      goOn.hidden =
+        Boolean(info.open_turn) || !last || (last.kind === "model" && !last.calls.length);
+    },
+  };
+}

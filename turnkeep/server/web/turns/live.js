@@ -1,0 +1,63 @@
+// Keeping a view up to date without taking the reader's focus or selection.
+
+import { h } from "../dom.js";
+import { stringify } from "../json.js";
+
+const PAUSE_MS = 200;
+
+/**
+ * Runs `load` now, every few seconds while the tab shows, and whenever the returned function is
+ * called. Runs never overlap. The first one's failure is thrown; a later one's shows in `root`.
+ */
+export async function keepFresh(root, load, signal, { seconds = 4, until = () => false } = {}) {
+  root.setAttribute("aria-busy", "true");
+  await load();
+  root.removeAttribute("aria-busy");
+  const stale = h("p", { class: "notice bad", role: "status" });
+  let running = false;
+  let wanted = false;
+  async function refresh() {
+    wanted = true;
+    if (running) return;
+    running = true;
+    while (wanted && !signal.aborted) {
+      wanted = false;
+      try {
+        await load();
+        stale.remove();
+      } catch (error) {
+        stale.textContent = `This page may be out of date. ${error.message}`;
+        if (!signal.aborted) root.prepend(stale);
+      }
+      await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+    }
+    running = false;
+  }
+  if (!signal.aborted) {
+    const timer = setInterval(() => document.hidden || until() || refresh(), seconds * 1000);
+    signal.addEventListener("abort", () => clearInterval(timer));
+  }
+  return refresh;
+}
+
+/** A part of the page that `show(data)` draws again only when the data has changed. */
+export function region(draw, node = h("div", { class: "region" })) {
+  let shown;
+  const focusable = () => [...node.querySelectorAll("a, button, input, summary, [tabindex]")];
+  const name = (each) => each.getAttribute("href") ?? each.ariaLabel ?? each.textContent;
+  function show(data) {
+    const key = stringify(data);
+    if (key === shown) return;
+    shown = key;
+    const focused = node.contains(document.activeElement) ? name(document.activeElement) : null;
+    const open = [...node.querySelectorAll("details")].map((each) => each.open);
+    node.replaceChildren(...[draw(data)].flat().filter(Boolean));
+    node.querySelectorAll("details").forEach((each, at) => (each.open = open[at] ?? each.open));
+    if (focused !== null) {
+      focusable()
+        .find((each) => name(each) === focused)
+        ?.focus({ preventScroll: true });
+    }
+  }
+  return { node, show };
+}

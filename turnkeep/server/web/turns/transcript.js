@@ -1,0 +1,171 @@
+// A session's entries as a conversation, followed by the text that is still streaming.
+
+import { h } from "../dom.js";
+import { ago, count } from "../format.js";
+import { turnHref } from "./links.js";
+
+const FINISHES = { length: "cut off", refused: "refused", cancelled: "cancelled" };
+const GIST_CHARS = 200;
+
+/** Not parsed and printed again, which would round large numbers. */
+const block = (label, text) => [h("h4", {}, label), h("pre", { tabindex: 0 }, text)];
+const clipped = (entry) =>
+  entry.clipped
+    ? h("p", { class: "muted" }, "Shortened here. The session's export has all of it.")
+    : null;
+
+function callCard(tool, args) {
+  const outcome = h("span", { class: "outcome" }, "no result yet");
+  const gist = h("span", { class: "gist" }, args === "{}" ? "" : args.slice(0, GIST_CHARS));
+  const summary = h("summary", {}, h("b", {}, tool), gist, outcome);
+  const node = h("details", { class: "call" }, summary, ...(args ? block("Arguments", args) : []));
+  function settle(result) {
+    outcome.textContent = result.status;
+    outcome.classList.add(`is-${result.status}`);
+    const note = result.note ? block("Note", result.note) : [];
+    node.append(...[...block("Result", result.text), ...note, clipped(result)].filter(Boolean));
+    node.open ||= result.status !== "ok";
+  }
+  return { node, settle };
+}
+
+function compaction(entry) {
+  const sizes = `${count(entry.tokens_before)} → ${count(entry.tokens_after)} tokens`;
+  const title = `Compacted: ${sizes}${entry.degraded ? ", with no summary" : ""}`;
+  return h(
+    "details",
+    { class: "compaction" },
+    h("summary", {}, title),
+    h("pre", { tabindex: 0 }, entry.text),
+  );
+}
+
+function speech(entry, { linkTurns, previous }) {
+  const user = entry.kind === "user";
+  const who = user ? (entry.synthetic ? "turnkeep" : entry.by || "User") : entry.agent || "Model";
+  const at = entry.ended_at ?? entry.started_at;
+  const goesOn =
+    !user && previous?.kind === "tool" && previous.agent === entry.agent && !entry.text;
+  const byline = h(
+    "header",
+    {},
+    h("b", {}, who),
+    at ? ago(at) : null,
+    FINISHES[entry.finish]
+      ? h("span", { class: "outcome is-error" }, FINISHES[entry.finish])
+      : null,
+    linkTurns && user && entry.turn ? h("a", { href: turnHref(entry.turn) }, "Open turn") : null,
+  );
+  const text = entry.text ? h("p", { class: "words" }, entry.text) : null;
+  return h(
+    "article",
+    { class: `said by-${entry.kind}` },
+    goesOn ? null : byline,
+    text,
+    clipped(entry),
+  );
+}
+
+export class Transcript {
+  #settled = h("div", { class: "settled" });
+  #streaming = h("div", { class: "streaming" });
+  #entries = [];
+  #unanswered = [];
+  #drafts = new Map();
+  #linkTurns;
+  node = h("div", { class: "transcript", tabindex: 0 }, this.#settled, this.#streaming);
+
+  constructor({ linkTurns = false } = {}) {
+    this.#linkTurns = linkTurns;
+  }
+
+  get entries() {
+    return this.#entries;
+  }
+
+  append(entries) {
+    this.#following(() => entries.forEach((entry) => this.#add(entry)));
+  }
+
+  /** Draws all again, since a page can end between a call and its result. */
+  prepend(older) {
+    const all = [...older, ...this.#entries];
+    const below = this.node.scrollHeight - this.node.scrollTop;
+    [this.#entries, this.#unanswered] = [[], []];
+    this.#settled.replaceChildren();
+    all.forEach((entry) => this.#add(entry));
+    this.node.scrollTop = this.node.scrollHeight - below;
+  }
+
+  /** Takes a turn's event. A sub-agent's text belongs to its own transcript. */
+  hear({ type, data }) {
+    if (data.subagent) return;
+    const id = data.message_id;
+    if (type === "text.delta")
+      this.#following(() => this.#draft(id, data.agent).words.append(data.text));
+    else if (type === "text.discarded") this.#drop(id);
+    else if (type === "message" && this.#drafts.has(id)) {
+      this.#drafts.get(id).done = true;
+      if (this.#entries.some((entry) => entry.kind === "model" && entry.text === data.text))
+        this.#drop(id);
+    } else if (type === "turn.ended") this.#drafts.forEach((draft) => (draft.done = true));
+  }
+
+  /** Appends what `fetch` gives, in place of the drafts that were whole when it was called. */
+  async load(fetch) {
+    const whole = [...this.#drafts].filter(([, draft]) => draft.done);
+    const entries = await fetch();
+    this.#following(() => {
+      for (const [id, { words }] of this.#drafts) {
+        const stored = (entry) => entry.kind === "model" && entry.text === words.textContent;
+        if (entries.some(stored)) this.#drop(id);
+      }
+      whole.forEach(([id]) => this.#drop(id));
+      entries.forEach((entry) => this.#add(entry));
+    });
+  }
+
+  #add(entry) {
+    const previous = this.#entries.at(-1);
+    this.#entries.push(entry);
+    if (entry.kind === "compaction") this.#settled.append(compaction(entry));
+    else if (entry.kind === "tool") {
+      // Results are stored in the order of their calls.
+      const card = this.#unanswered.shift() ?? callCard(entry.tool, "");
+      if (!card.node.parentNode) this.#settled.append(card.node);
+      card.settle(entry);
+    } else {
+      this.#unanswered = entry.calls.map((call) => callCard(call.tool, call.args));
+      const said = speech(entry, { linkTurns: this.#linkTurns, previous });
+      said.append(...this.#unanswered.map((card) => card.node));
+      this.#settled.append(said);
+    }
+  }
+
+  #draft(id, agent) {
+    if (!this.#drafts.has(id)) {
+      const words = h("p", { class: "words" });
+      const node = h(
+        "article",
+        { class: "said draft" },
+        h("header", {}, h("b", {}, agent), "writing"),
+        words,
+      );
+      this.#drafts.set(id, { node, words, done: false });
+      this.#streaming.append(node);
+    }
+    return this.#drafts.get(id);
+  }
+
+  #drop(id) {
+    this.#drafts.get(id)?.node.remove();
+    this.#drafts.delete(id);
+  }
+
+  /** Stays at the end, unless the reader has scrolled away from it. */
+  #following(change) {
+    const { scrollHeight, scrollTop, clientHeight } = this.node;
+    change();
+    if (scrollHeight - scrollTop - clientHeight < 40) this.node.scrollTop = this.node.scrollHeight;
+  }
+}
