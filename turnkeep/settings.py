@@ -4,8 +4,10 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from turnkeep.core.errors import InvalidInput
+from turnkeep.core.webhook import key_of
 
 DAY = 86400.0
 _LONGEST = 36500 * DAY
@@ -28,6 +30,9 @@ class Settings:
     """Seconds that an idle session is kept."""
     events_ttl: float = DAY
     """Seconds that an ended turn's journal and event stream are kept."""
+    webhook_url: str | None = field(default=None, repr=False)
+    """Where workers announce asks."""
+    webhook_secret: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.app):
@@ -48,6 +53,8 @@ class Settings:
                 )
         if self.redis_replicas < 0:
             raise InvalidInput(f"redis_replicas is {self.redis_replicas}; give 0 or more.")
+        if self.webhook_url or self.webhook_secret:
+            _check_webhook(self.webhook_url, self.webhook_secret)
 
     @property
     def embedded(self) -> bool:
@@ -69,7 +76,25 @@ class Settings:
             redis_replicas=int(replicas),
             session_ttl=_duration("TURNKEEP_SESSION_TTL"),
             events_ttl=_duration("TURNKEEP_EVENTS_TTL") or DAY,
+            webhook_url=_get("TURNKEEP_WEBHOOK_URL"),
+            webhook_secret=_get("TURNKEEP_WEBHOOK_SECRET"),
         )
+
+
+def _check_webhook(url: str | None, secret: str | None) -> None:
+    if not (url and secret):
+        raise InvalidInput(
+            f"TURNKEEP_WEBHOOK_{'SECRET' if url else 'URL'} is not set. "
+            "Set both TURNKEEP_WEBHOOK_URL and TURNKEEP_WEBHOOK_SECRET, or neither."
+        )
+    key_of(secret)
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise InvalidInput("TURNKEEP_WEBHOOK_URL is not a URL. Give one like https://HOST/PATH.")
 
 
 def _get(name: str) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from temporalio import activity
 
-from turnkeep.activities import asking
+from turnkeep.activities import announcing, asking
 from turnkeep.activities.advance import advance
 from turnkeep.activities.engine import Engine, NotDeployed
 from turnkeep.activities.once import run_once
@@ -26,6 +26,7 @@ from turnkeep.core.protocol import (
     Tried,
 )
 from turnkeep.core.todos.passes import Nudge
+from turnkeep.core.webhook import Notice
 from turnkeep.store.journals import Fenced
 
 _SETTLE_SECONDS = 0.3
@@ -45,6 +46,7 @@ class Activities:
             self.check_edit,
             self.stand_by,
             self.todo_pass,
+            self.deliver,
         ]
 
     async def settle(self) -> None:
@@ -71,7 +73,10 @@ class Activities:
         if any(ask.status == "open" for ask in args.asks):
             self._settled_at = time.monotonic() + _SETTLE_SECONDS
         with working():
-            return await asking.publish(self._engine, args)
+            outcome = await asking.publish(self._engine, args)
+            if outcome != "behind":
+                await announcing.announce(self._engine, args.asks, activity.info().attempt)
+            return outcome
 
     @activity.defn(name=protocol.CHECK_EDIT)
     async def check_edit(self, args: CheckEdit) -> EditChecked:
@@ -87,6 +92,11 @@ class Activities:
     async def todo_pass(self, args: Nudge) -> bool:
         with working():
             return await todo_pass(self._engine, args, activity.info().attempt)
+
+    @activity.defn(name=protocol.DELIVER)
+    async def deliver(self, args: Notice) -> bool:
+        with working():
+            return await announcing.deliver(self._engine, args)
 
 
 @contextmanager

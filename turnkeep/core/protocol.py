@@ -12,6 +12,7 @@ from turnkeep.core.wire import JsonObject, Wire
 
 TURN = "turnkeep.Turn"
 TODOS = "turnkeep.Todos"
+WEBHOOK = "turnkeep.Webhook"
 
 ADVANCE = "turnkeep.advance"
 STAND_BY = "turnkeep.stand_by"
@@ -19,6 +20,7 @@ RUN_ONCE = "turnkeep.run_once"
 PUBLISH = "turnkeep.publish"
 CHECK_EDIT = "turnkeep.check_edit"
 TODO_PASS = "turnkeep.todo_pass"
+DELIVER = "turnkeep.deliver"
 
 DECIDE = "decide"
 CANCEL = "cancel"

@@ -31,6 +31,7 @@ from turnkeep.store.roster import Presence
 from turnkeep.workers.sweep import Sweep
 from turnkeep.workflows.todos import TodosWorkflow
 from turnkeep.workflows.turn import TurnWorkflow
+from turnkeep.workflows.webhook import WebhookWorkflow
 
 log = logging.getLogger("turnkeep")
 
@@ -108,7 +109,7 @@ async def _worker(engine: Engine, activities: Activities, identity: str) -> Work
         task_queue=engine.backend.task_queue,
         identity=identity,
         build_id="turnkeep",
-        workflows=[TurnWorkflow, TodosWorkflow],
+        workflows=[TurnWorkflow, TodosWorkflow, WebhookWorkflow],
         activities=activities.all,
         # Workflows run no user code, and the sandbox costs about 11 ms a turn.
         workflow_runner=UnsandboxedWorkflowRunner(),
