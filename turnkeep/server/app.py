@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from turnkeep.client import Client, backend_of
 from turnkeep.core.errors import TurnkeepError, Unavailable
-from turnkeep.server import errors, page
+from turnkeep.server import agui, errors, page
 from turnkeep.server.gate import Credentials, Gate
 from turnkeep.server.jwts import JwtSettings
 from turnkeep.server.routes import asks, reports, sessions, signing_in, turns
@@ -28,7 +28,7 @@ def create_app(client: Client, *, jwt: JwtSettings | None = None) -> FastAPI:
     app.add_middleware(Gate, credentials=app.state.credentials)
     for kind in TurnkeepError, RequestValidationError, HTTPException, Exception:
         app.add_exception_handler(kind, errors.handle)
-    for module in signing_in, turns, asks, sessions, reports:
+    for module in signing_in, turns, asks, sessions, reports, agui:
         app.include_router(module.router, prefix="/v1", responses=errors.DOCUMENTED)
 
     @app.get("/healthz", responses={503: errors.DOCUMENTED[503]})

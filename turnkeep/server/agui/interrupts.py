@@ -1,0 +1,107 @@
+"""An ask as an interrupt, and a resume entry as a decision."""
+
+from typing import Any, get_args
+
+from ag_ui.core import Interrupt, ResumeEntry
+
+from turnkeep.core.asks import Ask, AskKind, Checked, Outcome
+from turnkeep.core.errors import InvalidDecision
+from turnkeep.core.wire import JsonObject
+
+_REASONS: dict[AskKind, str] = {
+    "approval": "tool_call",
+    "question": "input_required",
+    "unknown_outcome": "turnkeep:unknown_outcome",
+    "breakpoint": "confirmation",
+}
+_FIELDS = {"verdict", "args", "note", "reason", "text", "outcome", "result", "step", "remember"}
+_ALIASES = {"editedArgs": "args", "edited_args": "args", "answer": "text", "comment": "note"}
+
+
+def interrupt_of(ask: Ask) -> Interrupt:
+    """An edit changes the id, so that a reply says which arguments the person saw."""
+    votes = [vote.by for vote in ask.votes]
+    message = ask.detail or (f"Run {ask.tool}?" if ask.tool else f"Go on with {ask.agent}?")
+    if ask.policy.quorum > 1:
+        message += f" {len(votes)} of {ask.policy.quorum} have agreed."
+    shown = ask.model_dump(mode="json", include={"kind", "agent", "tool", "args", "policy"})
+    return Interrupt(
+        id=ask.id if ask.original_args is None else f"{ask.id}.{ask.digest}",
+        reason=_REASONS[ask.kind],
+        message=message,
+        tool_call_id=ask.call,
+        response_schema=_schema(ask),
+        expires_at=ask.expires_at.isoformat() if ask.expires_at else None,
+        subagent_run_id=ask.turn if ask.parents else None,
+        metadata={"ask": ask.id, "votes": votes, **shown},
+    )
+
+
+def ask_id(entry: ResumeEntry) -> str:
+    return entry.interrupt_id.partition(".")[0]
+
+
+def digest_seen(entry: ResumeEntry, ask: Ask) -> str | None:
+    if digest := entry.interrupt_id.partition(".")[2]:
+        return digest
+    return ask.digest if ask.original_args is None else Checked(args=ask.original_args).digest
+
+
+def _schema(ask: Ask) -> JsonObject:
+    fields: JsonObject = {"approved": {"type": "boolean"}}
+    if ask.kind == "question":
+        fields = {"text": {"type": "string"}}
+    elif ask.kind == "unknown_outcome":
+        fields = {"outcome": {"type": "string", "enum": list(get_args(Outcome))}, "result": {}}
+    elif ask.tool:
+        fields["editedArgs"] = ask.parameters or {"type": "object"}
+    schema = {"type": "object", "properties": fields, "required": [next(iter(fields))]}
+    # The tool's references are relative to the root.
+    definitions = "editedArgs" in fields and (ask.parameters or {}).get("$defs")
+    return {**schema, "$defs": definitions} if definitions else schema
+
+
+def decision_fields(entry: ResumeEntry, ask: Ask) -> JsonObject:
+    """Many spellings are taken, but only an explicit yes approves."""
+    if entry.status == "cancelled":
+        return {"verdict": "deny"}
+    fields = _named(entry.payload, ask)
+    approved = fields.pop("approved", None)
+    # A misspelt edit must not pass as a plain approval, and nobody states who they are.
+    if unknown := fields.keys() - _FIELDS:
+        raise InvalidDecision(f"A payload has no field {min(unknown)!r}; see `responseSchema`.")
+    if approved is not None:
+        if not isinstance(approved, bool):
+            raise InvalidDecision("`approved` must be true or false.")
+        verdict = ("resume" if ask.kind == "breakpoint" else "approve") if approved else "deny"
+        if fields.setdefault("verdict", verdict) != verdict:
+            raise InvalidDecision("`approved` and `verdict` disagree. Give one of them.")
+    elif "outcome" in fields:
+        fields.setdefault("verdict", "resolve")
+    elif "text" in fields and ask.kind == "question":
+        fields.setdefault("verdict", "answer")
+    if "verdict" not in fields:
+        raise InvalidDecision(
+            f"The payload for interrupt {entry.interrupt_id} decides nothing. "
+            'Follow its `responseSchema`, as in {"approved": true}.'
+        )
+    if fields["verdict"] == "deny":
+        # A form sends its fields whichever button is pressed.
+        fields.pop("args", None)
+        fields.pop("remember", None)
+    return fields
+
+
+def _named(payload: Any, ask: Ask) -> JsonObject:
+    if isinstance(payload, bool):
+        return {"approved": payload}
+    if isinstance(payload, str):
+        return {
+            {"question": "text", "unknown_outcome": "outcome"}.get(ask.kind, "verdict"): payload
+        }
+    if not isinstance(payload, dict):
+        return {}
+    given = [(_ALIASES.get(k) or k, v) for k, v in payload.items() if v is not None]
+    if len(dict(given)) < len(given):
+        raise InvalidDecision("The payload gives one field under two names. Keep one.")
+    return dict(given)
