@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Without cached bytecode, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint record names chaos
+.PHONY: demo test lint record names chaos api-fuzz
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
@@ -17,6 +17,10 @@ test: $(VENV)/.dev
 
 chaos: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+# Schemathesis against a throwaway server. It fails on any 5xx.
+api-fuzz: $(VENV)/.fuzz
+	$(BIN)/python -m tests.server.fuzz $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -39,6 +43,10 @@ $(VENV)/.created:
 
 $(VENV)/.runtime: pyproject.toml constraints.txt $(VENV)/.created
 	$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/.fuzz: pyproject.toml constraints.txt $(VENV)/.created
+	$(INSTALL) -e '.[fuzz]'
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt $(VENV)/.created

@@ -1,4 +1,4 @@
-# Temporal on Postgres, its UI, Redis and one worker. See docs/servers.md.
+# Temporal on Postgres, its UI, Redis, one worker and the HTTP server. See docs/servers.md.
 name: turnkeep
 
 x-often: &often
@@ -123,6 +123,35 @@ services:
       interval: 15s
       timeout: 15s
       start_period: 30s
+
+  server:
+    build: .
+    # The container's own interfaces. The port is published on loopback only.
+    command: [turnkeep, serve, --host, 0.0.0.0, --port, "8420"]
+    restart: unless-stopped
+    init: true
+    depends_on:
+      redis: { condition: service_healthy }
+      temporal-namespace: { condition: service_completed_successfully }
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+      TURNKEEP_REDIS_URL: redis://redis:6379/0
+      TURNKEEP_APP:
+      TURNKEEP_JWT_AUDIENCE:
+      TURNKEEP_JWT_ISSUER:
+      TURNKEEP_JWT_JWKS_URL:
+      TURNKEEP_JWT_NAME_CLAIM:
+      TURNKEEP_JWT_PREFIX_CLAIM:
+      TURNKEEP_JWT_ROLES_CLAIM:
+    ports:
+      - 127.0.0.1:${TURNKEEP_HTTP_PORT:-8420}:8420
+    healthcheck:
+      <<: *often
+      test:
+        - CMD
+        - python
+        - -c
+        - import urllib.request as r; r.urlopen("http://127.0.0.1:8420/healthz", timeout=4)
 
 configs:
   temporal:

@@ -26,7 +26,9 @@ def test_ports_are_published_on_loopback_only(services):
         for name, service in services.items()
         if "ports" in service
     }
-    assert published == {name: ["127.0.0.1"] for name in ("redis", "temporal", "temporal-ui")}
+    assert published == {
+        name: ["127.0.0.1"] for name in ("redis", "server", "temporal", "temporal-ui")
+    }
 
 
 def test_each_service_has_a_health_check_or_is_a_job_that_another_awaits(services):

@@ -3,8 +3,13 @@
 import getpass
 import json
 import os
+import re
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from datetime import timedelta
 from typing import Any
+
+PORT = 8420
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def add_app(parser: ArgumentParser) -> None:
@@ -17,8 +22,29 @@ def add_json(parser: ArgumentParser, prints: str = "JSON") -> None:
 
 def add_by(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--by", metavar="NAME", default=_os_user(), help="who you are (default: your user name)"
+        "--by", metavar="NAME", default=os_user(), help="who you are (default: your user name)"
     )
+
+
+def add_roles(parser: ArgumentParser, about: str = "a role that you hold") -> None:
+    parser.add_argument(
+        "--role",
+        dest="roles",
+        metavar="ROLE",
+        action="append",
+        default=[],
+        help=f"{about}; repeatable",
+    )
+
+
+def add_port(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument("--port", metavar="N", type=_port, help=f"the HTTP port ({default})")
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise ArgumentTypeError(f"{text!r} is not a port; give a number up to 65535")
+    return int(text)
 
 
 def add_paging(parser: ArgumentParser, limit: str) -> None:
@@ -45,7 +71,7 @@ class _Label(Action):
         args.labels = {**labels, key: value}
 
 
-def _os_user() -> str:
+def os_user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
@@ -65,6 +91,12 @@ def seconds(text: str) -> float:
     except ValueError:
         pass
     raise ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
+
+
+def duration(text: str) -> timedelta:
+    if not re.fullmatch(r"[1-9][0-9]{0,5}[smhd]", text):
+        raise ArgumentTypeError(f"{text!r} is not a length of time; write one like 30d, 12h or 15m")
+    return timedelta(seconds=int(text[:-1]) * _UNITS[text[-1]])
 
 
 def json_object(text: str) -> dict[str, Any]:

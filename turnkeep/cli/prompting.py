@@ -7,12 +7,20 @@ from typing import TYPE_CHECKING
 
 from turnkeep.cli.cancelling import cancel
 from turnkeep.cli.choices import CancelTurn, RunToEnd, SetBreakpoints, Wish, choose
+from turnkeep.cli.deciding import left_open
 from turnkeep.cli.render import asks
 from turnkeep.cli.render.text import counted, line
 from turnkeep.cli.tasks import stop
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.asks import Ask
-from turnkeep.core.errors import AlreadyDecided, InvalidDecision, NotFound, TooLarge, Unavailable
+from turnkeep.core.errors import (
+    AlreadyDecided,
+    InvalidDecision,
+    NotAllowed,
+    NotFound,
+    TooLarge,
+    Unavailable,
+)
 from turnkeep.core.requests import Breakpoint
 
 if TYPE_CHECKING:
@@ -26,6 +34,7 @@ class Prompter:
     tk: "Client"
     terminal: Terminal
     by: str
+    roles: list[str]
     app: str | None
     break_on: list[Breakpoint]
     """As the person last set them."""
@@ -55,7 +64,7 @@ class Prompter:
             except AlreadyDecided as error:
                 terminal.note(line((str(error), "yellow")))
                 return True
-            except (InvalidDecision, NotFound, TooLarge) as error:
+            except (InvalidDecision, NotAllowed, NotFound, TooLarge) as error:
                 terminal.error(str(error))
                 # A script's next line was not written as a second try.
                 if not terminal.interactive:
@@ -75,9 +84,14 @@ class Prompter:
                 await self._set_breakpoints(ask, [])
                 return await self._grant(ask, {"verdict": "resume"})
             case dict():
-                receipt = await self.tk.inbox.decide(ask=ask.id, by=self.by, **wish)
+                receipt = await self.tk.inbox.decide(
+                    ask=ask.id, by=self.by, roles=self.roles, digest=ask.digest, **wish
+                )
                 if receipt.status == "pending":
                     self.terminal.note(asks.pending(self.app))
+                if waiting := await left_open(self.tk, receipt):
+                    self.terminal.note(asks.vote_counted(waiting))
+                    return None if self.terminal.interactive else False
                 return True
         return None
 
@@ -87,12 +101,14 @@ class Prompter:
             await self.tk.turn(turn).set_breakpoints(points)
 
     async def _change(self, ask: Ask) -> Ask | None:
-        """The ask once a new message waits behind it, or None once it is closed."""
+        """The ask once it has new arguments, votes or messages behind it, or None once it is closed."""
         seen = {later.turn for later in ask.later_messages}
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             with suppress(Unavailable):
                 still_open = await self.tk.inbox.list(ask.session, verify=False)
                 now = next((other for other in still_open if other.id == ask.id), None)
-                if not now or any(later.turn not in seen for later in now.later_messages):
+                if not now or now.decisions != ask.decisions:
+                    return now
+                if any(later.turn not in seen for later in now.later_messages):
                     return now

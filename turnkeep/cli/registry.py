@@ -11,7 +11,7 @@ and may have `def prepare(args: Namespace) -> None`, which is called before the 
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Run agents": {
         "demo": ("demo", "Watch a turn outlive its worker; needs no API key"),
-        "dev": ("commands.dev", "Run the embedded servers and a worker"),
+        "dev": ("commands.dev", "Run the embedded servers, a worker and the web page"),
         "worker": ("commands.worker", "Run a worker"),
         "replay": ("replay", "Play a recorded conversation through the engine"),
     },
@@ -31,6 +31,13 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "deny": ("commands.deny", "Refuse a tool call"),
         "resolve": ("commands.resolve", "Say what became of a call that was cut off"),
         "answer": ("commands.answer", "Answer a question, or answer in a gated tool's place"),
+        "audit": ("commands.audit", "List or export who decided what"),
+    },
+    "Serve HTTP": {
+        "serve": ("commands.serve", "Run the HTTP API and the web page"),
+        "token create": ("commands.token_create", "Make a token, and print it once"),
+        "token list": ("commands.token_list", "List the tokens, without their secrets"),
+        "token revoke": ("commands.token_revoke", "End a token, or all of a name's"),
     },
     "Control": {
         "cancel": ("commands.cancel", "Stop a turn, keeping what it did"),

@@ -54,6 +54,11 @@ class Terminal:
         else:
             self._write(self.out, json.dumps(data, indent=indent) + "\n")
 
+    def document(self, text: str) -> None:
+        """A file's content, on stdout: exact, unless a terminal would obey it."""
+        shown = escaped(text.replace("\r\n", "\n")) if self.out.file.isatty() else text
+        self._write(self.out, shown)
+
     def stream(self, text: str) -> None:
         """A piece of running text, on stdout. Whatever is printed next starts a new line."""
         if text:

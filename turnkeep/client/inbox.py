@@ -79,7 +79,9 @@ class Inbox:
         last = await self.get(after.partition(".")[0]) if after else None
         rest = records_of(last) if last else []
         ids = [record.id for record in rest]
-        found = rest[ids.index(after) + 1 :] if after in ids else []
+        if after and after not in ids:
+            raise NotFound(f"There is no audit record {after!r}. Pass the id of the last one read.")
+        found = rest[ids.index(after) + 1 :] if after else []
         async for ask in self._asks_after(last, session):
             if limit is not None and len(found) >= limit:
                 break

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from fastapi import FastAPI
 
-from turnkeep.core.errors import Unavailable
+from turnkeep.core.errors import InvalidInput, Unavailable
 
 
 class _Server(uvicorn.Server):
@@ -21,13 +21,15 @@ class _Server(uvicorn.Server):
 @asynccontextmanager
 async def hosting(app: FastAPI, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[str]:
     """Yields the base URL. Port 0 takes a free one."""
+    if not host:
+        raise InvalidInput("The host is empty. Give an address, such as 127.0.0.1.")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
         reason = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise Unavailable(
-            f"Cannot listen on {host}:{port} ({reason}). Choose another --port."
+            f"Cannot listen on {host}:{port} ({reason}). Check --host, or choose another --port."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(app, lifespan="off", log_config=None, access_log=False, ws="none")

@@ -2,8 +2,7 @@
 
 from turnkeep.core.wire import Wire
 from turnkeep.server.errors import Forbidden
-
-ROLES = ("viewer", "sender", "approver", "admin")
+from turnkeep.store.tokens import ROLES
 
 
 class Identity(Wire):

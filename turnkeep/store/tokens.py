@@ -9,6 +9,7 @@ from turnkeep.store.database import Database
 from turnkeep.store.script import Script
 
 PREFIX = "tk_"
+ROLES = ("viewer", "sender", "approver", "admin")
 
 
 class Token(Wire):
@@ -27,6 +28,10 @@ def _hash(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
+def id_of(secret: str) -> str:
+    return _hash(secret)[:12]
+
+
 class Tokens:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -35,7 +40,7 @@ class Tokens:
     async def create(self, token: Token) -> str:
         """Returns the secret, which cannot be read again."""
         secret, script = PREFIX + secrets.token_hex(32), Script()
-        script.do("HSET", self._key, _hash(secret), token.but(id=_hash(secret)[:12]).encode())
+        script.do("HSET", self._key, _hash(secret), token.but(id=id_of(secret)).encode())
         await self._db.run(script)
         return secret
 

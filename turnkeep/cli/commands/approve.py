@@ -12,8 +12,13 @@ def configure(parser: ArgumentParser) -> None:
         "--args", metavar="JSON", type=options.json_object, help="run with these arguments instead"
     )
     parser.add_argument("--note", metavar="TEXT", help="kept with the decision")
+    parser.add_argument(
+        "--remember", action="store_true", help="allow the tool for the rest of the session"
+    )
     deciding.configure(parser)
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
-    return await deciding.decide(args, terminal, "approve", args=args.args, note=args.note)
+    return await deciding.decide(
+        args, terminal, "approve", args=args.args, note=args.note, remember=args.remember
+    )

@@ -28,6 +28,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--agent", metavar="NAME", help="the agent that takes the first message")
     breakpoints.add_option(parser)
     options.add_by(parser)
+    options.add_roles(parser)
     options.add_app(parser)
 
 
@@ -43,7 +44,7 @@ class _Chat:
         self._terminal = terminal
         self._session = tk.session(args.session)
         self._agent: str | None = args.agent
-        self._prompter = Prompter(tk, terminal, args.by, args.app, args.break_on)
+        self._prompter = Prompter(tk, terminal, args.by, args.roles, args.app, args.break_on)
 
     async def hold(self) -> Exit:
         await self._greet()

@@ -1,12 +1,18 @@
-"""`turnkeep dev`: a worker that also says where its servers are, and what to try next."""
+"""`turnkeep dev`: a worker and the web page, with where the servers are and what to try next."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from turnkeep.cli.commands.worker import configure, prepare, work
+from turnkeep.cli import options
+from turnkeep.cli.commands import worker
+from turnkeep.cli.commands.worker import prepare
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render.text import command, fields, line
 from turnkeep.cli.terminal import Terminal
+from turnkeep.core.errors import Unavailable
 from turnkeep.settings import Settings
 
 if TYPE_CHECKING:
@@ -14,21 +20,66 @@ if TYPE_CHECKING:
 
 __all__ = ["configure", "prepare", "run"]
 
+# A process that is killed cannot revoke its token.
+_TOKEN_LIFE = timedelta(days=7)
+
+
+def configure(parser: ArgumentParser) -> None:
+    worker.configure(parser)
+    options.add_port(parser, f"default: {options.PORT}, or a free one if that is taken")
+
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
     settings = Settings.from_env(args.app)
 
-    def announce(tk: "Client") -> None:
+    @asynccontextmanager
+    async def beside(tk: "Client") -> AsyncIterator[None]:
         servers = tk.addresses
-        terminal.say(
-            fields(
-                ("Temporal", servers.temporal if servers else settings.temporal_address),
-                ("Temporal UI", servers.ui if servers else None),
-                # A configured URL may hold a password.
-                ("Redis", servers.redis_url if servers else "as in TURNKEEP_REDIS_URL"),
-                ("Data", str(settings.home.resolve()) if servers else None),
-                ("Try", line(command(args.app, "chat", "my-session"), "  from this folder")),
+        async with _page(tk, args.port) as url, _token(tk) as secret:
+            terminal.say(
+                fields(
+                    ("Sign in", line((f"{url}/#token={secret}", "cyan"))),
+                    ("Temporal", servers.temporal if servers else settings.temporal_address),
+                    ("Temporal UI", servers.ui if servers else None),
+                    # A configured URL may hold a password.
+                    ("Redis", servers.redis_url if servers else "as in TURNKEEP_REDIS_URL"),
+                    ("Data", str(settings.home.resolve()) if servers else None),
+                    ("Try", line(command(args.app, "chat", "my-session"), "  from this folder")),
+                )
             )
-        )
+            yield
 
-    return await work(args, terminal, announce)
+    return await worker.work(args, terminal, beside)
+
+
+@asynccontextmanager
+async def _page(tk: "Client", port: int | None) -> AsyncIterator[str]:
+    from turnkeep.server import JwtSettings, create_app
+    from turnkeep.server.hosting import hosting
+
+    app = create_app(tk, jwt=JwtSettings.from_env())
+    async with AsyncExitStack() as stack:
+        try:
+            first = options.PORT if port is None else port
+            url = await stack.enter_async_context(hosting(app, port=first))
+        except Unavailable:
+            if port is not None:
+                raise
+            url = await stack.enter_async_context(hosting(app))
+        yield url
+
+
+@asynccontextmanager
+async def _token(tk: "Client") -> AsyncIterator[str]:
+    from turnkeep.client import backend_of
+    from turnkeep.store.tokens import Token
+
+    tokens, now = backend_of(tk).store.tokens, datetime.now(UTC)
+    secret = await tokens.create(
+        Token(name=options.os_user(), roles=["admin"], created_at=now, expires_at=now + _TOKEN_LIFE)
+    )
+    try:
+        yield secret
+    finally:
+        with suppress(Unavailable):
+            await tokens.revoke(secret)

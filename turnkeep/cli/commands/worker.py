@@ -1,11 +1,8 @@
 """`turnkeep worker`: runs an app until a signal, then drains it."""
 
-import asyncio
-import os
-import signal
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from turnkeep.cli import options
@@ -13,12 +10,14 @@ from turnkeep.cli.connecting import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.loading import load_app
 from turnkeep.cli.render.text import line
+from turnkeep.cli.stopping import stop_on_signal
 from turnkeep.cli.terminal import Terminal
 
 if TYPE_CHECKING:
     from turnkeep.client import Client
 
-_STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+Beside = Callable[["Client"], AbstractAsyncContextManager[None]]
+"""What runs for as long as the worker does."""
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,41 +34,18 @@ def prepare(args: Namespace) -> None:
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
-    return await work(args, terminal, lambda _: None)
+    return await work(args, terminal, lambda _: nullcontext())
 
 
-async def work(args: Namespace, terminal: Terminal, announce: Callable[["Client"], None]) -> Exit:
+async def work(args: Namespace, terminal: Terminal, beside: Beside) -> Exit:
     from turnkeep.workers import running
 
     async with connect(args) as tk:
-        with _stop_on_signal() as stop:
-            async with running(args.loaded, tk):
-                announce(tk)
+        with stop_on_signal() as stop:
+            async with running(args.loaded, tk), beside(tk):
                 about = f": app {tk.app}, agents {', '.join(args.loaded.agents)}. Ctrl-C stops it."
                 terminal.say(line(("Worker ready", "bold green"), about))
                 await stop.wait()
                 terminal.note("Draining: running steps may finish. Ctrl-C again stops at once.")
     terminal.note("Stopped. Open turns go on when a worker is up.")
     return Exit.DONE
-
-
-@contextmanager
-def _stop_on_signal() -> Iterator[asyncio.Event]:
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
-    told = False
-
-    def handle(number: int, _: object) -> None:
-        nonlocal told
-        if told:
-            # No worse than a crash, which turns outlive; and a tool's thread cannot hold it up.
-            os._exit(128 + number)
-        told = True
-        loop.call_soon_threadsafe(stop.set)
-
-    before = {number: signal.signal(number, handle) for number in _STOP_SIGNALS}
-    try:
-        yield stop
-    finally:
-        if not told:
-            for number, handler in before.items():
-                signal.signal(number, handler)

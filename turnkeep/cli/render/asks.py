@@ -9,6 +9,7 @@ from turnkeep.cli.render.escaping import json_text, name
 from turnkeep.cli.render.tables import Column, Table
 from turnkeep.cli.render.text import command, counted, fields, gist, line, relative, short, status
 from turnkeep.core.asks import VERDICTS, Ask, Decision, Outcome
+from turnkeep.core.audit import AuditRecord
 from turnkeep.core.wire import clip
 
 PAST = {
@@ -46,6 +47,8 @@ def table(asks: Sequence[Ask]) -> Table:
             # The kind's column is dropped on a narrow terminal, and this must not pass for an approval.
             late = ask.late_result
             about = f"[{f'returned late: {gist(late.shown, 40)}' if late else 'cut off'}] {about}"
+        if ask.policy.quorum > 1:
+            about = f"[{len(ask.votes)} of {ask.policy.quorum}] {about}"
         if ask.later_messages:
             about = f"[{counted(len(ask.later_messages), 'later message')}] {about}"
         rows.add(
@@ -76,10 +79,61 @@ def card(ask: Ask, *, brief: bool = False) -> Text:
         *([] if brief else where),
         *_subject(ask),
         ("Late result", ask.late_result.shown if ask.late_result else None),
+        *(_terms(ask) if is_open else []),
         ("Expires", relative(ask.expires_at) if is_open and ask.expires_at else None),
         *(("Sent since", line((later.text, "yellow"))) for later in ask.later_messages),
         *(("Decision", decision(made)) for made in ask.decisions),
     )
+
+
+def _terms(ask: Ask) -> list[tuple[str, str | Text | None]]:
+    policy = ask.policy
+    roles = [*policy.roles, *(policy.escalate_to if ask.escalated and policy.roles else ())]
+    who = f"the role {' or '.join(roles)}" if roles else ""
+    if not policy.allow_self and ask.requested_by:
+        who = f"{who or 'anyone'}, but not {ask.requested_by}"
+    escalation = None
+    if ask.escalates_at:
+        to = f" to {' or '.join(policy.escalate_to)}" if policy.escalate_to else ""
+        escalation = name(relative(ask.escalates_at) + to)
+    return [
+        ("May decide", name(who)),
+        ("Votes", _votes(ask) if policy.quorum > 1 else None),
+        ("Escalated" if ask.escalated else "Escalates", escalation),
+    ]
+
+
+def _votes(ask: Ask) -> str:
+    voters = f" ({', '.join(name(vote.by) for vote in ask.votes)})" if ask.votes else ""
+    return f"{len(ask.votes)} of {ask.policy.quorum}{voters}"
+
+
+def vote_counted(ask: Ask) -> Text:
+    more = ask.policy.quorum - len(ask.votes)
+    return line(
+        ("Counted", "bold yellow"),
+        " ",
+        (short(ask.id), "cyan"),
+        f": {_votes(ask)}. The ask stays open until {more} more agree{'s' * (more == 1)}.",
+    )
+
+
+def audit(records: Sequence[AuditRecord]) -> Table:
+    rows = Table(
+        Column("id", style="cyan", optional=True),
+        Column("when", style="dim"),
+        Column("by", least=8, style="bold"),
+        Column("verdict"),
+        Column("session", least=10),
+        Column("tool", least=12),
+        Column("arguments", least=16),
+    )
+    for each in records:
+        edited = "[edited] " if each.args != each.asked_args else ""
+        when = relative(each.at) if each.at else ""
+        call = each.tool or "(model)", edited + arguments(each.args)
+        rows.add(each.id, when, each.by or "", each.verdict, each.session, *call)
+    return rows
 
 
 def _subject(ask: Ask) -> list[tuple[str, str | Text | None]]:

@@ -75,6 +75,16 @@ def _ask_opened(data: JsonObject) -> Text:
     return line((f"? {about} waits: {data['kind']} ", "yellow"), (short(data["ask"]), "cyan"))
 
 
+def _ask_updated(data: JsonObject) -> Text:
+    about, votes = name(data.get("tool") or data["agent"]), data["votes"]
+    tally = f"{len(votes)} of {data['quorum']} ({name(', '.join(votes))})"
+    return line((f"• {about} has votes: {tally}", "yellow"))
+
+
+def _ask_escalated(data: JsonObject) -> Text:
+    return line((f"• {name(data.get('tool') or data['agent'])} escalated", "yellow"))
+
+
 def _ask_closed(data: JsonObject) -> Text:
     about, verdict = name(data.get("tool") or data["agent"]), data.get("verdict")
     how = f"{PAST.get(verdict, verdict)} by {name(data['by'])}" if verdict else data["status"]
@@ -94,6 +104,8 @@ _LINES: dict[str, Callable[[JsonObject], Text]] = {
     "tool.started": _tool_started,
     "tool.completed": _tool_completed,
     "ask.opened": _ask_opened,
+    "ask.updated": _ask_updated,
+    "ask.escalated": _ask_escalated,
     "ask.closed": _ask_closed,
     "compaction.started": lambda data: _aside(f"Compacting {data['tokens']:,} tokens…"),
     "compaction.completed": compacted,

@@ -1,0 +1,39 @@
+"""`turnkeep token list`: the server's tokens, without their secrets."""
+
+from argparse import ArgumentParser, Namespace
+
+from turnkeep.cli import options
+from turnkeep.cli.connecting import connect
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.render.tables import Column, Table
+from turnkeep.cli.render.text import relative
+from turnkeep.cli.terminal import Terminal
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_app(parser)
+    options.add_json(parser, "an array of tokens")
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    from turnkeep.client import backend_of
+
+    async with connect(args) as tk:
+        tokens = await backend_of(tk).store.tokens.all()
+    if args.json:
+        terminal.json(tokens)
+    elif not tokens:
+        terminal.note(f"App {tk.app} has no tokens.")
+    else:
+        table = Table(
+            Column("id", style="cyan"),
+            Column("name", least=10, style="bold"),
+            Column("roles", least=10),
+            Column("prefix", least=10),
+            Column("expires"),
+        )
+        for token in tokens:
+            expires = relative(token.expires_at) if token.expires_at else "never"
+            table.add(token.id, token.name, ",".join(token.roles), token.prefix, expires)
+        terminal.say(table)
+    return Exit.DONE

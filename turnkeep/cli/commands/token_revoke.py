@@ -1,0 +1,31 @@
+"""`turnkeep token revoke`: ends a token, or all of a name's."""
+
+from argparse import ArgumentParser, Namespace
+
+from turnkeep.cli import options
+from turnkeep.cli.connecting import connect
+from turnkeep.cli.exits import Exit
+from turnkeep.cli.render.escaping import name
+from turnkeep.cli.terminal import Terminal
+from turnkeep.core.errors import NotFound
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("which", metavar="NAME|ID|TOKEN", help="a name revokes all its tokens")
+    options.add_app(parser)
+    options.add_json(parser, "an array of the revoked tokens")
+
+
+async def run(args: Namespace, terminal: Terminal) -> Exit:
+    from turnkeep.client import backend_of
+
+    async with connect(args) as tk:
+        revoked = await backend_of(tk).store.tokens.revoke(args.which)
+    if not revoked:
+        # It may be another app's secret, so it is not repeated.
+        raise NotFound(f"App {tk.app!r} has no such token. List them: turnkeep token list")
+    if args.json:
+        terminal.json(revoked)
+    else:
+        terminal.say(*(f"Revoked {token.id} of {name(token.name)}" for token in revoked))
+    return Exit.DONE
