@@ -70,6 +70,11 @@ function control(schema, value) {
     const input = area(value ?? "", { placeholder: value === null ? "None" : null });
     return [input, () => input.value || (value == null ? blank : "")];
   }
+  const isLine = (item) => typeof item === "string" && item && !item.includes("\n") && !hides(item);
+  if (schema.items?.type === "string" && Array.isArray(value) && value.every(isLine)) {
+    const input = area(value.join("\n"), { placeholder: "One on each line" });
+    return [input, () => input.value.split("\n").filter(Boolean)];
+  }
   const input = area(value === undefined ? "" : escaped(value, 2));
   return [input, () => (input.value.trim() ? json(input.value, "This is not valid JSON. Text needs its quotes.") : blank)];
 }

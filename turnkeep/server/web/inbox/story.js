@@ -47,7 +47,7 @@ export const header = (ask) => [
 export const lead = (ask, { request }) => [
   request && section(ask.requested_by ? [visible(ask.requested_by), " wrote"] : "The request", h("blockquote", {}, folded(request))),
   ask.later_messages.length > 0 && h("section", { class: "notice urgent later" },
-    h("h3", {}, "Sent since, and not yet read by the agent"),
+    h("h3", {}, ask.status === "open" ? "Sent since, and not yet read by the agent" : "Sent since"),
     ask.later_messages.map((later) => [
       h("p", {}, visible(later.text)),
       h("p", { class: "muted" }, later.by && [visible(later.by), ", "], ago(later.sent_at)),
@@ -94,7 +94,7 @@ export function terms(ask) {
   const roles = [...new Set([...policy.roles, ...(ask.escalated ? policy.escalate_to : [])])];
   const to = policy.escalate_to.length > 0 && `to ${either(policy.escalate_to)} `;
   const rows = [
-    ["Who", [
+    ["Who decides", [
       policy.roles.length ? `Approvers in ${either(roles)}` : "Any approver",
       !policy.allow_self && ask.requested_by && [", except ", visible(ask.requested_by)],
     ]],

@@ -45,6 +45,7 @@ export class Verbs {
     if (this.#overtaken && this.editor.shows(ask.args)) this.editor.rebase(ask);
     const voted = votersOf(ask).has(this.#me.name);
     const review = () => {
+      if (!this.editor.check()) return;
       this.editor.rebase(ask);
       this.update(ask, barred);
     };

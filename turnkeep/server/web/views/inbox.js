@@ -21,7 +21,7 @@ function summary(ask) {
     ask.policy.quorum > 1 && badge("queued", `${votersOf(ask).size} of ${ask.policy.quorum} votes`),
   ].filter(Boolean);
   return [
-    h("div", { class: "line" }, h("b", {}, visible(titleOf(ask))), badge(ask.kind, KINDS[ask.kind])),
+    h("div", { class: "line" }, h("b", {}, visible(ask.kind === "unknown_outcome" ? ask.tool : titleOf(ask))), badge(ask.kind, KINDS[ask.kind])),
     h("div", { class: "line" }, h("span", {}, visible(gist.slice(0, GIST_CHARS)))),
     h("div", { class: "line muted" }, h("span", {}, visible(ask.session)), ago(ask.opened_at)),
     flags.length > 0 && h("div", { class: "flags" }, flags),
