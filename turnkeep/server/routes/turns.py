@@ -11,6 +11,7 @@ from turnkeep.client.history import History
 from turnkeep.core.chain import Step
 from turnkeep.core.requests import Breakpoint, IfBusy
 from turnkeep.core.state import Event, Status, TurnState
+from turnkeep.core.wire import storable
 from turnkeep.server import streaming
 from turnkeep.server.access import Labels, Limit, Reader, Sender, Tk, session_for, turn_for
 from turnkeep.server.routes import Body
@@ -109,7 +110,7 @@ async def history(id: str, who: Reader, tk: Tk) -> History:
 @router.post("/{id:path}/cancel")
 async def cancel(id: str, who: Sender, tk: Tk, body: Cancel | None = None) -> TurnState:
     turn = await turn_for(tk, who, id)
-    await turn.cancel(by=who.name, reason=body.reason if body else None)
+    await turn.cancel(by=who.name, reason=storable(body.reason) if body and body.reason else None)
     return await turn.state(diagnose=False)
 
 
