@@ -49,6 +49,10 @@ function waitLane(ask, now) {
   };
 }
 
+/** A history holds the stored status, which stays `running` through a wait. */
+const isWaiting = ({ asks, subagents }) =>
+  asks.some((ask) => ask.status === "open") || subagents.some(isWaiting);
+
 export function spanOf(turn, now) {
   return {
     start: Date.parse(turn.created_at),
@@ -77,7 +81,7 @@ export function lanesOf({ turn, steps, asks, subagents }, now, depth = 0) {
     const head = {
       kind: "subagent",
       label: child.turn.agent ?? "Sub-agent",
-      note: `sub-agent, ${child.turn.status}`,
+      note: `sub-agent, ${isWaiting(child) ? "waiting" : child.turn.status}`,
       trouble: child.turn.status === "failed",
       href: turnHref(child.turn.id),
       open: !isEnded(child.turn),

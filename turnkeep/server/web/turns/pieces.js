@@ -54,7 +54,7 @@ export function todoList(todos) {
   const item = ({ title, status }) =>
     h("li", { class: `todo-${status}` }, h("span", { role: "img", "aria-label": status }), title);
   return panel(
-    "Todos",
+    "The session's todos",
     h("progress", {
       max: todos.length,
       value: done,

@@ -83,10 +83,6 @@ export class Transcript {
     return this.#entries;
   }
 
-  append(entries) {
-    this.#following(() => entries.forEach((entry) => this.#add(entry)));
-  }
-
   /** Draws all again, since a page can end between a call and its result. */
   prepend(older) {
     const all = [...older, ...this.#entries];
