@@ -31,6 +31,7 @@ from turnkeep.core.snapshot import Stop
 from turnkeep.core.state import TurnState
 from turnkeep.core.wire import canonical
 from turnkeep.store.journals import Claim
+from turnkeep.telemetry import turns as telemetry
 
 _LISTED_STEPS = 300
 
@@ -65,7 +66,8 @@ async def advance(engine: Engine, args: Advance, attempt: int = 1) -> Progress:
         else:
             await _admit(seat, args)
         if seat.journal.snapshot:
-            await Driver(seat, args.mail.serial, attempt).run()
+            with telemetry.within(engine.backend.settings.app, seat.journal):
+                await Driver(seat, args.mail.serial, attempt).run()
         else:
             await seat.write()
     finally:

@@ -12,6 +12,7 @@ from turnkeep.core.errors import Unavailable
 from turnkeep.core.protocol import RunOnce, Tried
 from turnkeep.core.snapshot import Call, Note
 from turnkeep.store.journals import Claim
+from turnkeep.telemetry import turns as telemetry
 
 
 async def run_once(engine: Engine, args: RunOnce) -> Tried:
@@ -75,7 +76,8 @@ async def _enter(
         async with tracked:
             return await run_and_record()
 
-    effect = asyncio.create_task(run_tracked())
+    with telemetry.within(engine.backend.settings.app, claim.journal):
+        effect = asyncio.create_task(run_tracked())
     engine.effects.add(effect)
     effect.add_done_callback(engine.effects.discard)
     await asyncio.wait([effect], timeout=tool.timeout)

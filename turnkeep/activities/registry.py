@@ -28,6 +28,7 @@ from turnkeep.core.protocol import (
 from turnkeep.core.todos.passes import Nudge
 from turnkeep.core.webhook import Notice
 from turnkeep.store.journals import Fenced
+from turnkeep.telemetry import logs
 
 _SETTLE_SECONDS = 0.3
 
@@ -60,19 +61,19 @@ class Activities:
     @activity.defn(name=protocol.ADVANCE)
     async def advance(self, args: Advance) -> Progress:
         self._settled_at = 0.0
-        with working():
+        with working(args.session, args.turn):
             return await advance(self._engine, args, activity.info().attempt)
 
     @activity.defn(name=protocol.RUN_ONCE)
     async def run_once(self, args: RunOnce) -> Tried:
-        with working():
+        with working(args.session, args.turn):
             return await run_once(self._engine, args)
 
     @activity.defn(name=protocol.PUBLISH)
     async def publish(self, args: Publish) -> str:
         if any(ask.status == "open" for ask in args.asks):
             self._settled_at = time.monotonic() + _SETTLE_SECONDS
-        with working():
+        with working(args.session, args.turn):
             outcome = await asking.publish(self._engine, args)
             if outcome != "behind":
                 await announcing.announce(self._engine, args.asks, activity.info().attempt)
@@ -80,17 +81,17 @@ class Activities:
 
     @activity.defn(name=protocol.CHECK_EDIT)
     async def check_edit(self, args: CheckEdit) -> EditChecked:
-        with working():
+        with working(args.session, args.turn):
             return await asking.check_edit(self._engine, args, activity.info().attempt)
 
     @activity.defn(name=protocol.STAND_BY)
     async def stand_by(self, args: Address) -> bool:
-        with working():
+        with working(args.session, args.turn):
             return await asking.stand_by(self._engine, args)
 
     @activity.defn(name=protocol.TODO_PASS)
     async def todo_pass(self, args: Nudge) -> bool:
-        with working():
+        with working(args.session, args.turn):
             return await todo_pass(self._engine, args, activity.info().attempt)
 
     @activity.defn(name=protocol.DELIVER)
@@ -100,7 +101,7 @@ class Activities:
 
 
 @contextmanager
-def working() -> Iterator[None]:
+def working(session: str | None = None, turn: str | None = None) -> Iterator[None]:
     """Heartbeat until done. An activity that ends soon sends none."""
     loop, timeout = asyncio.get_running_loop(), activity.info().heartbeat_timeout
     interval = (timeout.total_seconds() if timeout else 30) / 4
@@ -114,7 +115,8 @@ def working() -> Iterator[None]:
 
     timer = loop.call_later(interval, beat)
     try:
-        yield
+        with logs.about(session, turn):
+            yield
     except (Unavailable, Fenced, NotDeployed) as error:
         # Expected in a running system: Temporal retries, and the turn's state says why.
         raise asking.waiting(type(error).__name__, str(error)) from None

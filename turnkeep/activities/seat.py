@@ -46,7 +46,7 @@ class Seat:
 
     async def write(self) -> None:
         await workspace.before_write(self.engine, self.ledger)
-        change = await self._store.journals.write(self.claim, self.ledger)
+        change = await self.engine.backend.write(self.claim, self.ledger)
         self.view.extend([Link(link.ref, link.size, link.entry) for link in change.links])
         self.steps += steps_of(change.links)
         self.absorbed += [other.turn for other in change.absorbed]

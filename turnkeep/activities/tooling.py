@@ -22,6 +22,7 @@ from turnkeep.core.errors import InvalidInput, OutcomeUnknown, ToolError
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.snapshot import Call
 from turnkeep.core.wire import JsonObject, clip, storable
+from turnkeep.telemetry import steps as telemetry
 
 log = logging.getLogger("turnkeep")
 
@@ -78,6 +79,11 @@ async def plan(app: App, tool: Tool, args: str | JsonObject) -> Plan | Refusal:
 
 async def execute(tool: Tool, ctx: Context, checked: Checked) -> ToolResult:
     """Run the body once. Status `unknown` means that its effect may have happened."""
+    about = tool.name, ctx.agent, ctx.session, ctx.idempotency_key, checked.args
+    return await telemetry.tool_run(*about, lambda: _execute(tool, ctx, checked))
+
+
+async def _execute(tool: Tool, ctx: Context, checked: Checked) -> ToolResult:
     try:
         value = await tool.run(ctx, checked)
     except ToolError as error:

@@ -20,6 +20,7 @@ from turnkeep.core.requests import Breakpoint, Request, check_names, check_size
 from turnkeep.core.state import TurnRecord
 from turnkeep.core.wire import digest
 from turnkeep.store.turns import Standing
+from turnkeep.telemetry import turns as telemetry
 
 
 async def send(backend: Backend, request: Request) -> TurnRecord:
@@ -39,7 +40,7 @@ async def send(backend: Backend, request: Request) -> TurnRecord:
     if request.kind == "message":
         check_size("The session", standing.head.size + size, limits.MAX_SESSION_BYTES, way_out)
 
-    request = request.but(sent_at=now())
+    request = request.but(sent_at=now(), traceparent=telemetry.traceparent())
     record = _record(backend, turn, request, standing)
     await store.index.add_turn(record.state)
     large = size > limits.INLINE_TEXT_BYTES

@@ -4,8 +4,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from turnkeep.client.temporal import Temporal
+from turnkeep.core.chain import steps_of
+from turnkeep.core.ledger import Change, Ledger
 from turnkeep.settings import Settings
 from turnkeep.store import Store
+from turnkeep.store.journals import Claim
+from turnkeep.telemetry import turns as telemetry
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,18 @@ class Backend:
     task_queue: str
     door: str
     """Recorded with each decision."""
+
+    async def write(self, claim: Claim, ledger: Ledger, *, patient: bool = True) -> Change:
+        """Journal a change, then report it. The journal takes it once, so it is reported once."""
+        held = claim.snapshot.asks if claim.snapshot else []
+        change = await self.store.journals.write(claim, ledger, patient=patient)
+        still = {ask.id for ask in claim.snapshot.asks} if claim.snapshot else set()
+        closed = [ask for ask in held if ask.id not in still]
+        app = self.settings.app
+        telemetry.written(app, ledger.journal, steps_of(change.links), closed, ledger.now)
+        for other in change.absorbed:
+            telemetry.written(app, other.journal, [], [], ledger.now)
+        return change
 
 
 def now() -> datetime:

@@ -67,7 +67,7 @@ async def _close(backend: Backend, record: TurnRecord, stop: Stop) -> None:
         for call in claim.snapshot.children:
             machine.batch.child_ended(call, await settle_child(backend, call))
     machine.stop(stop, blind=stop is _LOST)
-    await backend.store.journals.write(claim, machine.ledger, patient=False)
+    await backend.write(claim, machine.ledger, patient=False)
     await wake_next(backend, session, claim.holder)
 
 

@@ -252,6 +252,7 @@ class Batch:
                 context=request.context,
                 break_on=ledger.snapshot.break_on,
                 parents=lineage,
+                traceparent=request.traceparent,
                 sent_at=ledger.now,
             )
             ledger.change.children[call.child_id] = child

@@ -97,6 +97,8 @@ class Request(Breakpoints):
     kind: Literal["message", "compaction"] = "message"
     focus: str | None = None
     """What a compaction's summary should give most room to."""
+    traceparent: str | None = None
+    """The W3C header of the span that the turn goes under."""
     sent_at: AwareDatetime | None = None
     stored: str | None = None
     """The fingerprint of the whole request, which is in Redis: this copy lacks its content."""

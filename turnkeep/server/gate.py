@@ -15,6 +15,7 @@ from turnkeep.server.errors import Forbidden, Unauthenticated, response_to
 from turnkeep.server.identity import Identity
 from turnkeep.server.jwts import Jwts, JwtSettings
 from turnkeep.store import tokens
+from turnkeep.telemetry.turns import called_from
 
 _OPEN = ("/v1/sign-in", "/v1/sign-out")
 _BODY_BYTES = {"/v1/turns": 20 * MIB, "/v1/messages": 64 * MIB, "/v1/ag-ui": 64 * MIB}
@@ -105,7 +106,8 @@ class Gate:
         async def replay() -> Message:
             return waiting.pop() if waiting else await receive()
 
-        return await self._app(scope, replay, send_safely)
+        with called_from(request.headers.get("traceparent")):
+            return await self._app(scope, replay, send_safely)
 
 
 async def _whole_body(request: Request, limit: int) -> Message:

@@ -11,6 +11,7 @@ from turnkeep.client.backend import now
 from turnkeep.client.reconcile import reconcile, wake_if_adrift
 from turnkeep.core.errors import Unavailable
 from turnkeep.store.index import PAGE, Hint
+from turnkeep.telemetry import instruments
 
 log = logging.getLogger("turnkeep")
 
@@ -39,6 +40,8 @@ class Sweep:
     async def once(self) -> None:
         await self._turns()
         await self._asks()
+        waiting = await self._store.db.read("ZCARD", self._store.index.inbox)
+        instruments.open_asks.set(waiting, {instruments.APP: self._backend.settings.app})
         await self._store.roster.alive(prune=True)
         if ttl := self._backend.settings.session_ttl:
             await self._store.sessions.expire(now().timestamp() - ttl, now().timestamp())

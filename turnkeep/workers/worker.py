@@ -28,6 +28,7 @@ from turnkeep.agents.app import App
 from turnkeep.client import Client, backend_of
 from turnkeep.core.errors import ModelFailure, Unavailable
 from turnkeep.store.roster import Presence
+from turnkeep.telemetry import exporting, logs
 from turnkeep.workers.sweep import Sweep
 from turnkeep.workflows.todos import TodosWorkflow
 from turnkeep.workflows.turn import TurnWorkflow
@@ -44,6 +45,8 @@ async def running(app: App, client: Client, tuning: Tuning | None = None) -> Asy
     backend, tuning = backend_of(client), tuning or Tuning()
     store = backend.store
     engine = Engine(app, backend, tuning, HistoryCache(store.chains, tuning.cache_bytes))
+    logs.install()
+    exporting.configure()
     await asyncio.to_thread(_check_agents, app)
     await store.declare("temporal", await backend.temporal.identity())
     for weakness in await store.weaknesses():
@@ -78,6 +81,7 @@ async def running(app: App, client: Client, tuning: Tuning | None = None) -> Asy
         await asyncio.wait(tasks, timeout=5)
         with suppress(Unavailable):
             await store.roster.leave(presence.id)
+        await asyncio.to_thread(exporting.flush)
 
 
 def _check_agents(app: App) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.messages import (
@@ -28,6 +29,7 @@ from turnkeep.agents.model.usage import with_quick_estimate
 from turnkeep.core.errors import ModelFailure
 from turnkeep.core.messages import ModelReply, Prompt, ToolSpec
 from turnkeep.core.wire import storable
+from turnkeep.telemetry import steps as telemetry
 
 # Reasoning models can be silent for minutes. The `timeout` setting replaces this.
 STALL_SECONDS = 600.0
@@ -68,6 +70,12 @@ class ModelCaller:
             # Resolving a name imports the provider's SDK, which would hold up the event loop.
             named = isinstance(self._given, str)
             resolved = await asyncio.to_thread(self._resolve) if named else self._resolve()
+        names = resolved.model.system, resolved.model.model_name
+        return await telemetry.model_request(*names, prompt, on_text, partial(self._ask, resolved))
+
+    async def _ask(
+        self, resolved: "_Resolved", prompt: Prompt, on_text: Callable[[str], None]
+    ) -> ModelReply:
         try:
             return await resolved.request(prompt, on_text)
         except ModelFailure:

@@ -1,0 +1,167 @@
+"""A turn's own span and its waits'. Ids derive from the turn, so every worker knows the parent."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any
+
+from opentelemetry import context, trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from turnkeep.core.asks import Ask
+from turnkeep.core.chain import Step
+from turnkeep.core.ledger import Journal
+from turnkeep.core.messages import Usage
+from turnkeep.core.requests import Request
+from turnkeep.core.wire import digest
+from turnkeep.telemetry import instruments as names
+
+_W3C = TraceContextTextMapPropagator()
+_wanted: ContextVar[trace.SpanContext] = ContextVar("wanted")
+
+
+def traceparent() -> str | None:
+    """The caller's span, for a turn to go under."""
+    headers: dict[str, str] = {}
+    _W3C.inject(headers)
+    return headers.get("traceparent")
+
+
+def _context_of(header: str | None) -> context.Context:
+    return _W3C.extract({"traceparent": header or ""})
+
+
+@contextmanager
+def _attached(ambient: context.Context) -> Iterator[None]:
+    token = context.attach(ambient)
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+@contextmanager
+def called_from(header: str | None) -> Iterator[None]:
+    """Go on with a remote caller's trace, unless a span is already open here."""
+    is_open = trace.get_current_span().get_span_context().is_valid
+    with _attached(context.get_current() if is_open else _context_of(header)):
+        yield
+
+
+def _sampler() -> Any:
+    """None unless an SDK is installed."""
+    return getattr(trace.get_tracer_provider(), "sampler", None)
+
+
+def _span_of(request: Request, turn: str, origin: str) -> context.Context:
+    """The context in which `turn`, or a turn above it, is the current span."""
+    root = request.parents[0].turn if request.parents else turn
+    outer = _context_of(request.traceparent)
+    caller = trace.get_current_span(outer).get_span_context()
+    trace_id = caller.trace_id or int(digest("trace", origin, root), 16)
+    sampled = _sampler().should_sample(outer, trace_id, "invoke_agent").decision.is_sampled()
+    span_id = int(digest("span", turn)[:16], 16)
+    own = trace.SpanContext(trace_id, span_id, False, trace.TraceFlags(int(sampled)))
+    return trace.set_span_in_context(trace.NonRecordingSpan(own), outer)
+
+
+@contextmanager
+def within(app: str, journal: Journal) -> Iterator[None]:
+    """Spans that start in here, the user's own too, go under the turn's."""
+    if _sampler() is None:
+        yield
+        return
+    with _attached(_span_of(journal.request, journal.record.state.id, app)):
+        yield
+
+
+def written(
+    app: str, journal: Journal, steps: Sequence[Step], closed: Sequence[Ask], now: datetime
+) -> None:
+    """Report what a write has just made true."""
+    state = journal.record.state
+    for step in steps:
+        about = {names.KIND: step.kind, names.STATUS: step.status, names.AGENT: step.agent or ""}
+        names.steps.add(1, {names.APP: app, **about})
+    for ask in closed:
+        about = {names.APP: app, names.KIND: ask.kind, names.TOOL: ask.tool or ""}
+        names.wait_duration.record(max((now - ask.opened_at).total_seconds(), 0), about)
+        with within(app, journal):
+            _emit(f"wait {ask.kind}", ask.opened_at, now, {**about, names.ASK: ask.id})
+    if state.ended:
+        about = {names.APP: app, names.STATUS: state.status, names.AGENT: state.agent or ""}
+        names.turns.add(1, about)
+        names.turn_duration.record(max((now - state.created_at).total_seconds(), 0), about)
+        if _sampler():
+            _emit_turn(app, journal, about, now)
+
+
+def usage_attributes(usage: Usage) -> dict[str, float]:
+    return {
+        names.INPUT_TOKENS: usage.input_tokens,
+        names.OUTPUT_TOKENS: usage.output_tokens,
+        names.CACHE_READ_TOKENS: usage.cache_read_tokens,
+        names.CACHE_WRITE_TOKENS: usage.cache_write_tokens,
+        names.COST: usage.cost,
+    }
+
+
+def _emit_turn(app: str, journal: Journal, about: dict[str, str], now: datetime) -> None:
+    request, state = journal.request, journal.record.state
+    above = _context_of(request.traceparent)
+    if request.parents:
+        above = _span_of(request, request.parents[-1].turn, app)
+    attributes: dict[str, Any] = {
+        **about,
+        **usage_attributes(state.usage),
+        names.OPERATION: "invoke_agent",
+        names.CONVERSATION: state.session,
+        names.TURN: state.id,
+    }
+    if state.status == "failed":
+        attributes[names.ERROR] = state.error_code or "failed"
+    tracer: Any = trace.get_tracer(f"{names.SCOPE}.turn")
+    tracer.id_generator = _WantedIds
+    token = _wanted.set(trace.get_current_span(_span_of(request, state.id, app)).get_span_context())
+    try:
+        with _attached(above):
+            _emit(
+                f"invoke_agent {state.agent or ''}".strip(),
+                state.created_at,
+                now,
+                attributes,
+                tracer,
+            )
+    finally:
+        _wanted.reset(token)
+
+
+class _WantedIds:
+    """Gives a turn's span the ids that its children, long since exported, name as their parent."""
+
+    @staticmethod
+    def generate_span_id() -> int:
+        return _wanted.get().span_id
+
+    @staticmethod
+    def generate_trace_id() -> int:
+        return _wanted.get().trace_id
+
+    @staticmethod
+    def is_trace_id_random() -> bool:
+        return False
+
+
+def _emit(
+    name: str,
+    start: datetime,
+    end: datetime,
+    attributes: dict[str, Any],
+    tracer: trace.Tracer | None = None,
+) -> None:
+    tracer = tracer or trace.get_tracer(names.SCOPE)
+    span = tracer.start_span(name, attributes=attributes, start_time=int(start.timestamp() * 1e9))
+    if names.ERROR in attributes:
+        span.set_status(trace.StatusCode.ERROR)
+    span.end(int(max(start, end).timestamp() * 1e9))
