@@ -3,12 +3,14 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import field_validator
+
 from turnkeep.core.asks import Ask, Checked, Ruling
 from turnkeep.core.chain import Step
 from turnkeep.core.requests import Breakpoint, Request
 from turnkeep.core.snapshot import Mark, Snapshot
 from turnkeep.core.state import TurnState
-from turnkeep.core.wire import JsonObject, Wire
+from turnkeep.core.wire import JsonObject, Wire, clip, storable
 
 TURN = "turnkeep.Turn"
 TODOS = "turnkeep.Todos"
@@ -43,6 +45,11 @@ CANCEL_GRACE_SECONDS = 30.0
 class Cancel(Wire):
     by: str | None = None
     reason: str | None = None
+
+    @field_validator("by", "reason", mode="before")
+    @classmethod
+    def _as_text(cls, value: object) -> str | None:
+        return None if value is None else storable(clip(str(value), 1000))
 
 
 class Tried(Wire):

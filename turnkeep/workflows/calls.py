@@ -1,4 +1,4 @@
-"""How workflows start activities: every timeout and retry policy is here."""
+"""How workflows start activities: their timeouts and the usual retry policies."""
 
 import asyncio
 from collections.abc import Callable
