@@ -7,13 +7,23 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Without cached bytecode, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint record names chaos api-fuzz
+.PHONY: demo test test-versions lint record names chaos api-fuzz
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
 
 test: $(VENV)/.dev
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+# The tests on the newest Python, and on the oldest with the lowest versions that are allowed.
+test-versions: $(VENV)/.created
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv venv --quiet --clear --python 3.13 $(VENV)/newest
+	$(BIN)/uv pip install --quiet --python $(VENV)/newest -c constraints.txt -e '.[dev]'
+	$(VENV)/newest/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/uv venv --quiet --clear --python 3.11 $(VENV)/lowest
+	$(BIN)/uv pip install --quiet --python $(VENV)/lowest --resolution lowest-direct -e '.[dev]'
+	$(VENV)/lowest/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 chaos: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks.chaos $(ARGS)

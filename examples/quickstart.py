@@ -1,7 +1,7 @@
 """A handoff, a refund that waits for a person, and the approval.
 
 python examples/quickstart.py                               # a scripted model, no API key
-TURNKEEP_MODEL=openai:gpt-5 python examples/quickstart.py   # a real one
+TURNKEEP_MODEL=openai:MODEL python examples/quickstart.py   # a real one
 """
 
 import asyncio
