@@ -3,7 +3,7 @@
     turnkeep dev examples/support.py     # in one terminal
     turnkeep chat cust-42                # in another: "Please refund order A1"
 
-Its model is a few rules, so it needs no API key. Set TURNKEEP_MODEL=openai:gpt-5 for a real one.
+Its model is a few rules, so it needs no API key. Set TURNKEEP_MODEL=openai:gpt-6.1-sol for a real one.
 """
 
 import os

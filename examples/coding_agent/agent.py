@@ -2,7 +2,7 @@
 
 turnkeep git enable
 python path/to/agent.py                                        # a scripted model, no API key
-TURNKEEP_MODEL=openai:gpt-5 python path/to/agent.py "Fix the failing test"
+TURNKEEP_MODEL=openai:gpt-6.1-sol python path/to/agent.py "Fix the failing test"
 git add -A && git commit -m "Add a greeting" && turnkeep git explain
 """
 

@@ -27,7 +27,9 @@ REQUEST = "My teapot arrived broken. Please refund order A1."
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--model", metavar="NAME", help="a real model, like openai:gpt-5 (default: a scripted one)"
+        "--model",
+        metavar="NAME",
+        help="a real model, like openai:gpt-6.1-sol (default: a scripted one)",
     )
 
 

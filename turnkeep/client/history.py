@@ -60,6 +60,9 @@ async def _story(
 ) -> History:
     state = record.state
     links = await backend.store.chains.read(state.session, record.first_rev, record.last_rev)
+    if not state.ended and state.parent:
+        marks = (await backend.store.turns.standing(state.session, state.id)).marks
+        state = await backend.store.turns.state(record, marks)
     children = [each for each in family if each.state.parent == state.id]
     return History(
         turn=state,

@@ -42,6 +42,7 @@ class Resolve(Body):
 
 class Resume(Body):
     step: bool = False
+    digest: str | None = None
     args: dict[str, Any] | None = None
 
 
