@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from turnkeep.agents.context import Context
     from turnkeep.agents.todos import Todos
     from turnkeep.agents.tools import tool
+    from turnkeep.agents.toolsets import Toolset
     from turnkeep.agents.workspace import Workspace
     from turnkeep.client import Client, Session, Turn, connect
     from turnkeep.core.asks import Ask, Decision, Receipt
+    from turnkeep.core.attachments import Attachment
     from turnkeep.core.chain import Checkpoint, Step
     from turnkeep.core.errors import (
         AlreadyDecided,
@@ -43,6 +45,7 @@ __all__ = [
     "App",
     "Approval",
     "Ask",
+    "Attachment",
     "Breakpoint",
     "Checkpoint",
     "Client",
@@ -68,6 +71,7 @@ __all__ = [
     "Todos",
     "TooLarge",
     "ToolError",
+    "Toolset",
     "Turn",
     "TurnState",
     "TurnkeepError",
@@ -84,7 +88,7 @@ _MODULES = (
     "core.errors", "settings", "core.limits", "core.messages", "core.requests", "core.asks",
     "core.chain", "core.state", "agents.context", "agents.approval", "agents.tools",
     "agents.builtin", "agents.compaction", "agents.agent", "agents.app", "client",
-    "core.todos.items", "agents.todos", "agents.workspace",
+    "core.todos.items", "agents.todos", "agents.workspace", "agents.toolsets",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from turnkeep.activities.returned_files import result_with_files
 from turnkeep.agents.agent import DEFAULT_LIMITS
 from turnkeep.agents.app import App
 from turnkeep.agents.approval import Resolution
@@ -121,6 +122,8 @@ def _as_result(tool: Tool, value: Any) -> ToolResult:
     if isinstance(value, str):
         return results.of_text(value)
     try:
+        if with_files := result_with_files(value):
+            return with_files
         return results.of_text(to_json(value, inf_nan_mode="strings").decode(), is_json=True)
     except Exception as error:
         note = (

@@ -35,7 +35,7 @@ async def send(backend: Backend, request: Request) -> TurnRecord:
         standing = await store.turns.standing(session, turn)
     if refusal := _refusal(request, standing):
         raise refusal
-    size = len((request.text or "").encode())
+    size = request.size
     way_out = "Start a new session."
     if request.kind == "message":
         check_size("The session", standing.head.size + size, limits.MAX_SESSION_BYTES, way_out)

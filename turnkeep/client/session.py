@@ -11,6 +11,7 @@ from turnkeep.client.backend import Backend, now
 from turnkeep.client.reconcile import reconcile
 from turnkeep.client.turn import Turn
 from turnkeep.core import limits
+from turnkeep.core.attachments import Attachment
 from turnkeep.core.chain import Checkpoint, Link, messages_of, step_of
 from turnkeep.core.errors import InvalidInput, KeyConflict, NotFound, SessionBusy
 from turnkeep.core.messages import Message, ModelReply
@@ -37,6 +38,17 @@ def _transcript(source: object) -> transcripts.Transcript:
     return transcripts.read_messages(source)
 
 
+def _attached(given: object) -> list[Attachment]:
+    items = given if isinstance(given, list | tuple) else [given]
+    # A string may be a user's text, and must never choose a file to read.
+    if wrong := [item for item in items if not isinstance(item, Attachment | PathLike)]:
+        raise InvalidInput(
+            f"An attachment is an Attachment or a pathlib.Path, not {wrong[0]!r:.60}. "
+            "For a URL, download it and use Attachment.from_bytes."
+        )
+    return [item if isinstance(item, Attachment) else Attachment.from_path(item) for item in items]
+
+
 class Session:
     def __init__(self, backend: Backend, id_: str) -> None:
         self._backend = backend
@@ -53,6 +65,7 @@ class Session:
         key: str | None = None,
         by: str | None = None,
         *,
+        attachments: Sequence[Attachment | PathLike[str]] = (),
         if_busy: IfBusy = "queue",
         break_on: Sequence[str | Breakpoint] = (),
         labels: Mapping[str, str] | None = None,
@@ -63,13 +76,15 @@ class Session:
         Args:
             text: the message. With none, the turn goes on from where the session stands.
             key: makes the send safe to repeat: the same key returns the same turn.
+            attachments: images, PDFs and text files. A `Path` is read here, not by the worker.
             if_busy: with a turn open, wait for it, raise `SessionBusy`, join it, or cancel it.
             break_on: agents, tools or "*" to stop before.
             context: JSON for tools and instructions. The model does not see it.
         """
         fields = {"text": text, "agent": agent, "key": key, "by": by, "if_busy": if_busy}
         extras = {"break_on": break_on, "labels": labels, "context": context}
-        request = parse_request({"session": self.id, **fields, **extras})
+        files = await asyncio.to_thread(_attached, attachments) if attachments else None
+        request = parse_request({"session": self.id, "attachments": files, **fields, **extras})
         if text is None and not (await self._store.chains.head(self.id)).rev:
             raise InvalidInput(f"Session {self.id!r} is empty, so its turn needs a message.")
         record = await admission.send(self._backend, request)

@@ -105,7 +105,7 @@ class Machine:
                 # Whoever recorded an imported call may have run it.
                 self.batch.close("A new message came first.", blind=reply.turn is None)
         if request.text is not None:
-            ledger.append(UserMessage(text=request.text, by=request.by), agent)
+            ledger.append(request.message, agent)
         elif reply and isinstance(reply.body, ModelReply) and reply.body.is_final:
             ledger.say(output=reply.body.text)
             self.stop(_COMPLETED)
@@ -221,8 +221,7 @@ class Machine:
     def steer(self, other: Ledger) -> None:
         """Take a queued turn's message into this one, and end that turn."""
         ledger, request = self.ledger, other.journal.request
-        assert request.text is not None
-        ledger.append(UserMessage(text=request.text, by=request.by), self.snapshot.agent)
+        ledger.append(request.message, self.snapshot.agent)
         text = other.journal.record.state.text
         ledger.emit("turn.steered", turn=other.turn, text=text, by=request.by)
         other.say(merged_into=ledger.turn)

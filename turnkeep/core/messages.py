@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from turnkeep.core.attachments import Attachment
 from turnkeep.core.wire import JsonObject, Wire
 
 Effect = Literal["read", "idempotent", "once"]
@@ -43,6 +44,12 @@ class UserMessage(Wire):
     by: str | None = None
     synthetic: bool = False
     """The engine wrote it, not a person."""
+    attachments: list[Attachment] | None = None
+
+    @property
+    def as_text(self) -> str:
+        """For where only text can go: with its text files whole, and the others named."""
+        return "\n".join([self.text, *(file.as_text for file in self.attachments or ())])
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +117,7 @@ class ToolResult(Wire):
     handoff: str | None = None
     grant: str | None = None
     """The earlier ask whose approvers allowed this tool for the rest of the session."""
+    attachments: list[Attachment] | None = None
 
     @property
     def shown(self) -> str:

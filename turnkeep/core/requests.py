@@ -8,8 +8,10 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, ValidationError, field_validator
 
 from turnkeep.core import limits
+from turnkeep.core.attachments import Attachment, stored_size
 from turnkeep.core.errors import InvalidInput, NotFound, TooLarge
 from turnkeep.core.limits import Bounds
+from turnkeep.core.messages import UserMessage
 from turnkeep.core.wire import JsonObject, Wire, canonical, digest, explain, storable
 
 IfBusy = Literal["queue", "reject", "steer", "interrupt"]
@@ -88,6 +90,7 @@ class Request(Breakpoints):
     session: str
     text: str | None = None
     """With none, the turn goes on from where the session stands."""
+    attachments: list[Attachment] | None = None
     agent: str | None = None
     key: str | None = None
     by: str | None = None
@@ -110,10 +113,20 @@ class Request(Breakpoints):
         """Equal for two sends that mean the same."""
         if self.stored:
             return self.stored
-        return digest(canonical([self.session, self.text, self.agent, self.context]))
+        files = (each.encode() for each in self.attachments or ())
+        return digest(canonical([self.session, self.text, self.agent, self.context]), *files)
+
+    @property
+    def size(self) -> int:
+        return stored_size(self.text, self.attachments)
+
+    @property
+    def message(self) -> UserMessage:
+        assert self.text is not None
+        return UserMessage(text=self.text, by=self.by, attachments=self.attachments)
 
     def bare(self) -> "Request":
-        return self.but(stored=self.fingerprint, text=None, context=None)
+        return self.but(stored=self.fingerprint, text=None, attachments=None, context=None)
 
 
 def check_id(value: object, what: str) -> str:
@@ -152,6 +165,20 @@ def check_names(
             )
 
 
+def _check_attachments(request: Request) -> None:
+    files = request.attachments or []
+    if files and request.text is None:
+        raise InvalidInput("Attachments need a message. Give some text with them.")
+    if len(files) > limits.MAX_ATTACHMENTS:
+        raise TooLarge(f"A message takes at most {limits.MAX_ATTACHMENTS} attachments; drop some.")
+    for each in files:
+        if each.kind is None:
+            raise InvalidInput(
+                f"Cannot attach {each.name or 'a file'!r} ({each.media_type}). "
+                "Convert it to PNG, JPEG, GIF, WebP, PDF or UTF-8 text."
+            )
+
+
 def parse_request(fields: object) -> Request:
     """A request from outside, within every limit."""
     if not isinstance(fields, Mapping):
@@ -159,12 +186,14 @@ def parse_request(fields: object) -> Request:
     if unknown := fields.keys() - Request.model_fields.keys() - {"carry"}:
         raise InvalidInput(
             f"A turn's input has no field {min(unknown)!r}. It takes session, text, agent, key, "
-            "by, if_busy, break_on, labels and context."
+            "attachments, by, if_busy, break_on, labels and context."
         )
     given = {name: value for name, value in fields.items() if value is not None}
     check_id(given.get("session"), "session id")
     if isinstance(given.get("text"), str):
         given["text"] = storable(given["text"])
+    if given.get("attachments") == []:
+        del given["attachments"]
     try:
         request = Request.model_validate(given)
         context = canonical(request.context).encode()
@@ -180,8 +209,9 @@ def parse_request(fields: object) -> Request:
         raise InvalidInput("The message is empty. Give some text.")
     if len(request.labels) > limits.MAX_LABELS:
         raise TooLarge(f"A turn takes at most {limits.MAX_LABELS} labels; drop some.")
-    size = len((request.text or "").encode())
-    check_size("The message", size, limits.MAX_MESSAGE_BYTES, "Let a tool read it in parts.")
+    way_out = "Let a tool read it in parts."
+    check_size("The message", request.size, limits.MAX_MESSAGE_BYTES, way_out)
+    _check_attachments(request)
     check_size("The context", len(context), limits.MAX_CONTEXT_BYTES, "Pass ids, not records.")
     check_size(
         "The rest of the request", len(settings), limits.INLINE_TEXT_BYTES, "Shorten the labels."

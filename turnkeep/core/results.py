@@ -1,9 +1,11 @@
 """What the model reads when the engine, not the tool, gives a call its result."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from turnkeep.core.asks import Decision
-from turnkeep.core.limits import MAX_RESULT_BYTES
+from turnkeep.core.attachments import Attachment, stored_size
+from turnkeep.core.limits import MAX_ATTACHMENTS, MAX_RESULT_BYTES
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.state import TurnState
 from turnkeep.core.wire import JsonObject, canonical, storable
@@ -25,6 +27,27 @@ def of_text(text: str, *, is_json: bool = False) -> ToolResult:
 
 def of_json(value: Any) -> ToolResult:
     return of_text(value) if isinstance(value, str) else of_text(canonical(value), is_json=True)
+
+
+def of_parts(parts: Sequence[str | Attachment]) -> ToolResult:
+    """Text files join the text, where they can be cut to fit a window. Every file is named there."""
+    result = of_text("\n".join(p if isinstance(p, str) else p.as_text for p in parts))
+    kept: list[Attachment] = []
+    notes = [result.note] if result.note else []
+    room, left_out = MAX_RESULT_BYTES - stored_size(result.text, None), 0
+    for file in (p for p in parts if isinstance(p, Attachment) and p.kind != "text"):
+        size = stored_size(None, [file])
+        if file.kind and size <= room and len(kept) < MAX_ATTACHMENTS:
+            kept.append(file)
+            room -= size
+        else:
+            left_out += 1
+    if left_out:
+        notes.append(
+            f"The tool ran, but {left_out} of its files cannot be shown. A result holds up to "
+            f"{MAX_ATTACHMENTS} images or PDFs, within {MAX_RESULT_BYTES:,} bytes."
+        )
+    return result.but(attachments=kept or None, note=" ".join(notes) or None)
 
 
 def failed(text: str) -> ToolResult:

@@ -132,4 +132,4 @@ def _line(message: Message) -> str:
     if isinstance(message, ModelReply):
         said = [f"Assistant: {message.text}"] if message.text else []
         return "\n".join(said + [f"Call of {call.tool}: {call.args}" for call in message.calls])
-    return f"User: {message.text}"
+    return f"User: {message.as_text}"

@@ -1,8 +1,11 @@
 """Estimates of size in tokens, for where no provider has counted."""
 
+from turnkeep.core.attachments import Attachment
 from turnkeep.core.messages import Message, ModelReply, ToolResult
 
 _PER_MESSAGE = 4
+# Providers charge by pixels and pages, not bytes: about one large image, and a few pages.
+_FLAT = {"image": 1600, "pdf": 6000}
 
 
 def estimate(text: str) -> int:
@@ -20,9 +23,12 @@ def size_of(message: Message) -> int:
             part.get(key) for part in message.parts for key in ("content", "tool_name", "args")
         )
         return _PER_MESSAGE + sum(estimate(str(part)) for part in parts if part)
-    return _PER_MESSAGE + estimate(
-        message.shown if isinstance(message, ToolResult) else message.text
-    )
+    text = message.shown if isinstance(message, ToolResult) else message.text
+    return _PER_MESSAGE + estimate(text) + sum(map(_size_of_file, message.attachments or ()))
+
+
+def _size_of_file(file: Attachment) -> int:
+    return _FLAT.get(file.kind or "") or estimate(file.as_text)
 
 
 def with_margin(tokens: int) -> float:

@@ -173,7 +173,7 @@ class Journals:
                     "steer", equals(1, "HEXISTS", keys.turn(other.turn).journal, "request")
                 )
             if claim.snapshot is None and ledger.journal.request.text is not None:
-                ledger.journal.request = ledger.journal.request.but(text=None)
+                ledger.journal.request = ledger.journal.request.but(text=None, attachments=None)
                 script.do("HSET", journal, "request", self._db.pack(ledger.journal.request))
             for other in change.absorbed:
                 self._apply(script, other, other.take(), [])

@@ -118,7 +118,7 @@ def write(messages: Sequence[Message]) -> list[JsonObject]:
             continue
         results = []
         if isinstance(message, UserMessage):
-            written.append({"role": "user", "content": [{"type": "text", "text": message.text}]})
+            written.append({"role": "user", "content": [{"type": "text", "text": message.as_text}]})
         elif message.calls or message.text.strip():
             blocks = [block for part in message.parts if (block := _block(part, uses))]
             waiting = deque(block["id"] for block in blocks if block["type"] == "tool_use")

@@ -1,14 +1,17 @@
 """OpenAI's chat messages."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
+from turnkeep.core.attachments import Attachment
 from turnkeep.core.messages import Message, ModelReply, ToolCall, ToolResult, UserMessage
 from turnkeep.core.wire import JsonObject
 from turnkeep.transcripts.transcript import Builder
 
 _TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 _MEDIA = ("image_url", "input_image", "input_audio", "file", "input_file")
+_DATA_URL = re.compile(r"data:([^,]+);base64,(.+)")
 _UNKEPT = ("audio", "reasoning", "reasoning_content", "thinking_blocks")
 
 
@@ -21,7 +24,7 @@ def read(message: JsonObject, into: Builder) -> None:
     if role in ("system", "developer"):
         into.instructions(_text(message, into))
     elif role == "user":
-        into.user(_text(message, into))
+        _read_user(message, into)
     elif role == "assistant":
         into.reply(ModelReply.of(_text(message, into), _calls(message, into)))
         for key in _UNKEPT:
@@ -34,6 +37,34 @@ def read(message: JsonObject, into: Builder) -> None:
     else:
         found = "no role" if role is None else f"the role {role!r:.60}"
         raise into.error(f"has {found}. Use system, developer, user, assistant or tool.")
+
+
+def _read_user(message: JsonObject, into: Builder) -> None:
+    files: list[Attachment] = []
+    if isinstance(parts := message.get("content"), list):
+        found = [_file(part) for part in parts]
+        files = [file for file in found if file]
+        rest = [part for part, file in zip(parts, found, strict=True) if not file]
+        message = {**message, "content": rest}
+    into.user(_text(message, into), files=files)
+
+
+def _file(part: object) -> Attachment | None:
+    """The image or PDF that a part holds itself. An address is never fetched."""
+    match part:
+        case {"type": "image_url", "image_url": {"url": str(url)}}:
+            name = None
+        case {"type": "file", "file": {"file_data": str(url), **rest}}:
+            name = rest.get("filename")
+        case _:
+            return None
+    if not (found := _DATA_URL.fullmatch(url)):
+        return None
+    try:
+        file = Attachment.model_validate({"media_type": found[1], "data": found[2], "name": name})
+    except ValueError:
+        return None
+    return file if file.kind else None
 
 
 def _text(message: JsonObject, into: Builder) -> str:
@@ -120,8 +151,20 @@ def write(messages: Sequence[Message]) -> list[JsonObject]:
     return [written for written in map(_written, messages) if written]
 
 
+def _file_part(file: Attachment) -> JsonObject:
+    url = f"data:{file.media_type};base64,{file.data}"
+    if file.kind == "image":
+        return {"type": "image_url", "image_url": {"url": url}}
+    if file.kind == "pdf":
+        return {"type": "file", "file": {"filename": file.name or "file.pdf", "file_data": url}}
+    return {"type": "text", "text": file.as_text}
+
+
 def _written(message: Message) -> JsonObject | None:
     match message:
+        case UserMessage() if message.attachments:
+            text = [{"type": "text", "text": message.text}] if message.text else []
+            return {"role": "user", "content": [*text, *map(_file_part, message.attachments)]}
         case UserMessage():
             return {"role": "user", "content": message.text}
         case ToolResult():

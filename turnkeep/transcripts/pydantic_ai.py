@@ -139,7 +139,7 @@ def write(messages: Sequence[Message]) -> list[JsonObject]:
 
 def _request_part(message: UserMessage | ToolResult) -> JsonObject:
     if isinstance(message, UserMessage):
-        return {"part_kind": "user-prompt", "content": message.text}
+        return {"part_kind": "user-prompt", "content": message.as_text}
     return {
         "part_kind": "tool-return",
         "tool_name": message.tool,

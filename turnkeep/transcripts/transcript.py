@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from turnkeep.core.attachments import Attachment, stored_size
 from turnkeep.core.chain import NewLink, chain_of
 from turnkeep.core.errors import InvalidInput, TooLarge
 from turnkeep.core.limits import MAX_MESSAGE_BYTES
@@ -124,9 +125,12 @@ class Builder:
             self.warn("gives instructions in mid-conversation; they join the opening ones.")
         self._instructions[text] = None
 
-    def user(self, text: str, *, synthetic: bool = False) -> None:
-        if text.strip():
-            self._items.append(UserMessage(text=self._kept(text), synthetic=synthetic))
+    def user(self, text: str, *, synthetic: bool = False, files: Sequence[Attachment] = ()) -> None:
+        if text.strip() or files:
+            text = self._kept(text)
+            self._check_size(stored_size(text, files))
+            message = UserMessage(text=text, synthetic=synthetic, attachments=list(files) or None)
+            self._items.append(message)
         else:
             self.warn("is empty, and was left out.")
 
@@ -179,8 +183,11 @@ class Builder:
 
     def _kept(self, text: str) -> str:
         text = storable(text)
-        if len(text.encode()) > MAX_MESSAGE_BYTES:
+        self._check_size(len(text.encode()))
+        return text
+
+    def _check_size(self, size: int) -> None:
+        if size > MAX_MESSAGE_BYTES:
             raise TooLarge(
                 f"{self.place} is over the limit of {MAX_MESSAGE_BYTES:,} bytes. Shorten it."
             )
-        return text

@@ -24,7 +24,7 @@ from pydantic_ai.tools import ToolDefinition, ToolDefinitionKind
 from turnkeep.agents.model import failures
 from turnkeep.agents.model.history import History
 from turnkeep.agents.model.replies import to_reply
-from turnkeep.agents.model.traits import answering, can_stream
+from turnkeep.agents.model.traits import answering, can_stream, needs_cache_setting
 from turnkeep.agents.model.usage import with_quick_estimate
 from turnkeep.core.errors import ModelFailure
 from turnkeep.core.messages import ModelReply, Prompt, ToolSpec
@@ -106,6 +106,8 @@ class _Resolved:
         # The setting holds for one request, so a client that the user shares is left as it is.
         if any("max_retries" not in each.unsupported_settings for each in answering(model)):
             self._settings["max_retries"] = 0
+        if needs_cache_setting(model):
+            self._settings.setdefault("cache", True)
         timeout = settings.get("timeout") or (model.settings or {}).get("timeout")
         self._stall_seconds = timeout if isinstance(timeout, int | float) else STALL_SECONDS
 

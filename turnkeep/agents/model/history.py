@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelRequest,
     ModelRequestPart,
@@ -28,6 +29,7 @@ from pydantic_core import from_json
 
 from turnkeep.agents.model.replies import to_response
 from turnkeep.agents.model.traits import answering
+from turnkeep.core.attachments import Attachment
 from turnkeep.core.messages import Message, ModelReply, ToolResult, ToolStatus, UserMessage
 from turnkeep.core.wire import digest, storable
 
@@ -167,7 +169,18 @@ def _request(
 
 def _user_part(message: UserMessage) -> UserPromptPart:
     blank = not message.text or message.text.isspace()
-    return UserPromptPart(_EMPTY if blank else storable(message.text))
+    text = _EMPTY if blank else storable(message.text)
+    if not message.attachments:
+        return UserPromptPart(text)
+    content: list[str | BinaryContent] = [text]
+    for file in message.attachments:
+        content += [file.as_text, *_binaries([file])]
+    return UserPromptPart(content)
+
+
+def _binaries(files: Sequence[Attachment]) -> list[BinaryContent]:
+    shown = (file for file in files if file.kind in ("image", "pdf"))
+    return [BinaryContent(file.content, media_type=file.media_type) for file in shown]
 
 
 def _result_part(call: ToolCallPart, result: ToolResult) -> ToolReturnPart:
@@ -177,6 +190,9 @@ def _result_part(call: ToolCallPart, result: ToolResult) -> ToolReturnPart:
         # pydantic-ai would show the model nothing at all for null and for an empty list.
         content = content if value is None or value == [] else value
     outcome = _OUTCOMES[result.status]
+    if result.attachments:
+        mixed = [content, *_binaries(result.attachments)]
+        return ToolReturnPart(call.tool_name, mixed, call.tool_call_id, outcome=outcome)
     return ToolReturnPart(call.tool_name, content, call.tool_call_id, outcome=outcome)
 
 

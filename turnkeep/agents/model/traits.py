@@ -15,6 +15,13 @@ def answering(model: Model) -> list[Model]:
     return [model]
 
 
+def needs_cache_setting(model: Model) -> bool:
+    """Anthropic caches only when asked to. A request's setting would override the model's own."""
+    models = answering(model)
+    chosen = any("cache" in (each.settings or {}) for each in (model, *models))
+    return not chosen and any(each.system == "anthropic" for each in models)
+
+
 def can_stream(model: Model) -> bool:
     return all(
         each.stream_function is not None

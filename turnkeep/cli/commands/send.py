@@ -1,6 +1,7 @@
 """`turnkeep send`: starts a turn, and follows it until it ends or needs a person."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import get_args
 
 from turnkeep.cli import breakpoints, options
@@ -23,6 +24,14 @@ def configure(parser: ArgumentParser) -> None:
     )
     # With nargs="?", argparse would refuse a text that follows an option.
     text.required = False
+    parser.add_argument(
+        "--attach",
+        metavar="FILE",
+        type=Path,
+        action="append",
+        default=[],
+        help="an image, a PDF or a text file to send with the message; repeat for more",
+    )
     parser.add_argument("--agent", metavar="NAME", help="the agent that takes the message")
     parser.add_argument("--key", help="makes the send safe to repeat: one key, one turn")
     parser.add_argument(
@@ -51,6 +60,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
     async with connect(args) as tk:
         turn = await tk.session(args.session).send(
             text,
+            attachments=args.attach,
             agent=args.agent,
             key=args.key,
             by=args.by,

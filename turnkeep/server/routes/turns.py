@@ -8,6 +8,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from sse_starlette import ServerSentEvent
 
 from turnkeep.client.history import History
+from turnkeep.core.attachments import Attachment
 from turnkeep.core.chain import Step
 from turnkeep.core.requests import Breakpoint, IfBusy
 from turnkeep.core.state import Event, Status, TurnState
@@ -27,6 +28,7 @@ class Breakpoints(Body):
 class Send(Body):
     session: str
     text: str | None = None
+    attachments: list[Attachment] = []
     agent: str | None = None
     key: str | None = None
     if_busy: IfBusy = "queue"
