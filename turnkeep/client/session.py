@@ -39,7 +39,7 @@ def _transcript(source: object) -> transcripts.Transcript:
 
 
 def _attached(given: object) -> list[Attachment]:
-    items = given if isinstance(given, list | tuple) else [given]
+    items: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     # A string may be a user's text, and must never choose a file to read.
     if wrong := [item for item in items if not isinstance(item, Attachment | PathLike)]:
         raise InvalidInput(
