@@ -12,7 +12,13 @@ from turnkeep.cli.registry import by_name
 from turnkeep.core import protocol
 
 LISTING = Path(__file__).with_name("public_names.txt")
-MODULES = "turnkeep", "turnkeep.orchestration", "turnkeep.testing", "turnkeep.workers"
+MODULES = (
+    "turnkeep",
+    "turnkeep.blocking",
+    "turnkeep.orchestration",
+    "turnkeep.testing",
+    "turnkeep.workers",
+)
 # Not exported, but reached through a client or returned by one.
 REACHED = {
     "Client.inbox": "client.inbox.Inbox",

@@ -1,5 +1,6 @@
 """For testing agents without a provider. Importing it loads pydantic-ai."""
 
+from turnkeep.testing.rig import Rig
 from turnkeep.testing.scripted import ScriptedModel, call
 
-__all__ = ["ScriptedModel", "call"]
+__all__ = ["Rig", "ScriptedModel", "call"]

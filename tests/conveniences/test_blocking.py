@@ -1,0 +1,73 @@
+import contextvars
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from turnkeep import Agent, App, NotFound, Turn, TurnkeepError, blocking
+from turnkeep.testing import ScriptedModel
+
+
+async def test_threads_share_a_client_inside_a_running_loop(env):
+    with blocking.dev(App(Agent("a", model=ScriptedModel("Hi.")))) as tk:
+        with ThreadPoolExecutor(4) as pool:
+            turns = list(pool.map(lambda name: tk.session(name).send("hello"), "abcd"))
+            assert list(pool.map(lambda turn: turn.result(60).output, turns)) == ["Hi."] * 4
+        assert [event.type for event in turns[0].events()][-1] == "turn.ended"
+        with pytest.raises(NotFound):
+            tk.inbox.get("nothing")
+    with pytest.raises(TurnkeepError, match="is closed"):
+        turns[0].state()
+
+
+def test_a_call_sees_its_callers_context_and_ends_on_ctrl_c_or_close(env, monkeypatch):
+    trace, seen = contextvars.ContextVar("trace"), []
+    entered, left = threading.Event(), threading.Event()
+    result = Turn.result
+
+    async def watched(self):
+        seen.append(trace.get(None))
+        entered.set()
+        try:
+            return await result(self)
+        finally:
+            left.set()
+
+    def interrupt():
+        entered.wait(60)
+        turn.state(diagnose=False)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    monkeypatch.setattr(Turn, "result", watched)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with ThreadPoolExecutor(1) as pool, blocking.connect() as tk:
+        turn = tk.session("s").send("no worker takes this")
+        trace.set("mine")
+        pool.submit(interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            turn.result()
+        signal.signal(signal.SIGINT, before)
+        assert left.wait(60)
+        assert seen == ["mine"]
+        entered.clear()
+        waiting = pool.submit(turn.result)
+        assert entered.wait(60)
+    with pytest.raises(TurnkeepError, match="is closed"):
+        waiting.result()
+
+
+def test_a_forked_child_is_told_to_connect_again(env):
+    with blocking.connect() as tk:
+        if not (child := os.fork()):
+            try:
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(20)
+                tk.inbox.list()
+            except TurnkeepError as error:
+                os._exit(0 if "after the fork" in str(error) else 1)
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
+        assert tk.inbox.list() == []

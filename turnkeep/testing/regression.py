@@ -1,0 +1,200 @@
+"""An exported session as a test: its replies drive the user's real agents, and the two are compared."""
+
+import difflib
+import json
+import re
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+
+from turnkeep.agents.app import App
+from turnkeep.agents.builtin import Builtin
+from turnkeep.agents.context import Context
+from turnkeep.agents.model.replies import to_response
+from turnkeep.agents.tools import SchemaTool, Tool
+from turnkeep.core.asks import Ask
+from turnkeep.core.chain import Entry, Summary
+from turnkeep.core.errors import InvalidInput, ModelFailure, ToolError
+from turnkeep.core.messages import ModelReply, ToolResult, UserMessage
+from turnkeep.settings import Settings
+from turnkeep.testing import standins
+from turnkeep.testing.rig import Rig
+
+# An export has no asks. These notes, and a denial, are all that a decision leaves in it.
+_EDITED = re.compile(r" edited the arguments to (?=\{)")
+_ANSWERED = "The tool did not run;"
+
+
+def differences(
+    app: App,
+    export: str | PathLike[str] | Sequence[Any],
+    settings: Settings,
+    *,
+    approved: Sequence[str] = (),
+    recorded: Collection[str] = (),
+    context: Mapping[str, Any] | None = None,
+    timeout: float = 60.0,
+) -> str:
+    """A diff of the session as recorded and as `app` plays it now. It is empty if they agree.
+
+    Args:
+        approved: the tool of each call that a person approved unchanged, in order.
+        recorded: tools that return their recorded results and do not run.
+    """
+    if isinstance(approved, str) or isinstance(recorded, str):
+        raise InvalidInput('`approved` and `recorded` take lists; write ["name"].')
+    entries = _read(export)
+    turns = [list(group) for _, group in groupby(entries, lambda entry: entry.turn)]
+    requests = [_request(turn) for turn in turns]
+    tape = _Tape()
+    twin = standins.with_models(app, {})
+    standins.check_known(recorded, standins.own_tools(twin), "tool")
+    standins.change_tools(twin, lambda tool: tape.stand_in(tool, recorded))
+    session, asked, failure = f"replay-{uuid.uuid4().hex[:8]}", [], []
+    with Rig(twin, settings, models=dict.fromkeys(twin.agents, tape), timeout=timeout) as rig:
+        for lines, request in zip(turns, requests, strict=True):
+            tape.rest = list(lines)
+            agent = _first_agent(lines)
+            turn = rig.send(session=session, agent=agent, context=context, **request)
+            while not (state := turn.wait(timeout)).ended:
+                asked += _decide(rig, state.asks[0], tape.result(state.asks[0].position or 0))
+            if state.status != "completed":
+                failure = [f"the turn is {state.status}: {state.error}"]
+                break
+        played = _read(rig.client.session(session).export("turnkeep"))
+    was = [*_lines(entries), *(f"approval asked: {tool}" for tool in approved)]
+    now = [*_lines(played), *failure, *(f"approval asked: {tool}" for tool in asked)]
+    diff = "\n".join(difflib.unified_diff(was, now, "recorded", "now", lineterm=""))
+    if asked != list(approved):
+        diff += f"\nAn export holds no plain approvals. If these are right, pass approved={asked}."
+    return diff
+
+
+def _read(export: str | PathLike[str] | Sequence[Any]) -> list[Entry]:
+    way_out = "Make one with: turnkeep export SESSION --format turnkeep"
+    try:
+        items = (
+            json.loads(Path(export).read_bytes()) if isinstance(export, str | PathLike) else export
+        )
+        entries = [Entry.model_validate(item) for item in items]
+    except OSError as error:
+        raise InvalidInput(f"The export cannot be read: {error}. {way_out}") from None
+    except (ValueError, TypeError):
+        raise InvalidInput(f"This is not an export in turnkeep's format. {way_out}") from None
+    if not (entries := [entry for entry in entries if not isinstance(entry.body, Summary)]):
+        raise InvalidInput(f"The export is empty. {way_out}")
+    return entries
+
+
+def _request(turn: Sequence[Entry]) -> dict[str, Any]:
+    bodies = [entry.body for entry in turn]
+    said = [body for body in bodies if isinstance(body, UserMessage) and not body.synthetic]
+    cancelled = any(
+        "cancelled" in (getattr(body, "finish", None), getattr(body, "status", None))
+        for body in bodies
+    )
+    if turn[0].turn is None or len(said) > 1 or cancelled:
+        raise InvalidInput(
+            f"The turn at entry {turn[0].rev} was imported, steered or cancelled, so it cannot be "
+            "played again. Cut the export's list before that entry."
+        )
+    return {"text": said[0].text, "by": said[0].by} if said else {"text": None}
+
+
+def _first_agent(turn: Sequence[Entry]) -> str | None:
+    return next((entry.agent for entry in turn if isinstance(entry.body, ModelReply)), None)
+
+
+def _decide(rig: Rig, ask: Ask, result: ToolResult | None) -> list[str]:
+    """Repeat the recorded decision. Returns the tool, if the recording shows no sign of an ask."""
+    inbox, note = rig.client.inbox, (result and result.note) or ""
+    who = {"by": f"replay-{uuid.uuid4().hex[:8]}", "roles": ["admin"]}
+    if ask.kind == "unknown_outcome":
+        inbox.resolve(ask.id, outcome="did_not_happen", **who)
+    elif result is None or result.status == "denied":
+        inbox.deny(ask.id, **who)
+    elif ask.kind == "question" or _ANSWERED in note:
+        inbox.answer(ask.id, result.text, **who)
+    elif edit := _EDITED.search(note):
+        args = json.JSONDecoder().raw_decode(note, edit.end())[0]
+        inbox.approve(ask.id, args=None if ask.decisions else args, **who)
+    else:
+        inbox.approve(ask.id, **who)
+        # A quorum brings the same ask back for each vote.
+        return [] if result.grant or ask.decisions else [ask.tool or ""]
+    return []
+
+
+def _lines(entries: Sequence[Entry]) -> Iterator[str]:
+    for entry in entries:
+        body = entry.body
+        if isinstance(body, UserMessage):
+            yield from _block("user", body.text)
+        elif isinstance(body, ModelReply):
+            if body.text:
+                yield from _block(f"{entry.agent} says", body.text)
+            yield from (f"{entry.agent} calls {call.tool} {call.args}" for call in body.calls)
+        elif isinstance(body, ToolResult) and body.status == "denied":
+            yield f"{body.tool} is denied"
+        elif isinstance(body, ToolResult):
+            note = body.note or ""
+            how = ", answered" if _ANSWERED in note else ", edited" if _EDITED.search(note) else ""
+            yield from _block(f"{body.tool} returns ({body.status}{how})", body.text)
+
+
+def _block(head: str, text: str) -> list[str]:
+    first, *rest = text.split("\n")
+    return [f"{head}: {first}", *(f"    {line}" for line in rest)]
+
+
+class _Tape(Model):
+    """Every agent's model. A session's steps come one after another, so it keeps a position."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rest: list[Entry] = []
+        """The turn's entries after the last reply that was played."""
+
+    @property
+    def model_name(self) -> str:
+        return "recording"
+
+    @property
+    def system(self) -> str:
+        return "replay"
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        while self.rest:
+            if isinstance(body := self.rest.pop(0).body, ModelReply):
+                return to_response(body)
+        raise ModelFailure("The recorded turn has no further reply.")
+
+    def result(self, position: int) -> ToolResult | None:
+        body = self.rest[position].body if position < len(self.rest) else None
+        return body if isinstance(body, ToolResult) else None
+
+    def stand_in(self, tool: Tool, recorded: Collection[str]) -> Tool:
+        if isinstance(tool, Builtin) and tool.mode == "delegate":
+            # A sub-agent's replies are in a session of its own, which the export does not hold.
+            spec = tool.spec
+            return SchemaTool(spec.name, spec.description, spec.schema, self._play, effect="read")
+        return standins.with_body(tool, self._play) if tool.name in recorded else tool
+
+    async def _play(self, ctx: Context, _: object) -> str:
+        if (result := self.result(ctx.position)) is None:
+            raise ToolError("The recording has no result for this call.")
+        if result.status != "ok":
+            raise ToolError(result.text)
+        return result.text

@@ -1,0 +1,54 @@
+"""Copies of an app, its agents and its tools, to change for a test. The user's own stay as they are."""
+
+import copy
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import Any
+
+from pydantic_ai.models import Model
+
+from turnkeep.agents.app import App
+from turnkeep.agents.builtin import Builtin
+from turnkeep.agents.context import Context
+from turnkeep.agents.tools import Tool
+from turnkeep.core.asks import Checked
+from turnkeep.core.errors import InvalidInput
+
+
+def with_models(app: App, models: Mapping[str, Model]) -> App:
+    if not isinstance(app, App):
+        raise InvalidInput(f"{app!r} is not an App. Give one: App(agent).")
+    check_known(models, app.agents, "agent")
+    twin = copy.copy(app)
+    twin.agents = {name: copy.copy(agent) for name, agent in app.agents.items()}
+    twin.first = twin.agents[app.first.name]
+    for name, agent in twin.agents.items():
+        # Its connections belong to the loop of the worker that made them.
+        vars(agent).pop("caller", None)
+        agent.workspace = None  # a test must leave no checkpoint in the user's repository
+        if name in models:
+            # Summaries and todo lists would ask a real model, or use up the script.
+            agent.model, agent.compaction, agent.todos = models[name], None, None
+    return twin
+
+
+def change_tools(twin: App, change: Callable[[Tool], Tool]) -> None:
+    for agent in twin.agents.values():
+        agent.tools = {name: change(tool) for name, tool in agent.tools.items()}
+
+
+def with_body(tool: Tool, run: Callable[[Context, Checked], Awaitable[Any]]) -> Tool:
+    """The same schema, effect and approval. It runs on the test's one worker."""
+    twin = copy.copy(tool)
+    vars(twin).update(run=run, task_queue=None)
+    return twin
+
+
+def own_tools(app: App) -> set[str]:
+    tools = (tool for agent in app.agents.values() for tool in agent.tools.values())
+    return {tool.name for tool in tools if not isinstance(tool, Builtin)}
+
+
+def check_known(names: Collection[str], known: Collection[str], what: str) -> None:
+    if unknown := sorted(set(names) - set(known)):
+        choices = ", ".join(sorted(known)) or "none"
+        raise InvalidInput(f"The app has no {what} {unknown[0]!r}. It has: {choices}.")
