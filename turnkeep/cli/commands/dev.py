@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING
 
 from turnkeep.cli import options
@@ -25,8 +26,11 @@ _TOKEN_LIFE = timedelta(days=7)
 
 
 def configure(parser: ArgumentParser) -> None:
-    worker.configure(parser)
+    worker.add_source(parser)
     options.add_port(parser, f"default: {options.PORT}, or a free one if that is taken")
+    parser.add_argument(
+        "--no-reload", action="store_true", help="do not reload the app when its files change"
+    )
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
@@ -49,7 +53,10 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
             )
             yield
 
-    return await worker.work(args, terminal, beside)
+    from turnkeep.cli.reloading import reloading  # slow, and not needed for the help
+
+    runner = None if args.no_reload else partial(reloading, args.source, terminal)
+    return await worker.work(args, terminal, beside, runner)
 
 
 @asynccontextmanager

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING
 
 from turnkeep.cli import options
@@ -14,13 +15,22 @@ from turnkeep.cli.stopping import stop_on_signal
 from turnkeep.cli.terminal import Terminal
 
 if TYPE_CHECKING:
+    from turnkeep.agents.app import App
     from turnkeep.client import Client
 
 Beside = Callable[["Client"], AbstractAsyncContextManager[None]]
 """What runs for as long as the worker does."""
+Runner = Callable[["App", "Client"], AbstractAsyncContextManager[None]]
 
 
 def configure(parser: ArgumentParser) -> None:
+    add_source(parser)
+    parser.add_argument(
+        "--task-queue", metavar="NAME", help="run only the tools that are sent to this queue"
+    )
+
+
+def add_source(parser: ArgumentParser) -> None:
     parser.add_argument(
         "source", metavar="APP", help="a file or module that holds an App; add :name to pick one"
     )
@@ -34,16 +44,26 @@ def prepare(args: Namespace) -> None:
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
-    return await work(args, terminal, lambda _: nullcontext())
+    return await work(args, terminal, lambda _: nullcontext(), task_queue=args.task_queue)
 
 
-async def work(args: Namespace, terminal: Terminal, beside: Beside) -> Exit:
+async def work(
+    args: Namespace,
+    terminal: Terminal,
+    beside: Beside,
+    runner: Runner | None = None,
+    task_queue: str | None = None,
+) -> Exit:
     from turnkeep.workers import running
 
+    runner = runner or partial(running, task_queue=task_queue)
     async with connect(args) as tk:
         with stop_on_signal() as stop:
-            async with running(args.loaded, tk), beside(tk):
-                about = f": app {tk.app}, agents {', '.join(args.loaded.agents)}. Ctrl-C stops it."
+            async with runner(args.loaded, tk), beside(tk):
+                serves = f"agents {', '.join(args.loaded.agents)}"
+                if task_queue not in (None, tk.app):
+                    serves = f"tools sent to {task_queue}"
+                about = f": app {tk.app}, {serves}. Ctrl-C stops it."
                 terminal.say(line(("Worker ready", "bold green"), about))
                 await stop.wait()
                 terminal.note("Draining: running steps may finish. Ctrl-C again stops at once.")
