@@ -8,6 +8,7 @@ from turnkeep.client.reconcile import reconcile
 from turnkeep.core import protocol
 from turnkeep.core.asks import Ask, Checked
 from turnkeep.core.batch import Refusal
+from turnkeep.core.errors import InvalidInput, Unavailable
 from turnkeep.core.protocol import Address, CheckEdit, EditChecked, Publish, Published
 
 BEHIND = (
@@ -46,13 +47,17 @@ def _merge(stored: Ask, held: Ask, edit: Checked | None) -> Ask:
 
 
 async def check_edit(engine: Engine, args: CheckEdit, attempt: int) -> EditChecked:
-    tool = tooling.find(engine.app, args.agent, args.tool)
+    try:
+        app = await engine.equipment.equip(engine.app, args.agent)
+    except (Unavailable, InvalidInput) as error:
+        return EditChecked(error=f"The edit cannot be checked: {error} The ask is still open.")
+    tool = tooling.find(app, args.agent, args.tool)
     if tool is None:
         missing = f"No worker has the tool {args.tool} to check the edit. Deploy it, or deny."
         if attempt < engine.tuning.deploy_tries:
             raise NotDeployed(missing)
         return EditChecked(error=missing)
-    plan = await tooling.plan(engine.app, tool, args.args)
+    plan = await tooling.plan(app, tool, args.args)
     if isinstance(plan, Refusal):
         return EditChecked(error=f"The edit was refused: {plan.text} The ask is still open.")
     return EditChecked(edit=plan.checked)

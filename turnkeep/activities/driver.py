@@ -16,10 +16,12 @@ from turnkeep.core import protocol
 from turnkeep.core.asks import Checked
 from turnkeep.core.batch import Plan, Refusal
 from turnkeep.core.chain import last_reply
+from turnkeep.core.errors import InvalidInput, Unavailable
 from turnkeep.core.ledger import Ledger
 from turnkeep.core.machine import CallModel, Compact, Inspect, LookUp, Run
 from turnkeep.core.messages import ToolResult
-from turnkeep.core.snapshot import Call, Note
+from turnkeep.core.snapshot import Call, Note, Stop
+from turnkeep.core.state import Blocked
 
 # A lookup that keeps answering "retry" is not trusted further.
 _RETRIES = 3
@@ -30,6 +32,7 @@ class Driver:
         self._seat = seat
         self._machine = seat.machine
         self._engine = seat.engine
+        self._app = seat.engine.app
         self._serial = serial
         self._nudger = Nudger(seat.engine, seat.claim.session)
         self._patient = attempt < seat.engine.tuning.deploy_tries
@@ -61,6 +64,8 @@ class Driver:
             leaving = interrupted or self._should_leave()
             # A pause that is on its way must be heard before a call is let through.
             if isinstance(action, Inspect) and seat.claim.serial <= self._serial:
+                if not await self._equip(*(call.agent for call in action.calls)):
+                    continue
                 plans = {call.key: await self._inspect(call) for call in action.calls}
                 if any(plan.mode == "delegate" for plan in plans.values()):
                     await self._engine.backend.store.journals.refresh(seat.claim)
@@ -81,11 +86,40 @@ class Driver:
                 return
             elif isinstance(action, LookUp):
                 await self._look_up(action.call)
+            elif isinstance(action, CallModel) and not await self._equip(action.agent):
+                continue
             elif isinstance(action, CallModel | Compact):
                 try:
                     await self._use_model(action)
                 except Interrupted:
                     interrupted = True
+
+    async def _equip(self, *names: str) -> bool:
+        """Ask these agents' toolsets for their tools. False if the machine must be asked again."""
+        seat, app = self._seat, self._engine.app
+        agents = {app.agents.get(name, app.first) for name in names}
+        if not (wanting := [agent for agent in agents if agent.toolsets]):
+            return True
+        try:
+            for agent in wanting:
+                app = await seat.finish(self._engine.equipment.equip(app, agent.name))
+        except InvalidInput as error:
+            self._machine.stop(Stop(status="failed", error=str(error), code=error.code))
+            return False
+        except Interrupted:
+            raise Unavailable("The turn was stopped while it waited for a toolset.") from None
+        except Unavailable as error:
+            # Temporal tries the activity again.
+            await self._say_blocked(Blocked(reason="retrying", detail=str(error)))
+            raise
+        self._app = app
+        return not await self._say_blocked(None)
+
+    async def _say_blocked(self, blocked: Blocked | None) -> bool:
+        if changed := self._seat.journal.record.state.blocked != blocked:
+            self._seat.ledger.say(blocked=blocked)
+            await self._seat.write()
+        return changed
 
     async def _use_model(self, action: CallModel | Compact) -> None:
         seat, agent = self._seat, self._agent(action.agent)
@@ -112,7 +146,7 @@ class Driver:
         )
 
     def _agent(self, name: str) -> Agent:
-        app = self._engine.app
+        app = self._app
         if name not in app.agents and self._patient:
             raise NotDeployed(f"This worker has no agent {name!r}. Looking for one that has.")
         if name not in app.agents:
@@ -121,7 +155,7 @@ class Driver:
         return app.agents.get(name, app.first)
 
     async def _inspect(self, call: Call) -> Plan | Refusal:
-        seat, app = self._seat, self._engine.app
+        seat, app = self._seat, self._app
         tool = tooling.find(app, call.agent, call.tool)
         if tool is None:
             if call.mode and self._patient:

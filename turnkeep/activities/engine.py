@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any
 
+from turnkeep.activities.equipping import Equipment
 from turnkeep.activities.history import HistoryCache
 from turnkeep.agents.app import App
 from turnkeep.agents.context import Context
@@ -49,6 +50,7 @@ class Engine:
     backend: Backend
     tuning: Tuning
     history: HistoryCache
+    equipment: Equipment = field(default_factory=Equipment)
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     effects: set[asyncio.Task[Any]] = field(default_factory=set)
     """`once` tools in flight. They outlive their activities, so that a late result is kept."""

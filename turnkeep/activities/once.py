@@ -8,7 +8,7 @@ from turnkeep.activities.engine import Engine, context_for
 from turnkeep.agents.tools import Tool
 from turnkeep.client.backend import now
 from turnkeep.core.batch import Plan
-from turnkeep.core.errors import Unavailable
+from turnkeep.core.errors import InvalidInput, Unavailable
 from turnkeep.core.protocol import RunOnce, Tried
 from turnkeep.core.snapshot import Call, Note
 from turnkeep.store.journals import Claim
@@ -30,8 +30,13 @@ async def run_once(engine: Engine, args: RunOnce) -> Tried:
     call = next(call for call in claim.snapshot.calls if call.attempt == args.attempt)
     checked = claim.journal.notes[call.key].checked
     assert checked
-    tool = tooling.find(engine.app, call.agent, call.tool)
-    plan = tool and await tooling.plan(engine.app, tool, checked.input)
+    try:
+        # Before the marker, so that a server that is down leaves no doubt about the call.
+        app = await engine.equipment.equip(engine.app, call.agent)
+    except (Unavailable, InvalidInput) as error:
+        return not_started(str(error))
+    tool = tooling.find(app, call.agent, call.tool)
+    plan = tool and await tooling.plan(app, tool, checked.input)
     if not (tool and isinstance(plan, Plan) and _as_agreed(call, plan)):
         return not_started(f"{call.tool} is missing or different on this worker.")
     if engine.stopping.is_set():

@@ -1,5 +1,6 @@
 """An agent: a model, its instructions, and what it may call."""
 
+import copy
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from turnkeep.agents.context import Context
 from turnkeep.agents.invoking import invoke
 from turnkeep.agents.todos import Todos
 from turnkeep.agents.tools import FunctionTool, Tool, check_name
+from turnkeep.agents.toolsets import Toolset, is_toolset
 from turnkeep.agents.workspace import Workspace
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.limits import Limits
@@ -17,6 +19,7 @@ from turnkeep.core.limits import Limits
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
     from pydantic_ai.settings import ModelSettings
+    from pydantic_ai.toolsets import AbstractToolset
 
     from turnkeep.agents.model import ModelCaller
 
@@ -28,7 +31,7 @@ class Agent:
     """Args:
     model: a pydantic-ai model, or its name.
     instructions: text, or a function of the `Context` that returns it.
-    tools: `@tool`s. A plain function counts as a `once` tool.
+    tools: `@tool`s, `Toolset`s and pydantic-ai toolsets. A plain function counts as a `once` tool.
     handoffs: agents that it may hand the conversation to; a name hands back.
     subagents: agents that it may give tasks to, each in a session of its own.
     output: a type that the final answer must match.
@@ -45,7 +48,7 @@ class Agent:
         *,
         model: "str | Model",
         instructions: str | Callable[[Context], str | Awaitable[str]] = "",
-        tools: Iterable[Tool | Callable[..., Any]] = (),
+        tools: "Iterable[Tool | Toolset | AbstractToolset[Any] | Callable[..., Any]]" = (),
         handoffs: "Iterable[Agent | str]" = (),
         subagents: "Iterable[Agent | str]" = (),
         output: Any = None,
@@ -84,8 +87,11 @@ class Agent:
         self.handoffs = self._agents(handoffs, "handoffs")
         self.subagents = self._agents(subagents, "subagents")
         self.final = None if output in (None, str) else builtin.FinalResult(name, output)
+        given = [Toolset(t) if is_toolset(t) else t for t in self._listed(tools, "tools")]
+        self.toolsets = [t for t in given if isinstance(t, Toolset)]
+        own = [t for t in given if not isinstance(t, Toolset)]
         self.tools: Mapping[str, Tool] = self._by_name(
-            *(t if isinstance(t, Tool) else FunctionTool(t) for t in self._listed(tools, "tools")),
+            *(t if isinstance(t, Tool) else FunctionTool(t) for t in own),
             *(builtin.handoff(*_introduce(agent)) for agent in self.handoffs),
             *(builtin.delegate(*_introduce(agent)) for agent in self.subagents),
             *([self.final] if self.final else []),
@@ -115,6 +121,19 @@ class Agent:
                 )
             named[tool.name] = tool
         return named
+
+    def _with_tools(self, outside: Iterable[Tool]) -> "Agent":
+        """A copy that also has these tools of its toolsets."""
+        tools = dict(self.tools)
+        for tool in outside:
+            if tools.setdefault(tool.name, tool) is not tool:
+                raise InvalidInput(
+                    f"{self.name} is offered two tools named {tool.name!r}. "
+                    'Tell them apart with Toolset(..., prefix="name").'
+                )
+        equipped = copy.copy(self)
+        equipped.tools, equipped.caller = tools, self.caller
+        return equipped
 
     @cached_property
     def caller(self) -> "ModelCaller":

@@ -41,7 +41,10 @@ class App:
                 self._add(other)
 
     @property
-    def tool_names(self) -> list[str]:
+    def tool_names(self) -> list[str] | None:
+        """None if some are only known once a toolset has been asked."""
+        if any(agent.toolsets for agent in self.agents.values()):
+            return None
         return sorted({name for agent in self.agents.values() for name in agent.tools})
 
     @asynccontextmanager

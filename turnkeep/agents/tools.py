@@ -36,6 +36,21 @@ def check_name(name: object, what: str, length: int = 64) -> str:
     return name
 
 
+def check_options(
+    name: str, *, effect: object = "once", approval: object = False, task_queue: object = None
+) -> None:
+    if effect not in get_args(Effect):
+        raise InvalidInput(f"{name}: effect is {effect!r}; use read, idempotent or once.")
+    if isinstance(approval, type):
+        raise InvalidInput(f"{name}: approval is a class; write {approval.__name__}().")
+    if not (isinstance(approval, bool | Approval) or callable(approval)):
+        raise InvalidInput(
+            f"{name}: approval is {approval!r}; give True, an Approval, or a function."
+        )
+    if not (task_queue is None or (isinstance(task_queue, str) and task_queue.strip())):
+        raise InvalidInput(f"{name}: task_queue is {task_queue!r}; give a queue's name.")
+
+
 def parse_args(text: str) -> JsonObject:
     try:
         args = json.loads(text.strip() or "{}")
@@ -74,14 +89,7 @@ class Tool(ABC):
         substantive: bool = True,
     ) -> None:
         self.name = check_name(name, "a tool")
-        if effect not in get_args(Effect):
-            raise InvalidInput(f"{name}: effect is {effect!r}; use read, idempotent or once.")
-        if isinstance(approval, type):
-            raise InvalidInput(f"{name}: approval is a class; write {approval.__name__}().")
-        if not (isinstance(approval, bool | Approval) or callable(approval)):
-            raise InvalidInput(
-                f"{name}: approval is {approval!r}; give True, an Approval, or a function."
-            )
+        check_options(name, effect=effect, approval=approval, task_queue=task_queue)
         if effect != "once" and (lookup or task_queue):
             raise InvalidInput(f"{name}: only a `once` tool takes `lookup` or `task_queue`.")
         if not isinstance(substantive, bool):

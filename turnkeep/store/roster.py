@@ -11,7 +11,7 @@ class Presence(Wire):
     id: str
     task_queue: str
     agents: list[str]
-    tools: list[str] | None
+    tools: list[str] | None = None
     """None if some are only known once an outside server has been asked."""
     seen_at: float = 0
 

@@ -25,6 +25,7 @@ from turnkeep.activities.engine import Engine, Tuning
 from turnkeep.activities.history import HistoryCache
 from turnkeep.activities.registry import Activities
 from turnkeep.agents.app import App
+from turnkeep.agents.tools import check_options
 from turnkeep.client import Client, backend_of
 from turnkeep.core.errors import ModelFailure, Unavailable
 from turnkeep.store.roster import Presence
@@ -40,25 +41,32 @@ _REPORT_SECONDS = 2.0
 
 
 @asynccontextmanager
-async def running(app: App, client: Client, tuning: Tuning | None = None) -> AsyncIterator[None]:
-    """Run a worker on the client's task queue. On exit, running steps get time to finish."""
+async def running(
+    app: App, client: Client, tuning: Tuning | None = None, *, task_queue: str | None = None
+) -> AsyncIterator[None]:
+    """Run a worker on the client's task queue. On exit, running steps get time to finish.
+
+    With another `task_queue`, it runs only the tools that are sent to that queue.
+    """
     backend, tuning = backend_of(client), tuning or Tuning()
     store = backend.store
     engine = Engine(app, backend, tuning, HistoryCache(store.chains, tuning.cache_bytes))
     logs.install()
     exporting.configure()
-    await asyncio.to_thread(_check_agents, app)
+    check_options("The worker", task_queue=task_queue)
+    queue = task_queue or backend.task_queue
+    await asyncio.to_thread(_check_agents, app, models=queue == backend.task_queue)
     await store.declare("temporal", await backend.temporal.identity())
     for weakness in await store.weaknesses():
         log.warning("%s", weakness)
     presence = Presence(
         id=f"{os.getpid()}@{socket.gethostname()}-{secrets.token_hex(3)}",
-        task_queue=backend.task_queue,
+        task_queue=queue,
         agents=list(app.agents),
         tools=app.tool_names,
     )
     activities = Activities(engine)
-    worker = await _worker(engine, activities, presence.id)
+    worker = await _worker(engine, activities, presence)
     await store.roster.report(presence)
     chores = [
         asyncio.create_task(_report(engine, presence)),
@@ -79,18 +87,21 @@ async def running(app: App, client: Client, tuning: Tuning | None = None) -> Asy
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks, timeout=5)
+        await engine.equipment.close()
         with suppress(Unavailable):
             await store.roster.leave(presence.id)
         await asyncio.to_thread(exporting.flush)
 
 
-def _check_agents(app: App) -> None:
+def _check_agents(app: App, *, models: bool) -> None:
     """Also does the slow imports, which would otherwise stall the first turn."""
     for agent in app.agents.values():
         if agent.workspace:
             _ = agent.workspace.repo
         for tool in agent.tools.values():
             _ = tool.spec
+        if not models:
+            continue
         try:
             agent.caller.check()
             if agent.compaction and agent.compaction.caller:
@@ -105,16 +116,17 @@ def _check_agents(app: App) -> None:
             log.warning("%s will have no todo list: %s", agent.name, error)
 
 
-async def _worker(engine: Engine, activities: Activities, identity: str) -> Worker:
+async def _worker(engine: Engine, activities: Activities, presence: Presence) -> Worker:
+    whole = presence.task_queue == engine.backend.task_queue
     tuning = engine.tuning
     heartbeat = timedelta(seconds=tuning.heartbeat_timeout)
     return Worker(
         await engine.backend.temporal.client(),
-        task_queue=engine.backend.task_queue,
-        identity=identity,
+        task_queue=presence.task_queue,
+        identity=presence.id,
         build_id="turnkeep",
-        workflows=[TurnWorkflow, TodosWorkflow, WebhookWorkflow],
-        activities=activities.all,
+        workflows=[TurnWorkflow, TodosWorkflow, WebhookWorkflow] if whole else [],
+        activities=activities.all if whole else [activities.run_once],
         # Workflows run no user code, and the sandbox costs about 11 ms a turn.
         workflow_runner=UnsandboxedWorkflowRunner(),
         interceptors=[_Heartbeats(heartbeat)],

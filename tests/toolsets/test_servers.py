@@ -1,0 +1,152 @@
+"""Real MCP servers, over stdio and HTTP."""
+
+import asyncio
+import socket
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import psutil
+import uvicorn
+from fastmcp.client.transports import StdioTransport
+from pydantic_ai.mcp import MCPToolset
+
+from tests.support.processes import Ledger, WorkerProcess
+from tests.support.waiting import eventually, finished, next_ask, results_of
+from tests.toolsets import till
+from turnkeep import Agent, App, Settings, Toolset
+from turnkeep.testing import ScriptedModel, call
+
+
+def stdio(*args):
+    return MCPToolset(StdioTransport(sys.executable, list(map(str, args))), init_timeout=60)
+
+
+def agent(tools, *calls):
+    return Agent("clerk", model=ScriptedModel(*calls, "Done."), tools=tools)
+
+
+def lines(path):
+    return path.read_text().split() if path.exists() else []
+
+
+def git(repo, *words):
+    command = ["git", "-C", repo, "-c", "user.name=A", "-c", "user.email=a@example.com", *words]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def committer(ledger):
+    repo = str(ledger.folder / "repo")
+    server = Toolset(stdio("-m", "mcp_server_git", "-r", repo), approval={"git_commit": True})
+    add = call("git_add", repo_path=repo, files=["note"])
+    return App(agent([server], add, call("git_commit", repo_path=repo, message="Draft")))
+
+
+async def test_a_cold_worker_commits_through_the_git_server_after_a_kill(tk, env, tmp_path):
+    repo = tmp_path / "repo"
+    git(tmp_path, "init", "repo")
+    git(repo, "commit", "--allow-empty", "-m", "First")
+    (repo / "note").write_text("hello")
+    settings = Settings(
+        app=tk.app, redis_url=env["TURNKEEP_REDIS_URL"], temporal_address=env["TEMPORAL_ADDRESS"]
+    )
+    workers = [WorkerProcess(committer, Ledger(tmp_path), settings)]
+    try:
+        turn = await tk.session("s").send("Commit")
+        ask = await next_ask(turn, "approval")
+        assert (ask.tool, git(repo, "log", "--format=%s")) == ("git_commit", "First\n")
+        workers[0].kill()
+        workers.append(WorkerProcess(committer, Ledger(tmp_path), settings))
+        await tk.inbox.approve(ask.id, by="ana", args={**ask.args, "message": "Add a note"})
+        await finished(turn)
+        assert git(repo, "log", "--format=%s") == "Add a note\nFirst\n"
+    finally:
+        for worker in workers:
+            worker.kill()
+
+
+async def test_a_drop_in_mid_call_asks_a_person_and_the_connection_comes_back(tk, serve, tmp_path):
+    calls = [call("pay", cents=cents) for cents in ("many", -1, 1, 13, 2)]
+    worker = await serve(agent([stdio(till.__file__, tmp_path)], *calls))
+    turn = await tk.session("s").send("Pay")
+    ask = await next_ask(turn, "unknown_outcome")
+    assert lines(tmp_path / "paid") == ["1", "13"]
+    await tk.inbox.resolve(ask.id, outcome="happened", by="ana")
+    await finished(turn)
+    results = await results_of(tk.session("s"))
+    assert "invalid arguments" in results[0]
+    assert "no negative amounts" in results[1]
+    assert lines(tmp_path / "paid") == ["1", "13", "2"]
+    _, second = lines(tmp_path / "pids")
+    assert psutil.pid_exists(int(second))
+    await worker.aclose()
+    assert not psutil.pid_exists(int(second))
+
+
+@asynccontextmanager
+async def listening(folder, port):
+    config = uvicorn.Config(
+        till.build(folder).streamable_http_app(),
+        host="127.0.0.1",
+        port=port,
+        log_config=None,
+        timeout_graceful_shutdown=0,
+    )
+    server = uvicorn.Server(config)
+    serving = asyncio.create_task(server.serve())
+    try:
+        await eventually(lambda: server.started)
+        yield
+    finally:
+        server.should_exit = True
+        await serving
+
+
+async def waits_for_the_server(turn):
+    blocked = (await turn.state()).blocked
+    return blocked and "The MCP server till is not available" in blocked.detail
+
+
+async def test_an_approved_call_waits_for_an_http_server_that_went_down(tk, serve, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    server = MCPToolset(f"http://127.0.0.1:{port}/mcp", id="till", init_timeout=60)
+    await serve(agent([server.approval_required()], call("pay", cents=5)))
+    async with listening(tmp_path, port):
+        turn = await tk.session("s").send("Pay")
+        ask = await next_ask(turn, "approval")
+    await tk.inbox.approve(ask.id, by="ana")
+    await eventually(lambda: waits_for_the_server(turn))
+
+    other = await tk.session("other").send("Pay")
+    await eventually(lambda: waits_for_the_server(other))
+    await other.cancel()
+    assert (await finished(other, "cancelled")).blocked is None
+
+    async with listening(tmp_path, port):
+        assert (await finished(turn)).blocked is None
+    assert lines(tmp_path / "paid") == ["5"]
+
+
+def two_tills(folder):
+    for name in "ab":
+        (folder / name).mkdir()
+        yield MCPToolset(till.build(Path(folder, name)), init_timeout=60)
+
+
+async def test_two_servers_that_offer_one_name_fail_the_turn_and_name_the_cure(tk, serve, tmp_path):
+    await serve(agent(two_tills(tmp_path), call("pay", cents=1)))
+    state = await finished(await tk.session("s").send("Pay"), "failed")
+    assert "two tools named 'pay'" in state.error
+    assert "prefix=" in state.error
+
+
+async def test_an_approval_for_one_server_does_not_cover_its_namesake(tk, serve, tmp_path):
+    a, b = two_tills(tmp_path)
+    tools = [Toolset(a, prefix="a", approval=True), Toolset(b, prefix="b", approval={"pay": True})]
+    await serve(agent(tools, call("a_pay", cents=1), call("b_pay", cents=1)))
+    turn = await tk.session("s").send("Pay")
+    await tk.inbox.approve((await next_ask(turn)).id, by="ana", remember=True)
+    assert (await next_ask(turn, "approval")).tool == "b_pay"
+    assert (lines(tmp_path / "a/paid"), lines(tmp_path / "b/paid")) == (["1"], [])

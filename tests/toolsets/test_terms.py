@@ -1,0 +1,98 @@
+"""The terms on which a toolset's tools run: approval, effect, breakpoints and queues."""
+
+import os
+
+import pytest
+from pydantic_ai.toolsets import CombinedToolset, FunctionToolset
+
+from tests.cli.driving import line_with, process
+from tests.support.waiting import eventually, finished, next_ask, results_of
+from turnkeep import Agent, InvalidInput, Toolset, tool
+from turnkeep.testing import ScriptedModel, call
+
+
+def bank(paid, **options):
+    def pay(cents: int) -> str:
+        paid.append(cents)
+        return "paid"
+
+    toolset = FunctionToolset()
+    toolset.add_function(pay, **options)
+    return toolset
+
+
+def agent(tools, *calls):
+    return Agent("clerk", model=ScriptedModel(*calls, "Done."), tools=tools)
+
+
+async def test_a_toolsets_own_approvals_hold_through_wrappers(tk, serve):
+    paid = []
+    large = bank(paid).approval_required(lambda _, t, args: t.name == "pay" and args["cents"] > 9)
+    both = CombinedToolset([large.prefixed("a"), bank(paid, requires_approval=True)])
+    calls = call("x_a_pay", cents=1), call("x_a_pay", cents=10), call("x_pay", cents=2)
+    await serve(agent([Toolset(both.prefixed("x"), approval=False)], *calls))
+    turn = await tk.session("s").send("Pay")
+    for before, cents in ([1], 10), ([1, 10], 2):
+        ask = await next_ask(turn, "approval")
+        assert (paid, ask.args) == (before, {"cents": cents})
+        await tk.inbox.approve(ask.id, by="ana")
+    await finished(turn)
+    assert paid == [1, 10, 2]
+
+
+async def test_a_breakpoint_can_name_an_outside_tool(tk, serve):
+    await serve(agent([Toolset(bank([]), effect={"p*": "read"})], call("pay", cents=1)))
+    turn = await tk.session("s").send("Pay", break_on=["pay"])
+    await tk.inbox.resume((await next_ask(turn, "breakpoint")).id, by="ana")
+    await finished(turn)
+    assert await results_of(tk.session("s")) == ["paid"]
+
+
+async def test_a_misspelt_approval_pattern_leaves_no_tool_unguarded(tk, serve):
+    paid = []
+    await serve(agent([Toolset(bank(paid), approval={"pya": True})], call("pay", cents=1)))
+    state = await finished(await tk.session("s").send("Pay"), "failed")
+    assert "'pya' matches no tool" in state.error
+    assert paid == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"effect": {"*": "raed"}}, {"approval": ["pay"]}, {"prefix": "a b"}, {"task_queue": ""}],
+)
+def test_wrong_terms_are_refused_at_once(options):
+    with pytest.raises(InvalidInput, match=next(iter(options))):
+        Toolset(bank([]), **options)
+
+
+ELSEWHERE = """
+import os
+from turnkeep import Agent, App, tool
+
+@tool(task_queue=os.environ["TURNKEEP_APP"] + "-payments")
+def where() -> int:
+    return os.getpid()
+
+app = App(Agent("clerk", model="test", tools=[where]))
+"""
+
+
+async def test_a_tool_with_its_own_queue_waits_for_that_queues_worker(tk, serve, tmp_path):
+    queue = f"{tk.app}-payments"
+
+    @tool(task_queue=queue)
+    def where() -> int:
+        return os.getpid()
+
+    async def names_the_queue():
+        blocked = (await turn.state()).blocked
+        return blocked and queue in blocked.detail
+
+    await serve(agent([where], call("where")))
+    turn = await tk.session("s").send("Where?")
+    await eventually(names_the_queue)
+    (tmp_path / "elsewhere.py").write_text(ELSEWHERE)
+    async with process("worker", str(tmp_path / "elsewhere.py"), "--task-queue", queue) as child:
+        await line_with(child.stdout, f"tools sent to {queue}")
+        await finished(turn)
+        assert await results_of(tk.session("s")) == [str(child.pid)]

@@ -1,0 +1,1 @@
+"""Toolsets at work. Importing this loads pydantic-ai, so only a worker that has one does."""
