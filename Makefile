@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Without cached bytecode, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-versions lint record names chaos api-fuzz
+.PHONY: demo test test-real-model test-versions lint record names chaos api-fuzz
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
@@ -24,6 +24,11 @@ test-versions: $(VENV)/.created
 	$(BIN)/uv venv --quiet --clear --python 3.11 $(VENV)/lowest
 	$(BIN)/uv pip install --quiet --python $(VENV)/lowest --resolution lowest-direct -e '.[dev]'
 	$(VENV)/lowest/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+# Needs `transformers serve`: see docs/models.md.
+TRANSFORMERS ?= transformers
+test-real-model: $(VENV)/.dev
+	TURNKEEP_TEST_TRANSFORMERS="$(TRANSFORMERS)" $(BIN)/python -m pytest tests/models/test_real_model.py $(ARGS)
 
 chaos: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
