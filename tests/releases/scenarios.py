@@ -5,8 +5,8 @@ import base64
 from tests.operations.support import approved, delegating
 from tests.support.bank import Bank
 from tests.support.waiting import finished, next_ask
-from turnkeep import Approval, tool
-from turnkeep.testing import call
+from turnkeep import Approval, Compaction, tool
+from turnkeep.testing import ScriptedModel, call
 
 KEYS = (base64.b64encode(bytes(range(32))).decode(),)
 SCENARIOS = {}
@@ -93,3 +93,18 @@ async def sub_agent(tk, serve):
 @scenario
 async def encrypted(tk, serve):
     await asking(tk, serve, Bank())
+
+
+@scenario
+async def compacted(tk, serve):
+    compaction = Compaction(model=ScriptedModel("They asked four times."))
+    await serve(Bank("A long answer. " * 20, compaction=compaction).billing)
+    for n in range(4):
+        await finished(await tk.session("s").send(f"Question {n}"))
+    assert (await tk.session("s").compact()).status == "compacted"
+
+
+@scenario
+async def short_of_a_quorum(tk, serve):
+    _, ask = await asking(tk, serve, Bank(approval=Approval(roles="finance", quorum=2)))
+    await tk.inbox.approve(ask.id, by="ana", roles=["finance"], remember=True)
