@@ -4,6 +4,7 @@ Lua does not roll back, so a program makes all its demands before its first writ
 it safe to run twice.
 """
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -47,18 +48,20 @@ class Script:
         self.keys: dict[Arg, int] = {}
         self.writes = False
         self._program: list[list[Arg]] = []
+        self._values: list[bytes] = []
         self._reads: list[str] = []
 
     @property
     def args(self) -> list[Arg]:
-        return [arg for instruction in self._program for arg in instruction]
+        """One argument for the whole program, since redis-py is slow to encode each."""
+        return [json.dumps(self._program, ensure_ascii=False).encode(), *self._values]
 
     def do(self, *command: Arg) -> None:
         self.writes = True
         self._add("do", "", command)
 
     def announce(self, channel: str) -> None:
-        self._program.append(["do", "", "", 0, "PUBLISH", 2, channel, ""])
+        self._program.append(["do", "", "", 0, "PUBLISH", channel, ""])
 
     def read(self, name: str, *command: Arg) -> None:
         """Not for use inside `when`."""
@@ -84,8 +87,14 @@ class Script:
     def _add(self, op: str, operand: Arg, command: tuple[Arg, ...]) -> list[Arg]:
         name, key, *args = command
         index = self.keys.setdefault(key, len(self.keys) + 1)
-        self._program.append([op, operand, "", index, name, len(args), *args])
+        self._program.append([op, self._refer(operand), "", index, name, *map(self._refer, args)])
         return self._program[-1]
+
+    def _refer(self, arg: Arg) -> str | int:
+        if not isinstance(arg, bytes):
+            return str(arg)
+        self._values.append(arg)
+        return len(self._values) + 1
 
 
 def pairs(flat: list[bytes]) -> dict[str, bytes]:
