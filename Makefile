@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Without cached bytecode, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-real-model test-versions lint record names chaos api-fuzz
+.PHONY: demo test test-real-model test-versions lint record names chaos bench api-fuzz
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
@@ -32,6 +32,12 @@ test-real-model: $(VENV)/.dev
 
 chaos: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+# turnkeep beside its peers, which are installed apart from it. Run it on a quiet machine.
+bench: $(VENV)/.runtime
+	$(PYTHON) -m venv $(VENV)/peers
+	$(VENV)/peers/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/peers/requirements.txt
+	$(BIN)/python -m benchmarks.peers $(VENV)/peers/bin/python $(ARGS)
 
 # Schemathesis against a throwaway server. It fails on any 5xx.
 api-fuzz: $(VENV)/.fuzz

@@ -1,0 +1,29 @@
+"""The medians as bars, on one linear scale."""
+
+_NAMES = ("turnkeep", "DBOS", "LangGraph", "Pydantic AI")
+_LEFT, _WIDTH, _ROW = 110, 500, 20
+
+
+def draw(medians, sizes):
+    longest = max(medians.get((name, size)) or 0 for name in _NAMES for size in sizes)
+    parts, y = [], 8
+    for size in sizes:
+        y += _ROW
+        parts.append(f'<text x="12" y="{y}" font-weight="bold">Session of {size:,} messages</text>')
+        for name in _NAMES:
+            y += _ROW
+            median = medians.get((name, size))
+            width = _WIDTH * (median or 0) / longest
+            colour = "#2563eb" if name == "turnkeep" else "#9ca3af"
+            label = f"{median:,.0f} ms" if median else "fails: over Temporal's payload limit"
+            parts += [
+                f'<text x="{_LEFT - 8}" y="{y}" text-anchor="end">{name}</text>',
+                f'<rect x="{_LEFT}" y="{y - 12}" width="{width:.1f}" height="14" fill="{colour}"/>',
+                f'<text x="{_LEFT + width + 6:.1f}" y="{y}">{label}</text>',
+            ]
+        y += 8
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="700" height="{y + 8}" role="img" '
+        'font-family="sans-serif" font-size="13" fill="#111827">\n<title>Median time of a turn</title>\n'
+        '<rect width="100%" height="100%" fill="white"/>\n' + "\n".join(parts) + "\n</svg>\n"
+    )

@@ -1,0 +1,56 @@
+"""turnkeep, through its public API and with its default durability."""
+
+from contextlib import asynccontextmanager
+
+import turnkeep
+from benchmarks.peers import workload
+from turnkeep import Agent, App, Compaction, Settings, tool
+from turnkeep.testing import ScriptedModel, call
+from turnkeep.workers import running
+
+
+def reply(messages):
+    made = workload.calls_made(getattr(m.parts[-1], "content", None) for m in reversed(messages))
+    return call("look", n=made) if made < workload.TOOL_CALLS else workload.ANSWER
+
+
+def app_with(effect="read", model=None):
+    @tool(effect=effect)
+    async def look(n: int) -> str:
+        return workload.result(n)
+
+    script = ScriptedModel.using(reply)
+    summariser = ScriptedModel.using(lambda _: "The gist.")
+    compaction = Compaction(window=10**8, model=summariser)
+    return App(Agent("bench", model=model or script, tools=[look], compaction=compaction))
+
+
+def settings_for(servers, app):
+    return Settings(app=app, redis_url=servers["redis"], temporal_address=servers["temporal"])
+
+
+class Ours:
+    def __init__(self, tk, warm):
+        self._tk = tk
+        self._warm = warm
+
+    async def seed(self, session, size):
+        messages = [{"role": role, "content": text} for role, text in workload.history(size)]
+        if messages:
+            await self._tk.session(session).load(messages)
+        if messages and self._warm:
+            # Going on from a final answer adds nothing, and has the worker load the session.
+            await (await self._tk.session(session).send()).result()
+
+    async def turn(self, session):
+        await (await self._tk.session(session).send(workload.REQUEST)).result()
+
+    async def stored(self, session):
+        return [message["content"] for message in await self._tk.session(session).export("openai")]
+
+
+@asynccontextmanager
+async def engine(servers, effect="read", warm=False):
+    settings = settings_for(servers, f"bench-{effect}-{warm}")
+    async with turnkeep.connect(settings=settings) as tk, running(app_with(effect), tk):
+        yield Ours(tk, warm)
