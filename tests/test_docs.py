@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import turnkeep
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block that needs something from outside, such as an API key, says so in a comment before it.
@@ -43,3 +45,8 @@ def test_every_test_that_a_page_names_exists():
     named = {name for page in PAGES for name in re.findall(r"`(test_\w+)`", page.read_text())}
     assert named
     assert [name for name in named if f"def {name}(" not in source] == []
+
+
+def test_the_reference_has_every_exported_name():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    assert [name for name in turnkeep.__all__ if f"`{name}`" not in reference] == []

@@ -16,6 +16,7 @@ MODULES = (
     "turnkeep",
     "turnkeep.blocking",
     "turnkeep.orchestration",
+    "turnkeep.server",
     "turnkeep.testing",
     "turnkeep.workers",
 )

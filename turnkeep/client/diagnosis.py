@@ -1,5 +1,7 @@
 """Says why a turn is not moving."""
 
+import shlex
+
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.failure.v1 import Failure
 from temporalio.client import WorkflowExecutionDescription
@@ -22,7 +24,8 @@ async def why_blocked(
     queues |= {a.activity_options.task_queue.name for a in raw.pending_activities} - {""}
     for queue in sorted(queues):
         if not await backend.store.roster.alive(queue):
-            detail = f"No worker is polling {queue!r}. Start one: turnkeep worker APP"
+            flag = "" if queue == backend.settings.app else f" --task-queue {shlex.quote(queue)}"
+            detail = f"No worker is polling {queue!r}. Start one: turnkeep worker APP{flag}"
             return Blocked(reason="no_worker", detail=detail)
     for activity in raw.pending_activities:
         if not activity.HasField("last_failure"):
