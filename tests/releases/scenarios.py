@@ -5,7 +5,7 @@ import base64
 from tests.operations.support import approved, delegating
 from tests.support.bank import Bank
 from tests.support.waiting import finished, next_ask
-from turnkeep import Approval, Compaction, tool
+from turnkeep import App, Approval, Compaction, tool
 from turnkeep.testing import ScriptedModel, call
 
 KEYS = (base64.b64encode(bytes(range(32))).decode(),)
@@ -98,7 +98,7 @@ async def encrypted(tk, serve):
 @scenario
 async def compacted(tk, serve):
     compaction = Compaction(model=ScriptedModel("They asked four times."))
-    await serve(Bank("A long answer. " * 20, compaction=compaction).billing)
+    await serve(App(Bank("A long answer. " * 20, compaction=compaction).billing))
     for n in range(4):
         await finished(await tk.session("s").send(f"Question {n}"))
     assert (await tk.session("s").compact()).status == "compacted"
