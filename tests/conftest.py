@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
@@ -13,6 +14,12 @@ from turnkeep.client import backend_of
 from turnkeep.workers import Tuning, running
 
 QUICK = Tuning(model_backoff=0.01, drain=2, deploy_tries=3)
+
+
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and the processes under test would be too.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import socket
 from dataclasses import replace
 
@@ -193,3 +194,15 @@ async def test_a_cancelled_task_stays_cancelled_through_a_redis_call(tk):
     await tk.session("s").messages()
     with pytest.raises(asyncio.CancelledError):
         await asyncio.create_task(read())
+
+
+async def test_json_too_deep_to_read_back_is_refused_at_every_door(tk, serve):
+    text = '{"to": ' * 220 + "1" + "}" * 220
+    with pytest.raises(InvalidInput, match="levels deep"):
+        await tk.session("s").send("Go", context=json.loads(text))
+    with pytest.raises(turnkeep.InvalidDecision, match="levels deep"):
+        await tk.inbox.resolve("a0", by="ana", outcome="happened", result=json.loads(text))
+    await serve(Bank(call.raw("transfer_funds", text), "Done.").billing)
+    turn = await tk.session("s").send("Go")
+    await finished(turn)
+    assert "levels deep" in (await events_of(turn, "tool.completed"))[0].data["result"]

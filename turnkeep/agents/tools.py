@@ -19,7 +19,7 @@ from turnkeep.core.asks import Checked, Policy
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.messages import Effect, ToolSpec
 from turnkeep.core.schemas import check_against
-from turnkeep.core.wire import Duration, JsonObject, canonical, seconds
+from turnkeep.core.wire import Duration, JsonObject, canonical, check_depth, seconds
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -54,6 +54,7 @@ def check_options(
 def parse_args(text: str) -> JsonObject:
     try:
         args = json.loads(text.strip() or "{}")
+        check_depth(args)
         canonical(args).encode()
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"the arguments are not valid JSON ({error})") from None

@@ -10,7 +10,7 @@ from turnkeep.core import limits
 from turnkeep.core.errors import AlreadyDecided, InvalidDecision, NotAllowed
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.requests import check_size
-from turnkeep.core.wire import JsonObject, Wire, canonical, digest, explain
+from turnkeep.core.wire import JsonObject, Wire, canonical, check_depth, digest, explain
 
 AskKind = Literal["approval", "unknown_outcome", "question", "breakpoint"]
 Verdict = Literal["approve", "deny", "answer", "resolve", "resume"]
@@ -108,6 +108,7 @@ def parse_decision(fields: object) -> Decision:
     if unknown := fields.keys() - Decision.model_fields.keys():
         raise InvalidDecision(f"A decision has no field {min(unknown)!r}; check its spelling.")
     try:
+        check_depth(dict(fields))
         decision = Decision.model_validate({k: v for k, v in fields.items() if v is not None})
         size = len(canonical(decision.model_dump(exclude={"at"})).encode())
     except ValidationError as error:

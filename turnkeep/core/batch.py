@@ -19,7 +19,7 @@ from turnkeep.core.protocol import Tried
 from turnkeep.core.requests import SUBSESSION, Request
 from turnkeep.core.snapshot import Call, Mode, Note, Stop
 from turnkeep.core.state import PREVIEW_CHARS, TurnState
-from turnkeep.core.wire import JsonObject, canonical, clip, digest
+from turnkeep.core.wire import JsonObject, canonical, check_depth, clip, digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -372,6 +372,7 @@ def deadline_of(limits: Bounds, started: datetime, request: Request) -> datetime
 def _shown_args(text: str) -> Any:
     try:
         args = json.loads(text) if len(text) <= MAX_CONTEXT_BYTES else clip(text, PREVIEW_CHARS)
+        check_depth(args)
         canonical(args).encode()
     except (ValueError, RecursionError):
         return clip(text, PREVIEW_CHARS)

@@ -12,7 +12,7 @@ from turnkeep.core.attachments import Attachment, stored_size
 from turnkeep.core.errors import InvalidInput, NotFound, TooLarge
 from turnkeep.core.limits import Bounds
 from turnkeep.core.messages import UserMessage
-from turnkeep.core.wire import JsonObject, Wire, canonical, digest, explain, storable
+from turnkeep.core.wire import JsonObject, Wire, canonical, check_depth, digest, explain, storable
 
 IfBusy = Literal["queue", "reject", "steer", "interrupt"]
 
@@ -195,6 +195,7 @@ def parse_request(fields: object) -> Request:
     if given.get("attachments") == []:
         del given["attachments"]
     try:
+        check_depth(given.get("context"))
         request = Request.model_validate(given)
         context = canonical(request.context).encode()
         settings = request.bare().encode()

@@ -12,6 +12,8 @@ from turnkeep.core.errors import InvalidInput
 Duration = float | timedelta
 JsonObject = dict[str, Any]
 
+_DEEPEST = 64
+
 
 class Wire(BaseModel):
     """A frozen model that ignores fields from later releases."""
@@ -41,6 +43,27 @@ def canonical(value: object) -> str:
     return json.dumps(
         value, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False
     )
+
+
+def nests_deeper(value: object, levels: int) -> bool:
+    level: list[Any] = [value]
+    for _ in range(levels + 1):
+        # By identity, so that a list that holds itself twice does not double at each level.
+        nested = {id(each): each for each in level if isinstance(each, dict | list | tuple)}
+        if not nested:
+            return False
+        level = [
+            child
+            for each in nested.values()
+            for child in (each.values() if isinstance(each, dict) else each)
+        ]
+    return True
+
+
+def check_depth(value: object) -> None:
+    """pydantic could not read back what is much deeper, so it must never be stored."""
+    if nests_deeper(value, _DEEPEST):
+        raise ValueError(f"it nests more than {_DEEPEST} levels deep; flatten it")
 
 
 def storable(text: str) -> str:

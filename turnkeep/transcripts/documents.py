@@ -8,6 +8,7 @@ from typing import Any
 
 from turnkeep.core.errors import InvalidInput, TooLarge
 from turnkeep.core.limits import MIB
+from turnkeep.core.wire import nests_deeper
 
 MAX_FILE_BYTES = 64 * MIB
 MAX_DEPTH = 100
@@ -132,15 +133,5 @@ def _is_message(value: object) -> bool:
 
 
 def _check_depth(data: object) -> None:
-    level: list[Any] = [data]
-    for _ in range(MAX_DEPTH + 1):
-        # By identity, so that a list that holds itself twice does not double at each level.
-        nested = {id(value): value for value in level if isinstance(value, dict | list | tuple)}
-        if not nested:
-            return
-        level = [
-            child
-            for value in nested.values()
-            for child in (value.values() if isinstance(value, dict) else value)
-        ]
-    raise TooLarge(_TOO_DEEP)
+    if nests_deeper(data, MAX_DEPTH):
+        raise TooLarge(_TOO_DEEP)

@@ -4,8 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-# The serialisers further in give up at some depth, and not with a clear error.
-_DEEPEST = 64
+from turnkeep.core.wire import check_depth
 
 
 class Body(BaseModel):
@@ -18,18 +17,5 @@ class Body(BaseModel):
     def _without_identity(cls, fields: Any) -> Any:
         if not isinstance(fields, dict):
             return fields
-        _check_depth(fields)
+        check_depth(fields)
         return {name: value for name, value in fields.items() if name not in ("by", "roles")}
-
-
-def _check_depth(value: Any) -> None:
-    level = [value]
-    for _ in range(_DEEPEST):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-            if isinstance(inner, dict | list)
-        ]
-    if level:
-        raise ValueError(f"it nests more than {_DEEPEST} levels deep; flatten it")
