@@ -19,7 +19,6 @@ from turnkeep.core.errors import (
     NotFound,
     Unavailable,
 )
-from turnkeep.core.requests import SUBSESSION
 from turnkeep.core.schemas import check_against
 from turnkeep.store.index import Hint, check_limit
 
@@ -95,7 +94,7 @@ class Inbox:
                 yield ask
             return
         for ask in await self._store.inbox.of_session(session):
-            own = session in (ask.session, ask.session.partition(SUBSESSION)[0])
+            own = ask.shows_in(session)
             if own and (last is None or Hint.of(ask).member > Hint.of(last).member):
                 yield ask
 

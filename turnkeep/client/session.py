@@ -22,6 +22,7 @@ from turnkeep.core.requests import (
     check_id,
     check_size,
     parse_request,
+    root_of,
 )
 from turnkeep.core.state import Compacted, SessionInfo
 from turnkeep.core.todos.items import Todo
@@ -195,7 +196,7 @@ class Session:
     async def delete(self) -> None:
         """Remove the session, its turns, its asks and its sub-agents' sessions from Redis."""
         if SUBSESSION in self.id:
-            root = self.id.partition(SUBSESSION)[0]
+            root = root_of(self.id)
             raise InvalidInput(f"A sub-agent's session goes with its parent's. Delete {root!r}.")
         if holder := (await self._store.turns.standing(self.id, "")).holder:
             await reconcile(self._backend, self.id, holder)

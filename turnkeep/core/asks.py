@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, ValidationError
 from turnkeep.core import limits
 from turnkeep.core.errors import AlreadyDecided, InvalidDecision, NotAllowed
 from turnkeep.core.messages import ToolResult
-from turnkeep.core.requests import check_size
+from turnkeep.core.requests import check_size, root_of
 from turnkeep.core.wire import JsonObject, Wire, canonical, check_depth, digest, explain
 
 AskKind = Literal["approval", "unknown_outcome", "question", "breakpoint"]
@@ -195,6 +195,10 @@ class Ask(Wire):
         return self.but(
             args=self.args if fits else {}, args_omitted=not fits, parameters=None, labels={}
         )
+
+    def shows_in(self, session: str) -> bool:
+        """A sub-agent's ask also shows in its root's session."""
+        return session in (self.session, root_of(self.session))
 
     def expired_by(self, now: datetime) -> bool:
         return self.status == "open" and self.expires_at is not None and self.expires_at <= now

@@ -16,7 +16,7 @@ from turnkeep.core.ledger import Ledger, limit_reached
 from turnkeep.core.limits import MAX_CONTEXT_BYTES, MAX_GRANTS, Bounds
 from turnkeep.core.messages import ToolCall, ToolResult
 from turnkeep.core.protocol import Tried
-from turnkeep.core.requests import SUBSESSION, Request
+from turnkeep.core.requests import SUBSESSION, Request, root_of
 from turnkeep.core.snapshot import Call, Mode, Note, Stop
 from turnkeep.core.state import PREVIEW_CHARS, TurnState
 from turnkeep.core.wire import JsonObject, canonical, check_depth, clip, digest
@@ -242,7 +242,7 @@ class Batch:
         elif width is not None and len(ledger.snapshot.children) >= width:
             self.finish(call, results.refused(f"the fan_out limit is {width} sub-agents at once."))
         else:
-            root = request.session.partition(SUBSESSION)[0]
+            root = root_of(request.session)
             child = Request(
                 session=root + SUBSESSION + call.child_id,
                 text=plan.checked.args["task"],

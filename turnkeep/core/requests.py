@@ -129,11 +129,16 @@ class Request(Breakpoints):
         return self.but(stored=self.fingerprint, text=None, attachments=None, context=None)
 
 
+def root_of(session: str) -> str:
+    """The session that a sub-agent's belongs to. Any other is its own root."""
+    return session.partition(SUBSESSION)[0]
+
+
 def check_id(value: object, what: str) -> str:
     if not isinstance(value, str) or not value:
         raise InvalidInput(f"A {what} must be non-empty text, not {value!r}.")
     # A sub-agent's session id is its parent's plus a suffix, which is not the user's doing.
-    length = len(value.partition(SUBSESSION)[0])
+    length = len(root_of(value))
     if length > limits.MAX_ID_CHARS or len(value) > 2 * limits.MAX_ID_CHARS:
         raise TooLarge(
             f"The {what} has {len(value):,} characters; shorten it to {limits.MAX_ID_CHARS}."

@@ -1,6 +1,5 @@
 """Every failure as one format: `{"error": {"code": ..., "message": ...}}`."""
 
-import logging
 from http import HTTPStatus
 
 from fastapi.exceptions import RequestValidationError
@@ -11,8 +10,6 @@ from starlette.responses import JSONResponse
 
 from turnkeep.core import errors
 from turnkeep.core.wire import clip, storable
-
-log = logging.getLogger("turnkeep")
 
 
 class Unauthenticated(errors.TurnkeepError):

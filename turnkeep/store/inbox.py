@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from turnkeep.core.asks import Ask, LaterMessage
 from turnkeep.core.limits import INLINE_TEXT_BYTES
-from turnkeep.core.requests import SUBSESSION, Request
+from turnkeep.core.requests import Request, root_of
 from turnkeep.core.snapshot import Note
 from turnkeep.core.state import Event, TurnRecord
 from turnkeep.core.wire import JsonObject, canonical
@@ -121,7 +121,7 @@ class Inbox:
                 ask
                 for ask in await self.showing(session, {k.decode(): v for k, v in marks.items()})
                 if wanted(ask)
-                and session in (ask.session, ask.session.partition(SUBSESSION)[0])
+                and ask.shows_in(session)
                 and (not cursor or Hint.of(ask).member > cursor.member)
             ][:limit]
         found: list[Ask] = []
@@ -159,7 +159,7 @@ class Inbox:
         """Add what a person should know that happened after each open ask was made."""
         db = self._db
         live = [ask for ask in asks if ask.status == "open"]
-        roots = [db.keys.session(ask.session.partition(SUBSESSION)[0]) for ask in live]
+        roots = [db.keys.session(root_of(ask.session)) for ask in live]
         queues = await db.read_many([("LRANGE", root.queue, 1, _LATER_MESSAGES) for root in roots])
         news: dict[str, Ask] = {}
         for ask, root, queue in zip(live, roots, queues, strict=True):

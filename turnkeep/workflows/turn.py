@@ -266,7 +266,7 @@ class TurnWorkflow:
     @workflow.signal(name=protocol.CANCEL)
     def cancel(self, fields: Any = None, *_: Any) -> None:
         given = fields if isinstance(fields, Mapping) else {}
-        said = {name: clip(str(given[name]), 1000) for name in ("by", "reason") if given.get(name)}
+        said = {name: given[name] for name in ("by", "reason") if given.get(name)}
         if not self._carry.mail.cancel:
             self._post(cancel=Cancel(**said))
 

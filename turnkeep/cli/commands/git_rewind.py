@@ -11,7 +11,7 @@ from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import command, counted, line, relative
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.errors import SessionBusy
-from turnkeep.core.requests import SUBSESSION
+from turnkeep.core.requests import root_of
 from turnkeep.git import rewinding
 from turnkeep.git.repo import Repo
 
@@ -53,7 +53,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
 
 async def _fork(rewind: rewinding.Rewind, to: str | None, terminal: Terminal) -> None:
     state = rewind.trail.state
-    to = to or f"{state.session_id.partition(SUBSESSION)[0][:100]}-{secrets.token_hex(3)}"
+    to = to or f"{root_of(state.session_id)[:100]}-{secrets.token_hex(3)}"
     async with connect(Namespace(app=state.app)) as tk:
         session = tk.session(state.session_id)
         if (await session.info()).open_turn:

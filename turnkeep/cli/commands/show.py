@@ -10,7 +10,7 @@ from turnkeep.cli.render import asks, turns
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.asks import Ask
 from turnkeep.core.errors import NotFound
-from turnkeep.core.requests import SUBSESSION
+from turnkeep.core.requests import SUBSESSION, root_of
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -31,7 +31,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
             return Exit.DONE
         state, steps, asked = await turn.state(), await turn.steps(), await turn.asks()
         joined = [t for t in await tk.turns.list(session=state.session) if t.merged_into == turn.id]
-        root = state.session.partition(SUBSESSION)[0]
+        root = root_of(state.session)
         below = await tk.turns.list(session_prefix=root + SUBSESSION)
     if args.steps:
         terminal.say(turns.steps(steps))

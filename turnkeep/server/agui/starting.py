@@ -8,7 +8,6 @@ from turnkeep.client import Client, Session, Turn
 from turnkeep.client.backend import now
 from turnkeep.core.asks import Ask, Decision, parse_decision
 from turnkeep.core.errors import AlreadyDecided, InvalidInput, NotFound, SessionBusy
-from turnkeep.core.requests import SUBSESSION
 from turnkeep.core.wire import JsonObject, digest
 from turnkeep.server.access import ask_for, session_for
 from turnkeep.server.agui import interrupts
@@ -80,7 +79,7 @@ async def _resume(
 async def _ask_in(tk: Client, who: Identity, session: str, id_: str) -> Ask:
     try:
         ask = await ask_for(tk, who, id_)
-        if session in (ask.session, ask.session.partition(SUBSESSION)[0]):
+        if ask.shows_in(session):
             return ask
     except NotFound:
         pass
