@@ -1,6 +1,7 @@
 """What a worker's activities share."""
 
 import asyncio
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,7 +58,7 @@ class Engine:
 
 
 def context_for(journal: Journal, agent: str, call: Call | None = None) -> Context:
-    request, turn = journal.request.model_copy(deep=True), journal.record.state.id
+    request, turn = journal.request, journal.record.state.id
     tip = journal.snapshot.tip.ref if journal.snapshot else ""
     return Context(
         session=request.session,
@@ -66,6 +67,7 @@ def context_for(journal: Journal, agent: str, call: Call | None = None) -> Conte
         agent=agent,
         position=call.position if call else 0,
         by=request.by,
-        labels=request.labels,
-        context=request.context or {},
+        # Copies, since a tool may change them.
+        labels=dict(request.labels),
+        context=deepcopy(request.context) if request.context else {},
     )

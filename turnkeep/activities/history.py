@@ -4,7 +4,9 @@ Entries are named by hash, so a copy is never stale. What a summary covers is ne
 and memory follow the model's view and not the history.
 """
 
+import asyncio
 from collections import OrderedDict
+from contextlib import suppress
 
 from turnkeep.core.chain import Head
 from turnkeep.core.errors import StoreBehind
@@ -18,9 +20,23 @@ class HistoryCache:
         self._capacity = capacity
         self._size = 0
         self._views: OrderedDict[str, tuple[View, int]] = OrderedDict()
+        self.fetching: dict[str, asyncio.Task[None]] = {}
+
+    def prefetch(self, session: str, head: Head) -> None:
+        """Start loading a session whose turn is on its way through Temporal."""
+
+        async def fetch() -> None:
+            with suppress(Exception):  # the turn's own load meets it again, and reports it
+                self.keep(session, View(await self._chains.visible(session, head)))
+
+        if head.rev and session not in self._views and session not in self.fetching:
+            task = self.fetching[session] = asyncio.create_task(fetch())
+            task.add_done_callback(lambda _: self.fetching.pop(session))
 
     async def load(self, session: str, head: Head) -> View:
         """The view at `head`, reading only what is not at hand. It is the caller's until `keep`."""
+        if task := self.fetching.get(session):
+            await asyncio.wait([task])
         view = self._take(session)
         last = view.links[-1] if view and view.links else None
         if view and last and head.first - 1 <= last.entry.rev <= head.rev:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from turnkeep.activities import workspace
 from turnkeep.activities.engine import Engine
 from turnkeep.client.backend import now
-from turnkeep.core.chain import Link, Step, steps_of
+from turnkeep.core.chain import Link, Step
 from turnkeep.core.errors import Unavailable
 from turnkeep.core.ledger import Ledger
 from turnkeep.core.machine import Machine
@@ -48,7 +48,7 @@ class Seat:
         await workspace.before_write(self.engine, self.ledger)
         change = await self.engine.backend.write(self.claim, self.ledger)
         self.view.extend([Link(link.ref, link.size, link.entry) for link in change.links])
-        self.steps += steps_of(change.links)
+        self.steps += change.steps
         self.absorbed += [other.turn for other in change.absorbed]
         self.machine.follow(self.view.links)
 

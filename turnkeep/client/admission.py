@@ -40,6 +40,8 @@ async def send(backend: Backend, request: Request) -> TurnRecord:
     if request.kind == "message":
         check_size("The session", standing.head.size + size, limits.MAX_SESSION_BYTES, way_out)
 
+    if not standing.holder and (prefetch := backend.prefetchers.get(backend.task_queue)):
+        prefetch(session, standing.head)
     request = request.but(sent_at=now(), traceparent=telemetry.traceparent())
     record = _record(backend, turn, request, standing)
     await store.index.add_turn(record.state)

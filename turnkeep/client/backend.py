@@ -1,10 +1,11 @@
 """The two servers, as every part of the client reaches them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from turnkeep.client.temporal import Temporal
-from turnkeep.core.chain import steps_of
+from turnkeep.core.chain import Head
 from turnkeep.core.ledger import Change, Ledger
 from turnkeep.settings import Settings
 from turnkeep.store import Store
@@ -20,6 +21,8 @@ class Backend:
     task_queue: str
     door: str
     """Recorded with each decision."""
+    prefetchers: dict[str, Callable[[str, Head], None]] = field(default_factory=dict)
+    """By task queue, for the workers that share this client. Temporal hands them its turns."""
 
     async def write(self, claim: Claim, ledger: Ledger, *, patient: bool = True) -> Change:
         """Journal a change, then report it. The journal takes it once, so it is reported once."""
@@ -28,7 +31,7 @@ class Backend:
         still = {ask.id for ask in claim.snapshot.asks} if claim.snapshot else set()
         closed = [ask for ask in held if ask.id not in still]
         app = self.settings.app
-        telemetry.written(app, ledger.journal, steps_of(change.links), closed, ledger.now)
+        telemetry.written(app, ledger.journal, change.steps, closed, ledger.now)
         for other in change.absorbed:
             telemetry.written(app, other.journal, [], [], ledger.now)
         return change

@@ -163,6 +163,7 @@ class Checkpoint(Wire):
     step: Step
 
 
+_UNUSED = Usage()
 _REPLY_STATUS = {"cancelled": "cancelled", "length": "error"}
 
 
@@ -170,21 +171,24 @@ def step_of(link: Link) -> Step | None:
     entry, body = link.entry, link.entry.body
     if isinstance(body, UserMessage):
         return None
-    step = Step(
+    if isinstance(body, ToolResult):
+        tool, usage, status = body.tool, None, str(body.status)
+    elif isinstance(body, Summary):
+        tool, usage, status = None, body.usage, "error" if body.degraded else "ok"
+    else:
+        tool, usage, status = None, body.usage, _REPLY_STATUS.get(body.finish, "ok")
+    return Step(
         index=entry.rev if entry.step is None else entry.step,
         kind=body.kind,
         agent=entry.agent,
-        status="ok",
+        tool=tool,
+        status=status,
         started_at=entry.started_at,
         ended_at=entry.ended_at,
+        usage=usage or _UNUSED,
         checkpoint=link.checkpoint,
         retries=entry.retries or [],
     )
-    if isinstance(body, ToolResult):
-        return step.but(tool=body.tool, status=body.status)
-    if isinstance(body, Summary):
-        return step.but(usage=body.usage or Usage(), status="error" if body.degraded else "ok")
-    return step.but(usage=body.usage or Usage(), status=_REPLY_STATUS.get(body.finish, "ok"))
 
 
 def steps_of(links: Iterable[Link]) -> list[Step]:

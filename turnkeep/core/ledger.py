@@ -5,10 +5,11 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from turnkeep.core.asks import Ask, AskKind
-from turnkeep.core.chain import Body, Entry, NewLink
+from turnkeep.core.chain import Body, Entry, NewLink, Step, steps_of
 from turnkeep.core.limits import Bounds, Spent
 from turnkeep.core.messages import Usage, UserMessage
 from turnkeep.core.requests import Parent, Request
@@ -47,6 +48,11 @@ class Change:
     absorbed: list["Ledger"] = field(default_factory=list)
     spent: Spent = field(default_factory=Spent)
     dirty: bool = False
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """For a change that has been taken."""
+        return steps_of(self.links)
 
 
 def limit_reached(name: str, limits: Bounds) -> Stop:

@@ -1,8 +1,7 @@
 """What the model sees of a session: the newest summary, the request, and all that came after."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from turnkeep.core.chain import Link, Summary, messages_of
 from turnkeep.core.messages import Message, ModelReply, ToolResult, UserMessage
@@ -13,17 +12,19 @@ _INTRODUCTION = "Summary of the earlier conversation:"
 _CREDIBLE_SHARE = 0.25
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Round:
     """A user's message alone, or a reply with its results. Never parted."""
 
     links: tuple[Link, ...]
     messages: tuple[Message, ...]
     """As the model sees them."""
+    _tokens: int = field(default=0, init=False, compare=False)
 
-    @cached_property
+    @property
     def tokens(self) -> int:
-        return sum(map(size_of, self.messages))
+        self._tokens = self._tokens or sum(map(size_of, self.messages))
+        return self._tokens
 
     @property
     def first(self) -> int:
@@ -32,6 +33,10 @@ class Round:
     @property
     def last(self) -> int:
         return self.links[-1].entry.rev
+
+    @property
+    def result_bytes(self) -> int:
+        return sum(link.size for link in self.links[1:])
 
     @property
     def stored(self) -> list[Message]:
@@ -47,39 +52,38 @@ class Round:
         return isinstance(reply, ModelReply) and len(reply.calls) > len(self.messages) - 1
 
 
-def _grouped(links: Sequence[Link]) -> Iterator[list[Link]]:
-    group: list[Link] = []
-    for link in links:
-        if isinstance(link.entry.body, Summary):
-            continue
-        if group and not isinstance(link.entry.body, ToolResult):
-            yield group
-            group = []
-        group.append(link)
-    if group:
-        yield group
-
-
 def rounds_of(links: Sequence[Link], window: int | None = None, since: int = 0) -> list[Round]:
     """`window` bounds each round's results. Replies before revision `since` have a changed past."""
-    return [Round(tuple(group), _shown(group, window, since)) for group in _grouped(links)]
+    rounds: list[Round] = []
+    # This runs for every entry of a cold session, and comparing kinds is faster than `isinstance`.
+    for link in links:
+        body = link.entry.body
+        if body.kind == "tool" and rounds:
+            rounds[-1].links += (link,)
+            rounds[-1].messages += (body,)
+        elif body.kind == "model" and link.entry.rev < since:
+            rounds.append(Round((link,), (_without_bound_thinking(body),)))
+        elif body.kind != "compaction":
+            rounds.append(Round((link,), (body,)))
+    for each in rounds:
+        # No text has more tokens than bytes, so most rounds need no count.
+        if window and len(each.links) > 1 and is_oversized(each.result_bytes, window):
+            each.messages = _cut_down(each.messages, window)
+    return rounds
 
 
-def _shown(group: Sequence[Link], window: int | None, since: int) -> tuple[Message, ...]:
-    messages = messages_of(group)
-    first = messages[0]
-    if isinstance(first, ModelReply) and group[0].entry.rev < since:
-        messages[0] = _without_bound_thinking(first)
-    # No text has more tokens than bytes, so most rounds need no count.
-    if window and is_oversized(sum(link.size for link in group[1:]), window):
-        sizes = [size_of(message) for message in messages[1:]]
-        if is_oversized(sum(sizes), window):
-            share = _fair_share(sizes, window // 4)
-            messages[1:] = [
-                m.but(text=head_and_tail(m.text, share), is_json=False) if size > share else m
-                for m, size in zip(messages[1:], sizes, strict=True)
-            ]
-    return tuple(messages)
+def _cut_down(messages: tuple[Message, ...], window: int) -> tuple[Message, ...]:
+    reply, *results = messages
+    sizes = [size_of(result) for result in results]
+    if not is_oversized(sum(sizes), window):
+        return messages
+    share = _fair_share(sizes, window // 4)
+    return reply, *(
+        result.but(text=head_and_tail(result.text, share), is_json=False)
+        if size > share
+        else result
+        for result, size in zip(results, sizes, strict=True)
+    )
 
 
 def _fair_share(sizes: Sequence[int], budget: int) -> int:
@@ -112,7 +116,7 @@ class View:
         self.summary: Summary | None = None
         self._since = 0
         for link in links:
-            if isinstance(link.entry.body, Summary):
+            if link.entry.body.kind == "compaction":
                 self.summary, self._since = link.entry.body, link.entry.rev
         self.opening: list[Message] = [opening_for(self.summary.text)] if self.summary else []
         self.links: list[Link] = []
@@ -121,7 +125,7 @@ class View:
         self.size = 0
         """In bytes: more than its tokens can be."""
         self._largest = 0
-        self._open: list[Link] = []
+        self._open: tuple[Link, ...] = ()
         self._add([link for link in links if not self.summary or self.summary.leaves(link)])
 
     @property
@@ -153,9 +157,9 @@ class View:
                 del self.messages[-len(self.rounds.pop().messages) :]
             links = [*self._open, *links]
         for each in rounds_of(links, self.window, self._since):
-            self._open = list(each.links)
+            self._open = each.links
             if len(each.links) > 1:
-                self._largest = max(self._largest, sum(link.size for link in each.links[1:]))
+                self._largest = max(self._largest, each.result_bytes)
             if not self.summary or each.first not in self.summary.dropped:
                 self.rounds.append(each)
                 self.messages += each.messages

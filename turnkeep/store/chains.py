@@ -1,8 +1,9 @@
 """Sessions' chains. An entry is stored once, and checked against its reference on every read."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import TypeVar
 
 from turnkeep.core.chain import Entry, Head, Link, NewLink
 from turnkeep.core.errors import KeyConflict, SessionBusy, StoreBehind
@@ -13,7 +14,9 @@ from turnkeep.store.keys import SessionKeys
 from turnkeep.store.script import Refused, Script, below, differs, equals
 
 REF_CHARS = 32
-_PAGE = 1000
+_PAGE = 500
+
+L = TypeVar("L", bound=Link)
 
 
 class Chains:
@@ -31,10 +34,7 @@ class Chains:
 
     async def read(self, session: str, first: int, last: int) -> list[Link]:
         """The entries from revision `first` to `last`, all of them or `StoreBehind`."""
-        return [
-            Link(ref, len(data), Entry.model_validate_json(data))
-            for ref, data in await self._read(session, first, last)
-        ]
+        return await self._read(session, first, last, _link)
 
     async def visible(self, session: str, head: Head) -> list[Link]:
         """The entries that the model's view is made of."""
@@ -43,27 +43,23 @@ class Chains:
 
     async def copy(self, session: str, last: int) -> list[NewLink]:
         """Entries with their first bytes, so that a copy keeps their references."""
-        return [
-            NewLink(ref, len(data), Entry.model_validate_json(data), data)
-            for ref, data in await self._read(session, 1, last)
-        ]
+        return await self._read(session, 1, last, _new_link)
 
-    async def _read(self, session: str, first: int, last: int) -> list[tuple[str, bytes]]:
-        key, found = self._db.keys.session(session).chain, []
+    async def _read(
+        self, session: str, first: int, last: int, make: Callable[[str, bytes], L]
+    ) -> list[L]:
+        key, unseal, links = self._db.keys.session(session).chain, self._db.sealer.open, []
         for start in range(first, last + 1, _PAGE):
             end = min(start + _PAGE - 1, last)
             values = await self._db.read("LRANGE", key, start - 1, end - 1)
             if len(values) <= end - start:
                 raise _missing(start + len(values), "lacks")
             for rev, value in enumerate(values, start):
-                ref, data = (
-                    value[:REF_CHARS].decode(errors="replace"),
-                    self._db.sealer.open(value[REF_CHARS:]),
-                )
-                if digest(data) != ref:
+                data = unseal(value[REF_CHARS:])
+                if not value.startswith((ref := digest(data)).encode()):
                     raise _missing(rev, "has damaged")
-                found.append((ref, data))
-        return found
+                links.append(make(ref, data))
+        return links
 
     async def holds(self, session: str, head: Head) -> bool:
         if not head.rev:
@@ -127,6 +123,14 @@ class Chains:
                     ) from None
             else:
                 return head
+
+
+def _link(ref: str, data: bytes) -> Link:
+    return Link(ref, len(data), Entry.__pydantic_validator__.validate_json(data))
+
+
+def _new_link(ref: str, data: bytes) -> NewLink:
+    return NewLink(ref, len(data), Entry.model_validate_json(data), data)
 
 
 def _missing(rev: int, verb: str) -> StoreBehind:

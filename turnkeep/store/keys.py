@@ -51,8 +51,16 @@ class SessionKeys:
         """Set: the sub-agents' session ids."""
 
     def turn(self, turn: str) -> TurnKeys:
-        name = self._own + digest(turn)[:24]
-        return TurnKeys(name + ":journal", name + ":events", name + ":changes")
+        return _turn_keys(self._own, turn)
+
+
+@lru_cache(maxsize=4096)
+def _turn_keys(prefix: str, turn: str) -> TurnKeys:
+    name = prefix + digest(turn)[:24]
+    return TurnKeys(name + ":journal", name + ":events", name + ":changes")
+
+
+_session_keys = lru_cache(maxsize=4096)(SessionKeys)
 
 
 class Keys:
@@ -63,7 +71,7 @@ class Keys:
         """The prefix of what spans sessions."""
 
     def session(self, session: str) -> SessionKeys:
-        return SessionKeys(self._app, place_of(session))
+        return self.at(place_of(session))
 
     def at(self, place: str) -> SessionKeys:
-        return SessionKeys(self._app, place)
+        return _session_keys(self._app, place)

@@ -4,11 +4,12 @@ Lua does not roll back, so a program makes all its demands before its first writ
 it safe to run twice.
 """
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+from pydantic_core import to_json
 
 Arg = str | bytes | int | float
 
@@ -54,7 +55,7 @@ class Script:
     @property
     def args(self) -> list[Arg]:
         """One argument for the whole program, since redis-py is slow to encode each."""
-        return [json.dumps(self._program, ensure_ascii=False).encode(), *self._values]
+        return [to_json(self._program), *self._values]
 
     def do(self, *command: Arg) -> None:
         self.writes = True

@@ -1,6 +1,7 @@
 """Wires an app to Temporal, and drains it at shutdown."""
 
 import asyncio
+import gc
 import logging
 import os
 import secrets
@@ -38,6 +39,7 @@ from turnkeep.workflows.webhook import WebhookWorkflow
 log = logging.getLogger("turnkeep")
 
 _REPORT_SECONDS = 2.0
+_YOUNG_OBJECTS = 50_000
 
 
 @asynccontextmanager
@@ -51,6 +53,7 @@ async def running(
     backend, tuning = backend_of(client), tuning or Tuning()
     store = backend.store
     engine = Engine(app, backend, tuning, HistoryCache(store.chains, tuning.cache_bytes))
+    _collect_less_often()
     logs.install()
     exporting.configure()
     check_options("The worker", task_queue=task_queue)
@@ -72,6 +75,7 @@ async def running(
         asyncio.create_task(_report(engine, presence)),
         asyncio.create_task(Sweep(engine).run()),
     ]
+    backend.prefetchers[queue] = engine.history.prefetch
     try:
         async with worker:
             try:
@@ -83,7 +87,8 @@ async def running(
         if engine.effects:
             await asyncio.wait(engine.effects, timeout=drained - asyncio.get_running_loop().time())
     finally:
-        tasks = [*chores, *engine.effects]
+        backend.prefetchers.pop(queue, None)
+        tasks = [*chores, *engine.effects, *engine.history.fetching.values()]
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks, timeout=5)
@@ -91,6 +96,13 @@ async def running(
         with suppress(Unavailable):
             await store.roster.leave(presence.id)
         await asyncio.to_thread(exporting.flush)
+
+
+def _collect_less_often() -> None:
+    """At Python's default, loading one long session sets off collections of the whole heap."""
+    young, *older = gc.get_threshold()
+    if 0 < young < _YOUNG_OBJECTS:
+        gc.set_threshold(_YOUNG_OBJECTS, *older)
 
 
 def _check_agents(app: App, *, models: bool) -> None:

@@ -1,5 +1,6 @@
 """turnkeep, through its public API and with its default durability."""
 
+from collections import deque
 from contextlib import asynccontextmanager
 
 import turnkeep
@@ -8,8 +9,13 @@ from turnkeep import Agent, App, Compaction, Settings, tool
 from turnkeep.testing import ScriptedModel, call
 from turnkeep.workers import running
 
+WARMING = {}
+"""The last message of a history, by the one before it."""
+
 
 def reply(messages):
+    if warming := WARMING.pop(messages[-1].parts[-1].content, None):
+        return warming
     made = workload.calls_made(getattr(m.parts[-1], "content", None) for m in reversed(messages))
     return call("look", n=made) if made < workload.TOOL_CALLS else workload.ANSWER
 
@@ -20,6 +26,7 @@ def app_with(effect="read", model=None):
         return workload.result(n)
 
     script = ScriptedModel.using(reply)
+    script.requests = deque(maxlen=0)  # it would keep every prompt alive
     summariser = ScriptedModel.using(lambda _: "The gist.")
     compaction = Compaction(window=10**8, model=summariser)
     return App(Agent("bench", model=model or script, tools=[look], compaction=compaction))
@@ -35,12 +42,14 @@ class Ours:
         self._warm = warm
 
     async def seed(self, session, size):
-        messages = [{"role": role, "content": text} for role, text in workload.history(size)]
-        if messages:
-            await self._tk.session(session).load(messages)
-        if messages and self._warm:
-            # Going on from a final answer adds nothing, and has the worker load the session.
-            await (await self._tk.session(session).send()).result()
+        history = workload.history(size)
+        loaded = history[:-2] if self._warm else history
+        if loaded:
+            await self._tk.session(session).load([{"role": r, "content": t} for r, t in loaded])
+        if len(loaded) < len(history):
+            # The worker gets to know the session by playing its last two messages as a turn.
+            (_, request), (_, WARMING[request]) = history[-2:]
+            await (await self._tk.session(session).send(request)).result()
 
     async def turn(self, session):
         await (await self._tk.session(session).send(workload.REQUEST)).result()

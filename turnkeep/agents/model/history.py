@@ -84,9 +84,11 @@ class History:
             message = messages[index]
             if message.kind != "model":
                 between.append(message)
-            elif response := self._response(message, progress.id_uses):
-                progress.history += [*_request(progress.open_calls, between), response]
-                progress.open_calls, between, done = response.tool_calls, [], index + 1
+            elif response := self._response(message):
+                progress.history += _request(progress.open_calls, between)
+                progress.history.append(response)
+                progress.open_calls = self._calls(response, progress.id_uses)
+                between, done = [], index + 1
         if done:
             progress.before = messages[: done - 1]
             self._keep(messages[done - 1], progress)
@@ -105,20 +107,25 @@ class History:
         key, kept = id(reply), self._progress
         kept[key] = weakref.ref(reply, lambda _: kept.pop(key, None)), progress
 
-    def _response(self, reply: ModelReply, id_uses: dict[str, int]) -> ModelResponse | None:
+    def _response(self, reply: ModelReply) -> ModelResponse | None:
         response = to_response(reply)
-        parts = [part for part in response.parts if self._goes_back(response, part)]
+        parts = response.parts = [p for p in response.parts if self._goes_back(response, p)]
         if reply.finish == "cancelled" and reply.parts:
             parts.append(TextPart(f"\n\n{_CANCELLED}" if reply.text.strip() else _CANCELLED))
-        if all(isinstance(part, ThinkingPart) for part in parts):
-            return None  # providers refuse an empty message, and thinking that leads to nothing
-        response.parts = parts
-        for call in response.tool_calls:
+        for part in parts:
+            if not isinstance(part, ThinkingPart):
+                return response
+        return None  # providers refuse an empty message, and thinking that leads to nothing
+
+    def _calls(self, response: ModelResponse, id_uses: dict[str, int]) -> list[ToolCallPart]:
+        """The response's calls, each changed in place to what the provider accepts."""
+        calls = response.tool_calls
+        for call in calls:
             call.tool_call_id = self._call_id(response, call.tool_call_id or "call", id_uses)
             call.tool_name = _portable(call.tool_name, _NAME_LENGTH) or "unnamed"
             if call.args and isinstance(call.args, str) and not _is_object(call.args):
                 call.args = {"INVALID_JSON": storable(call.args)}
-        return response
+        return calls
 
     def _call_id(self, response: ModelResponse, given: str, uses: dict[str, int]) -> str:
         """`given` if the provider takes it and the history lacks it, else an id made from it."""
@@ -155,15 +162,22 @@ def _request(
     calls: list[ToolCallPart], between: list[UserMessage | ToolResult]
 ) -> list[ModelMessage]:
     """All that follows a reply, as one request or none: a result for each call, then the texts."""
-    results = [message for message in between if message.kind == "tool"]
-    texts = [
-        UserMessage(text=f"[A result of {stray.tool or 'a tool'}]\n{stray.shown}", synthetic=True)
-        for stray in results[len(calls) :]
-    ]
-    texts += [message for message in between if message.kind == "user"]
-    results += [_NO_RESULT] * (len(calls) - len(results))
-    parts: list[ModelRequestPart] = [*map(_result_part, calls, results), *map(_user_part, texts)]
-    synthetic = texts and all(text.synthetic for text in texts)
+    parts: list[ModelRequestPart] = []
+    texts: list[UserMessage] = []
+    for message in between:
+        if message.kind == "user":
+            texts.append(message)
+        elif len(parts) < len(calls):
+            parts.append(_result_part(calls[len(parts)], message))
+        else:
+            stray = f"[A result of {message.tool or 'a tool'}]\n{message.shown}"
+            texts.append(UserMessage(text=stray, synthetic=True))
+    for call in calls[len(parts) :]:
+        parts.append(_result_part(call, _NO_RESULT))
+    synthetic = bool(texts)
+    for text in texts:
+        parts.append(_user_part(text))
+        synthetic &= text.synthetic
     return [ModelRequest(parts, metadata={SYNTHETIC: True} if synthetic else None)] if parts else []
 
 

@@ -33,6 +33,7 @@ _PROVIDER_FIELDS = (
     "metadata",
     "history_digest",
 )
+_STORED_FIELDS = {*_PROVIDER_FIELDS, "timestamp"}
 
 # The common kinds, with the fields that need no validation. They load without the slow adapter,
 # and still load when a field from a later release does not validate.
@@ -59,14 +60,15 @@ def to_reply(response: ModelResponse) -> ModelReply:
 
 def to_response(reply: ModelReply) -> ModelResponse:
     """The response again, without the parts of a kind that this pydantic-ai does not know."""
-    provider = {name: reply.provider[name] for name in _PROVIDER_FIELDS if name in reply.provider}
-    if "timestamp" in reply.provider:
-        provider["timestamp"] = datetime.fromisoformat(reply.provider["timestamp"])
-    return ModelResponse(
-        [part for part in map(_load_part, reply.parts) if part is not None],
-        state="suspended" if reply.finish == "paused" else "complete",
-        **provider,
-    )
+    provider = reply.provider.copy()
+    for name in provider.keys() - _STORED_FIELDS:
+        del provider[name]  # from a later release
+    if "timestamp" in provider:
+        provider["timestamp"] = datetime.fromisoformat(provider["timestamp"])
+    if reply.finish == "paused":
+        provider["state"] = "suspended"
+    parts = [part for part in map(_load_part, reply.parts) if part is not None]
+    return ModelResponse(parts, **provider)
 
 
 def _finish(response: ModelResponse) -> Literal["stop", "length", "paused", "refused"]:
@@ -97,7 +99,7 @@ def _dump_part(part: ModelResponsePart) -> JsonObject:
 
 
 def _load_part(stored: JsonObject) -> ModelResponsePart | None:
-    kind, plain = _PLAIN.get(stored["part_kind"], (None, set()))
+    kind, plain = _PLAIN.get(stored["part_kind"]) or (None, set())
     if kind is None or not plain.issuperset(stored):
         try:
             return _parts().validate_python([stored])[0]

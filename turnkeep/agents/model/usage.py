@@ -15,7 +15,7 @@ from pydantic_ai.usage import RequestUsage
 from turnkeep.core.messages import Usage
 
 _CHARACTERS_PER_TOKEN = 4
-_LENGTH = "_turnkeep_length"
+_LENGTH = "_turnkeep_length_so_far"
 
 # A search for a price that does not exist goes through every provider's list.
 _unpriced: set[tuple[str | None, ...]] = set()
@@ -51,17 +51,20 @@ def _cost(response: ModelResponse) -> float | None:
 
 def estimate(messages: Sequence[ModelMessage], reply: Sequence[ModelResponsePart]) -> RequestUsage:
     """Usage from lengths alone, so its cost does not grow with the size of the texts."""
-    read = sum([message.__dict__.get(_LENGTH) or _measure(message) for message in messages])
+    read = 0
+    for message in reversed(messages):
+        if (known := getattr(message, _LENGTH, None)) is not None:
+            read += known
+            break
+        for part in message.parts:
+            read += _length(part)
+    if len(messages) > 1:
+        # Noted on the last reply, which comes again in the conversation's next request.
+        setattr(messages[-2], _LENGTH, read - sum(map(_length, messages[-1].parts)))
     return RequestUsage(
         input_tokens=1 + read // _CHARACTERS_PER_TOKEN,
         output_tokens=1 + sum(map(_length, reply)) // _CHARACTERS_PER_TOKEN,
     )
-
-
-def _measure(message: ModelMessage) -> int:
-    # Noted on the message, which comes again in every later request of its conversation.
-    length = message.__dict__[_LENGTH] = sum(map(_length, message.parts))
-    return length
 
 
 def _length(part: object) -> int:
