@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks.peers import chart
-from benchmarks.peers.servers import durable_pair, postgres
+from benchmarks.servers import durable_pair, postgres
 
 SIZES = (0, 200, 2000)
 # Name: module, options, the sizes that it runs.

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
@@ -31,12 +32,14 @@ from turnkeep.store.journals import Fenced
 from turnkeep.telemetry import logs
 
 _SETTLE_SECONDS = 0.3
+_MOST_STRETCH = 12
 
 
 class Activities:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._settled_at = 0.0
+        self._in_flight = 0
 
     @property
     def all(self) -> list[Callable[..., Any]]:
@@ -50,6 +53,12 @@ class Activities:
             self.deliver,
         ]
 
+    def heartbeat_timeout(self) -> timedelta:
+        """For an activity that starts now."""
+        tuning = self._engine.tuning
+        stretch = min(max(1, self._in_flight / tuning.busy_after), _MOST_STRETCH)
+        return timedelta(seconds=tuning.heartbeat_timeout * stretch)
+
     async def settle(self) -> None:
         """Before a shutdown, let a workflow that has just opened an ask come to rest.
 
@@ -61,19 +70,19 @@ class Activities:
     @activity.defn(name=protocol.ADVANCE)
     async def advance(self, args: Advance) -> Progress:
         self._settled_at = 0.0
-        with working(args.session, args.turn):
+        with self._working(args.session, args.turn):
             return await advance(self._engine, args, activity.info().attempt)
 
     @activity.defn(name=protocol.RUN_ONCE)
     async def run_once(self, args: RunOnce) -> Tried:
-        with working(args.session, args.turn):
+        with self._working(args.session, args.turn):
             return await run_once(self._engine, args)
 
     @activity.defn(name=protocol.PUBLISH)
     async def publish(self, args: Publish) -> str:
         if any(ask.status == "open" for ask in args.asks):
             self._settled_at = time.monotonic() + _SETTLE_SECONDS
-        with working(args.session, args.turn):
+        with self._working(args.session, args.turn):
             outcome = await asking.publish(self._engine, args)
             if outcome != "behind":
                 await announcing.announce(self._engine, args.asks, activity.info().attempt)
@@ -81,44 +90,45 @@ class Activities:
 
     @activity.defn(name=protocol.CHECK_EDIT)
     async def check_edit(self, args: CheckEdit) -> EditChecked:
-        with working(args.session, args.turn):
+        with self._working(args.session, args.turn):
             return await asking.check_edit(self._engine, args, activity.info().attempt)
 
     @activity.defn(name=protocol.STAND_BY)
     async def stand_by(self, args: Address) -> bool:
-        with working(args.session, args.turn):
+        with self._working(args.session, args.turn):
             return await asking.stand_by(self._engine, args)
 
     @activity.defn(name=protocol.TODO_PASS)
     async def todo_pass(self, args: Nudge) -> bool:
-        with working(args.session, args.turn):
+        with self._working(args.session, args.turn):
             return await todo_pass(self._engine, args, activity.info().attempt)
 
     @activity.defn(name=protocol.DELIVER)
     async def deliver(self, args: Notice) -> bool:
-        with working():
+        with self._working():
             return await announcing.deliver(self._engine, args)
 
+    @contextmanager
+    def _working(self, session: str | None = None, turn: str | None = None) -> Iterator[None]:
+        """Heartbeat until done. An activity that ends soon sends none."""
+        loop, timeout = asyncio.get_running_loop(), activity.info().heartbeat_timeout
+        interval = (timeout.total_seconds() if timeout else 30) / 4
 
-@contextmanager
-def working(session: str | None = None, turn: str | None = None) -> Iterator[None]:
-    """Heartbeat until done. An activity that ends soon sends none."""
-    loop, timeout = asyncio.get_running_loop(), activity.info().heartbeat_timeout
-    interval = (timeout.total_seconds() if timeout else 30) / 4
+        timer: asyncio.TimerHandle
 
-    timer: asyncio.TimerHandle
+        def beat() -> None:
+            nonlocal timer
+            activity.heartbeat()
+            timer = loop.call_later(interval, beat)
 
-    def beat() -> None:
-        nonlocal timer
-        activity.heartbeat()
         timer = loop.call_later(interval, beat)
-
-    timer = loop.call_later(interval, beat)
-    try:
-        with logs.about(session, turn):
-            yield
-    except (Unavailable, Fenced, NotDeployed) as error:
-        # Expected in a running system: Temporal retries, and the turn's state says why.
-        raise asking.waiting(type(error).__name__, str(error)) from None
-    finally:
-        timer.cancel()
+        self._in_flight += 1
+        try:
+            with logs.about(session, turn):
+                yield
+        except (Unavailable, Fenced, NotDeployed) as error:
+            # Expected in a running system: Temporal retries, and the turn's state says why.
+            raise asking.waiting(type(error).__name__, str(error)) from None
+        finally:
+            self._in_flight -= 1
+            timer.cancel()

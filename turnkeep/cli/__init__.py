@@ -1,10 +1,13 @@
 """The `turnkeep` command. Nothing heavy is imported until a command has been chosen."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.parsing import parse
+from turnkeep.core.garbage import collect_less_often
 
 __all__ = ["main"]
 
@@ -13,6 +16,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command as this process's whole job, and return its exit status."""
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
+        # Walking all that the imports made would add a fifth to a short command, mostly at exit.
+        collect_less_often()
+        atexit.register(gc.freeze)
         from turnkeep.cli.running import run_process
 
         return run_process(args)

@@ -1,5 +1,6 @@
 """The two servers, as every part of the client reaches them."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -23,6 +24,8 @@ class Backend:
     """Recorded with each decision."""
     prefetchers: dict[str, Callable[[str, Head], None]] = field(default_factory=dict)
     """By task queue, for the workers that share this client. Temporal hands them its turns."""
+    checking: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held while a waiter asks Temporal whether its turn is alive."""
 
     async def write(self, claim: Claim, ledger: Ledger, *, patient: bool = True) -> Change:
         """Journal a change, then report it. The journal takes it once, so it is reported once."""

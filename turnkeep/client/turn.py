@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -26,7 +26,6 @@ from turnkeep.core.state import Event, TurnRecord, TurnState
 from turnkeep.core.wire import Duration, explain
 from turnkeep.store.turns import Standing
 
-# How often a waiter with no news checks that the workflow is still alive.
 _CHECK_SECONDS = 2.0
 _LONGEST_QUIET = 30.0
 _OUTAGE_SECONDS = 20.0
@@ -72,7 +71,7 @@ class Turn:
         """The events after the one with id `after`, live, up to the turn's last."""
         state, _ = await self._read()
         channel = self._store.db.keys.session(state.session).turn(self.id).events
-        outage, quiet = _Outage(), _CHECK_SECONDS
+        outage, quiet = _Outage(), _quiet_spells()
         with self._store.db.watch.on(channel) as bell:
             while True:
                 events: list[Event] = []
@@ -81,12 +80,10 @@ class Turn:
                     if not events and state.ended:
                         break
                 if events:
-                    quiet = _CHECK_SECONDS
-                elif not await bell.wait(quiet * random.uniform(0.75, 1)):
-                    # A server may have hundreds of readers on turns that wait for days.
-                    quiet = min(quiet * 2, _LONGEST_QUIET)
+                    quiet = _quiet_spells()
+                elif not await bell.wait(next(quiet)):
                     with suppress(Unavailable):
-                        await self._check_alive(state)
+                        await self._check_in_passing(state)
                         state, _ = await self._read()
                 for event in events:
                     after = event.id
@@ -146,15 +143,18 @@ class Turn:
         if state.asks and done(state) and not await self._check_alive(state):
             state, _ = await self._read()
         channel = self._store.db.keys.session(state.session).turn(self.id).changes
-        outage = _Outage()
+        outage, quiet = _Outage(), _quiet_spells()
         with self._store.db.watch.on(channel) as bell:
             while not done(state):
                 if (left := deadline - clock()) <= 0:
                     raise TimeoutError(await self._still(state, limit))
-                rung = await bell.wait(min(left, _CHECK_SECONDS))
+                spell = next(quiet)
+                rung = await bell.wait(min(left, spell))
+                if rung:
+                    quiet = _quiet_spells()
                 with outage:
-                    if not rung and left > _CHECK_SECONDS:
-                        await self._check_alive(state)
+                    if not rung and left > spell:
+                        await self._check_in_passing(state)
                     state, _ = await self._read()
         return state
 
@@ -164,6 +164,12 @@ class Turn:
                 state = await self.state()
         why = f" {state.blocked.detail}" if state.blocked else ""
         return f"Turn {self.id} is still {state.status} after {limit:g} s, and goes on.{why}"
+
+    async def _check_in_passing(self, state: TurnState) -> None:
+        """One at a time for a client, so that its waiters cannot crowd out their own turns."""
+        if not (checking := self._backend.checking).locked():
+            async with checking:
+                await self._check_alive(state)
 
     async def _check_alive(self, state: TurnState) -> bool:
         with suppress(Unavailable, TimeoutError):
@@ -210,6 +216,14 @@ class Turn:
                 return TurnRecord.queued(self.id, request, *details), None
         app = self._backend.settings.app
         raise NotFound(f"App {app!r} has no turn {self.id!r}. List its turns with: turnkeep ps")
+
+
+def _quiet_spells() -> Iterator[float]:
+    """How long a waiter with no news waits before each check that the workflow is still alive."""
+    spell = _CHECK_SECONDS
+    while True:
+        yield spell * random.uniform(0.75, 1)
+        spell = min(spell * 2, _LONGEST_QUIET)
 
 
 class _Outage:

@@ -33,6 +33,7 @@ class Watch:
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
         self._bells: dict[str, set[Bell]] = {}
+        self._live: set[str] = set()
         self._changed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
@@ -40,6 +41,8 @@ class Watch:
     def on(self, channel: str) -> Iterator[Bell]:
         """The bell also rings once the subscription is live, so nothing falls in the gap."""
         bell = Bell()
+        if channel in self._bells or channel in self._live:
+            bell.ring()  # no new subscription will confirm itself
         self._bells.setdefault(channel, set()).add(bell)
         self._changed.set()
         self._task = self._task or asyncio.create_task(self._listen())
@@ -70,15 +73,14 @@ class Watch:
                 await pubsub.aclose()
 
     async def _subscribe(self, pubsub: Any) -> None:
-        live: set[str] = set()
+        self._live = set()
         while True:
             self._changed.clear()
-            wanted = set(self._bells)
-            if new := wanted - live:
+            before, self._live = self._live, set(self._bells)
+            if new := self._live - before:
                 await pubsub.subscribe(*new)
-            if old := live - wanted:
+            if old := before - self._live:
                 await pubsub.unsubscribe(*old)
-            live = wanted
             await self._changed.wait()
 
     async def _ring(self, pubsub: Any) -> None:

@@ -1,12 +1,11 @@
 """Wires an app to Temporal, and drains it at shutdown."""
 
 import asyncio
-import gc
 import logging
 import os
 import secrets
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
@@ -29,6 +28,7 @@ from turnkeep.agents.app import App
 from turnkeep.agents.tools import check_options
 from turnkeep.client import Client, backend_of
 from turnkeep.core.errors import ModelFailure, Unavailable
+from turnkeep.core.garbage import collect_less_often
 from turnkeep.store.roster import Presence
 from turnkeep.telemetry import exporting, logs
 from turnkeep.workers.sweep import Sweep
@@ -39,7 +39,6 @@ from turnkeep.workflows.webhook import WebhookWorkflow
 log = logging.getLogger("turnkeep")
 
 _REPORT_SECONDS = 2.0
-_YOUNG_OBJECTS = 50_000
 
 
 @asynccontextmanager
@@ -53,7 +52,7 @@ async def running(
     backend, tuning = backend_of(client), tuning or Tuning()
     store = backend.store
     engine = Engine(app, backend, tuning, HistoryCache(store.chains, tuning.cache_bytes))
-    _collect_less_often()
+    collect_less_often()
     logs.install()
     exporting.configure()
     check_options("The worker", task_queue=task_queue)
@@ -98,13 +97,6 @@ async def running(
         await asyncio.to_thread(exporting.flush)
 
 
-def _collect_less_often() -> None:
-    """At Python's default, loading one long session sets off collections of the whole heap."""
-    young, *older = gc.get_threshold()
-    if 0 < young < _YOUNG_OBJECTS:
-        gc.set_threshold(_YOUNG_OBJECTS, *older)
-
-
 def _check_agents(app: App, *, models: bool) -> None:
     """Also does the slow imports, which would otherwise stall the first turn."""
     for agent in app.agents.values():
@@ -141,7 +133,7 @@ async def _worker(engine: Engine, activities: Activities, presence: Presence) ->
         activities=activities.all if whole else [activities.run_once],
         # Workflows run no user code, and the sandbox costs about 11 ms a turn.
         workflow_runner=UnsandboxedWorkflowRunner(),
-        interceptors=[_Heartbeats(heartbeat)],
+        interceptors=[_Heartbeats(activities.heartbeat_timeout)],
         max_concurrent_activities=tuning.max_turns,
         max_cached_workflows=tuning.cached_turns,
         max_heartbeat_throttle_interval=heartbeat / 4,
@@ -161,10 +153,10 @@ async def _report(engine: Engine, presence: Presence) -> None:
 class _Heartbeats(Interceptor):
     """Gives every activity this worker's heartbeat timeout. Replay does not compare timeouts."""
 
-    def __init__(self, timeout: timedelta) -> None:
+    def __init__(self, timeout: Callable[[], timedelta]) -> None:
         class Outbound(WorkflowOutboundInterceptor):
             def start_activity(self, input: StartActivityInput) -> workflow.ActivityHandle[Any]:  # noqa: A002
-                input.heartbeat_timeout = timeout
+                input.heartbeat_timeout = timeout()
                 return super().start_activity(input)
 
         class Inbound(WorkflowInboundInterceptor):

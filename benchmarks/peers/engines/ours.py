@@ -20,16 +20,19 @@ def reply(messages):
     return call("look", n=made) if made < workload.TOOL_CALLS else workload.ANSWER
 
 
-def app_with(effect="read", model=None):
+def model(respond, **options):
+    scripted = ScriptedModel.using(respond, **options)
+    scripted.requests = deque(maxlen=0)  # it would keep every prompt alive
+    return scripted
+
+
+def app_with(effect):
     @tool(effect=effect)
     async def look(n: int) -> str:
         return workload.result(n)
 
-    script = ScriptedModel.using(reply)
-    script.requests = deque(maxlen=0)  # it would keep every prompt alive
-    summariser = ScriptedModel.using(lambda _: "The gist.")
-    compaction = Compaction(window=10**8, model=summariser)
-    return App(Agent("bench", model=model or script, tools=[look], compaction=compaction))
+    compaction = Compaction(window=10**8)
+    return App(Agent("bench", model=model(reply), tools=[look], compaction=compaction))
 
 
 def settings_for(servers, app):

@@ -1,0 +1,1 @@
+"""turnkeep alone, at sizes and loads that the peers are not run at."""
