@@ -1,11 +1,20 @@
 """Counts that hold the engine's speed. Times are for the benchmarks."""
 
+import asyncio
+
 import pytest
 from temporalio import activity
 
 from tests.support.bank import TRANSFER, Bank
+from tests.support.waiting import eventually, finished
+from turnkeep import Agent
+from turnkeep.activities.history import HistoryCache
+from turnkeep.client.temporal import Temporal
+from turnkeep.store.chains import Chains
 from turnkeep.store.database import Database
-from turnkeep.testing import call
+from turnkeep.testing import ScriptedModel, call
+
+HISTORY = [{"role": role, "content": "Words"} for role in ("user", "assistant") * 20]
 
 
 @pytest.fixture
@@ -44,3 +53,95 @@ async def test_each_further_step_is_one_redis_round_trip(tk, serve, temporal, ro
 
 async def test_a_once_call_adds_two_activities_to_the_history(tk, serve, temporal):
     assert await run(tk, serve, temporal, "s", TRANSFER, TRANSFER) == 11 + 2 * 12
+
+
+@pytest.fixture
+def entries_read(monkeypatch):
+    """For each read of a chain, how many entries, and whether an activity waited for them."""
+    reads, read = [], Chains.read
+
+    async def counting(chains, session, first, last):
+        if first <= last:
+            reads.append((last - first + 1, activity.in_activity()))
+        return await read(chains, session, first, last)
+
+    monkeypatch.setattr(Chains, "read", counting)
+    return reads
+
+
+async def test_a_session_is_read_once_and_while_temporal_starts_the_turn(tk, serve, entries_read):
+    await serve(bank := Bank(call("balance"), "Done.").billing)
+    await tk.session("s").load(HISTORY)
+    for _ in range(2):
+        await finished(await tk.session("s").send("Go"))
+    assert entries_read == [(40, False)]
+    assert len(bank.model.requests[-1]) == 40 + 4 + 3
+
+
+async def test_a_turn_that_overtakes_that_read_waits_for_it(tk, store, entries_read):
+    await tk.session("s").load(HISTORY)
+    cache, head = HistoryCache(store.chains, 10**6), await store.chains.head("s")
+    cache.prefetch("s", head)
+    assert len((await cache.load("s", head)).messages) == 40
+    assert len(entries_read) == 1
+
+
+async def test_a_load_that_failed_ahead_of_the_turn_is_made_again(tk, serve, monkeypatch):
+    visible = Chains.visible
+
+    async def only_in_activities(*args):
+        assert activity.in_activity()
+        return await visible(*args)
+
+    monkeypatch.setattr(Chains, "visible", only_in_activities)
+    await serve(Agent("a", model=ScriptedModel.using(lambda messages: str(len(messages)))))
+    await tk.session("s").load(HISTORY)
+    assert (await finished(await tk.session("s").send("Go"))).output == "41"
+
+
+async def test_heartbeats_slow_down_as_a_worker_fills(tk, serve, temporal):
+    release = asyncio.Event()
+
+    async def respond(_):
+        await release.wait()
+        return "Done."
+
+    model, turns = ScriptedModel.using(respond), []
+    await serve(Agent("a", model=model), heartbeat_timeout=10, busy_after=2)
+    for n in range(5):
+        turns.append(await tk.session(f"s{n}").send("Go"))
+        await eventually(lambda: len(model.requests) == len(turns))
+    release.set()
+    for turn in turns:
+        await temporal.get_workflow_handle(turn.id).result()
+    await finished(late := await tk.session("late").send("Go"))
+
+    async def timeout_of(turn):
+        events = (await temporal.get_workflow_handle(turn.id).fetch_history()).events
+        return max(
+            e.activity_task_scheduled_event_attributes.heartbeat_timeout.seconds for e in events
+        )
+
+    assert [await timeout_of(turn) for turn in (*turns, late)] == [10, 10, 10, 15, 20, 10]
+
+
+async def test_a_clients_waiters_check_on_their_turns_one_at_a_time(tk, monkeypatch):
+    turns = [await tk.session(f"s{n}").send("Go") for n in range(10)]
+    describe, checks, at_once = Temporal.describe, [], set()
+
+    async def counting(temporal, turn):
+        at_once.add(turn)
+        checks.append(len(at_once))
+        try:
+            return await describe(temporal, turn)
+        finally:
+            at_once.remove(turn)
+
+    monkeypatch.setattr(Temporal, "describe", counting)
+    monkeypatch.setattr("turnkeep.client.turn._quiet_spells", lambda: iter(lambda: 0.01, None))
+    waiters = [asyncio.create_task(turn.result()) for turn in turns]
+    await eventually(lambda: len(checks) > 20)
+    for waiter in waiters:
+        waiter.cancel()
+    await asyncio.wait(waiters)
+    assert set(checks) == {1}

@@ -86,3 +86,15 @@ def test_a_wrong_script_is_refused_when_it_is_written(reply):
 
 async def test_it_is_an_ordinary_pydantic_ai_model():
     assert (await Agent(ScriptedModel("Hi")).run("Hello")).output == "Hi"
+
+
+async def test_usage_is_the_same_whether_or_not_the_model_met_the_start_before():
+    def fresh():
+        return ModelCaller(ScriptedModel.using(lambda _: "y" * 400))
+
+    knowing, messages = fresh(), []
+    for _ in range(4):
+        messages.append(user("x" * 400))
+        messages.append(stored(await ask(knowing, *messages)))
+    cold = await ask(fresh(), *messages[:-1])
+    assert messages[-1].usage.input_tokens == cold.usage.input_tokens == 701

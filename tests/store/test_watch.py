@@ -15,3 +15,10 @@ async def test_a_client_closes_straight_after_a_wait(env, ticks):
         for _ in range(ticks):
             await asyncio.sleep(0)
     assert watch._task.done()
+
+
+async def test_a_second_waiter_on_a_channel_is_also_told_to_read_again(store):
+    with store.db.watch.on("channel") as first:
+        assert await first.wait(60)
+        with store.db.watch.on("channel") as second:
+            assert await second.wait(0)
