@@ -17,7 +17,7 @@ def messages(letters, size=100, sizes=None):
 
 
 async def stored(tk, store, letters, **sizes):
-    await store.chains.offer("s", chain_of(messages(letters, **sizes)), now=0)
+    await store.chains.create("s", chain_of(messages(letters, **sizes)), now=0)
     return tk.session("s")
 
 

@@ -8,7 +8,7 @@ from tests.compaction.histories import asked, messages, stored, tags
 from tests.support.bank import Bank
 from tests.support.pairing import assert_paired
 from tests.support.waiting import events_of, finished, next_ask
-from turnkeep import Agent, Compaction
+from turnkeep import Agent, Compaction, KeyConflict
 from turnkeep.core.chain import chain_of
 from turnkeep.testing import ScriptedModel
 
@@ -60,7 +60,8 @@ async def test_after_a_compaction_a_longer_copy_from_before_it_loses(tk, store, 
     await summariser("The gist.")
     session = await stored(tk, store, "U M U M U M U M")
     await session.compact()
-    await store.chains.offer("s", chain_of(messages("U M U M U M U M")), now=0)
+    with pytest.raises(KeyConflict):
+        await store.chains.create("s", chain_of(messages("U M U M U M U M")), now=0)
     assert tags(await session.view()) == "summary U6 M7"
     assert tags(await (await session.fork(to="fork")).view()) == "summary U6 M7"
 

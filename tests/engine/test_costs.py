@@ -138,7 +138,7 @@ async def test_a_clients_waiters_check_on_their_turns_one_at_a_time(tk, monkeypa
             at_once.remove(turn)
 
     monkeypatch.setattr(Temporal, "describe", counting)
-    monkeypatch.setattr("turnkeep.client.turn._quiet_spells", lambda: iter(lambda: 0.01, None))
+    monkeypatch.setattr("turnkeep.client.turn.quiet_spells", lambda: iter(lambda: 0.01, None))
     waiters = [asyncio.create_task(turn.result()) for turn in turns]
     await eventually(lambda: len(checks) > 20)
     for waiter in waiters:

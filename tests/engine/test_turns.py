@@ -11,6 +11,7 @@ from tests.support.waiting import events_of, finished, next_ask
 from turnkeep import Agent, InvalidInput, KeyConflict, NotFound, Settings, TooLarge, Unavailable
 from turnkeep.core.limits import MAX_ID_CHARS
 from turnkeep.testing import ScriptedModel, call
+from turnkeep.workers import running
 
 
 def echo(name="echo"):
@@ -45,7 +46,7 @@ async def test_the_same_request_sent_twice_is_one_turn(tk, serve):
 
 async def test_any_text_is_a_session_id_of_its_own(tk, serve):
     await serve(echo())
-    ids = ["a", "a ", "A", "{a}", "}{", "a:b", "a/../b", "*", "a\nb", "\0", "会话🙂", "a/~sub/b"]
+    ids = ["a", "a ", "A", "{a}", "}{", "a:b", "a/../b", "*", "a\nb", "\0", "会话🙂"]
     ids.append("é" * MAX_ID_CHARS)
     turns = [await tk.session(id_).send(f"<{n}>") for n, id_ in enumerate(ids)]
     for n, (id_, turn) in enumerate(zip(ids, turns, strict=True)):
@@ -55,6 +56,8 @@ async def test_any_text_is_a_session_id_of_its_own(tk, serve):
         tk.session("x" * (MAX_ID_CHARS + 1))
     with pytest.raises(InvalidInput, match="non-empty"):
         tk.session("")
+    with pytest.raises(InvalidInput, match="marks sub-agents' sessions"):
+        await tk.session("a/~sub/b").send("Hello")
 
 
 async def test_a_read_only_turn_is_one_activity_however_long_the_session(tk, serve, temporal):
@@ -178,6 +181,11 @@ async def test_a_server_that_is_down_is_named_and_nothing_is_queued(tk):
             with pytest.raises(Unavailable, match=f"Temporal at {nowhere}"):
                 await cut.session("s").send("hi")
     assert await tk.turns.list() == []
+
+
+async def test_a_worker_given_an_agent_says_to_wrap_it(tk):
+    with pytest.raises(InvalidInput, match=r"not Agent. Give it App\(agent\)"):
+        await running(echo(), tk).__aenter__()
 
 
 def test_one_server_setting_without_the_other_is_an_error(monkeypatch):

@@ -1,5 +1,3 @@
-from itertools import permutations
-
 import pytest
 
 from turnkeep.core.chain import chain_of
@@ -11,23 +9,16 @@ def copy_of(length, word="m"):
     return chain_of(UserMessage(text=f"{word}{n}") for n in range(length))
 
 
-async def test_the_most_complete_copy_stays_whatever_the_order(tk, store):
-    for order in permutations([2, 5, 4]):
-        for length in order:
-            await store.chains.offer(str(order), copy_of(length), now=0)
-        stored = await tk.session(str(order)).messages()
-        assert [message.text for message in stored] == ["m0", "m1", "m2", "m3", "m4"]
-
-
-async def test_a_longer_copy_of_another_history_replaces_nothing(store):
-    head = await store.chains.offer("s", copy_of(2), now=0)
+@pytest.mark.parametrize("copy", [copy_of(2), copy_of(4), copy_of(4, "other")])
+async def test_no_copy_replaces_a_session(tk, store, copy):
+    await store.chains.create("s", copy_of(3), now=0)
     with pytest.raises(KeyConflict):
-        await store.chains.offer("s", copy_of(3, "other"), now=0)
-    assert await store.chains.head("s") == head
+        await store.chains.create("s", copy, now=0)
+    assert [message.text for message in await tk.session("s").messages()] == ["m0", "m1", "m2"]
 
 
 async def test_a_damaged_entry_is_never_read_as_history(tk, store):
-    await store.chains.offer("s", copy_of(2), now=0)
+    await store.chains.create("s", copy_of(2), now=0)
     key = store.db.keys.session("s").chain
     entry = await store.db.read("LINDEX", key, 1)
     await store.db.read("LSET", key, 1, entry.replace(b"m1", b"m9"))

@@ -10,6 +10,7 @@ from turnkeep.activities.driver import Driver
 from turnkeep.activities.engine import Engine
 from turnkeep.activities.nudging import Nudger
 from turnkeep.activities.seat import Seat
+from turnkeep.agents.app import tool_names
 from turnkeep.client import admission
 from turnkeep.client.backend import now
 from turnkeep.client.reconcile import settle_child, wake_next
@@ -94,7 +95,7 @@ async def _admit(seat: Seat, args: Advance) -> None:
     app, request, head = seat.engine.app, seat.journal.request, seat.claim.head
     try:
         check_names(
-            request.agent, [] if request.parents else request.break_on, app.agents, app.tool_names
+            request.agent, [] if request.parents else request.break_on, app.agents, tool_names(app)
         )
         if request.text is None and not head.rev:
             raise InvalidInput("The session is empty, so the turn needs a message: give `text`.")

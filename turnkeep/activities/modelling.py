@@ -8,6 +8,7 @@ from turnkeep.activities import tooling
 from turnkeep.activities.engine import context_for
 from turnkeep.activities.seat import Interrupted, Seat
 from turnkeep.agents.agent import Agent
+from turnkeep.agents.invoking import invoke
 from turnkeep.core.errors import ContextOverflow, ModelBusy, ModelFailure
 from turnkeep.core.messages import ModelReply, Prompt
 from turnkeep.core.snapshot import Stop
@@ -117,7 +118,7 @@ async def _request(seat: Seat, agent: Agent, stream: _Stream) -> ModelReply:
     try:
         instructions = agent.instructions
         if not isinstance(instructions, str):
-            instructions = await agent.instruct(context_for(seat.journal, agent.name))
+            instructions = str(await invoke(instructions, context_for(seat.journal, agent.name)))
     except Exception as error:
         raise ModelFailure(
             f"The instructions of {agent.name} raised {tooling.describe(error)}. Fix the function."

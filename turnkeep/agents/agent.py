@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from turnkeep.agents import builtin
 from turnkeep.agents.compaction import Compaction, check_model, window_for
 from turnkeep.agents.context import Context
-from turnkeep.agents.invoking import invoke
 from turnkeep.agents.todos import Todos
 from turnkeep.agents.tools import FunctionTool, Tool, check_name
 from turnkeep.agents.toolsets import Toolset, is_toolset
@@ -145,11 +144,6 @@ class Agent:
     def window(self) -> int | None:
         """The tokens that its prompts are kept within, if compaction is on."""
         return window_for(self.compaction, self.caller) if self.compaction else None
-
-    async def instruct(self, ctx: Context) -> str:
-        if isinstance(self.instructions, str):
-            return self.instructions
-        return str(await invoke(self.instructions, ctx))
 
 
 def _introduce(agent: Agent | str) -> tuple[str, str]:

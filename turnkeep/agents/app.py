@@ -40,13 +40,6 @@ class App:
             if isinstance(other, Agent):
                 self._add(other)
 
-    @property
-    def tool_names(self) -> list[str] | None:
-        """None if some are only known once a toolset has been asked."""
-        if any(agent.toolsets for agent in self.agents.values()):
-            return None
-        return sorted({name for agent in self.agents.values() for name in agent.tools})
-
     @asynccontextmanager
     async def dev(self) -> AsyncIterator["Client"]:
         """A client, with a worker running, on the configured or the embedded servers."""
@@ -55,3 +48,10 @@ class App:
 
         async with connect(self.name) as client, running(self, client):
             yield client
+
+
+def tool_names(app: App) -> list[str] | None:
+    """None if some are only known once a toolset has been asked."""
+    if any(agent.toolsets for agent in app.agents.values()):
+        return None
+    return sorted({name for agent in app.agents.values() for name in agent.tools})

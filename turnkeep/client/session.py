@@ -20,6 +20,7 @@ from turnkeep.core.requests import (
     Breakpoint,
     IfBusy,
     check_id,
+    check_not_subsession,
     check_size,
     parse_request,
     root_of,
@@ -114,14 +115,13 @@ class Session:
         Args:
             messages: a list, an object that holds one, a file's `Path`, or its bytes.
         """
-        if SUBSESSION in self.id:
-            raise InvalidInput(f"{SUBSESSION!r} marks sub-agents' sessions. Choose another id.")
+        check_not_subsession(self.id)
         transcript = await asyncio.to_thread(_transcript, messages)
         links = await asyncio.to_thread(transcript.chain)
         size = sum(link.size for link in links)
         check_size("The conversation", size, limits.MAX_SESSION_BYTES, "Import a part of it.")
         try:
-            await self._store.chains.offer(self.id, links, now().timestamp(), fresh=True)
+            await self._store.chains.create(self.id, links, now().timestamp())
         except KeyConflict:
             if (await self._store.turns.standing(self.id, "")).holder:
                 raise SessionBusy(
@@ -178,8 +178,7 @@ class Session:
     async def fork(self, at: str | None = None, *, to: str) -> "Session":
         """Copy the session, as it stood at a checkpoint, to a new one. No effect is undone."""
         fork, head = Session(self._backend, to), await self._store.chains.head(self.id)
-        if SUBSESSION in to:
-            raise InvalidInput(f"{SUBSESSION!r} marks sub-agents' sessions. Choose another id.")
+        check_not_subsession(to)
         if not head.rev:
             raise NotFound(f"Session {self.id!r} has nothing to fork. Send it a message first.")
         at = head.checkpoint if at is None else at
@@ -190,7 +189,7 @@ class Session:
             raise NotFound(
                 f"Session {self.id!r} has no checkpoint {at!r}. List them: turnkeep checkpoints"
             )
-        await self._store.chains.offer(to, links, now().timestamp(), fresh=True)
+        await self._store.chains.create(to, links, now().timestamp())
         return fork
 
     async def delete(self) -> None:

@@ -1,8 +1,7 @@
 """One turn, from outside. Reading it needs no worker."""
 
 import asyncio
-import random
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -14,6 +13,7 @@ from turnkeep.client.admission import check_deployed
 from turnkeep.client.backend import Backend
 from turnkeep.client.diagnosis import why_blocked
 from turnkeep.client.history import History, history_of
+from turnkeep.client.patience import Outage, quiet_spells
 from turnkeep.client.reconcile import reconcile, wake_if_adrift
 from turnkeep.client.temporal import origin_of
 from turnkeep.core import protocol
@@ -27,8 +27,6 @@ from turnkeep.core.wire import Duration, explain
 from turnkeep.store.turns import Standing
 
 _CHECK_SECONDS = 2.0
-_LONGEST_QUIET = 30.0
-_OUTAGE_SECONDS = 20.0
 _END = "9999999999999-0"
 
 
@@ -71,7 +69,7 @@ class Turn:
         """The events after the one with id `after`, live, up to the turn's last."""
         state, _ = await self._read()
         channel = self._store.db.keys.session(state.session).turn(self.id).events
-        outage, quiet = _Outage(), _quiet_spells()
+        outage, quiet = Outage(), quiet_spells()
         with self._store.db.watch.on(channel) as bell:
             while True:
                 events: list[Event] = []
@@ -80,7 +78,7 @@ class Turn:
                     if not events and state.ended:
                         break
                 if events:
-                    quiet = _quiet_spells()
+                    quiet = quiet_spells()
                 elif not await bell.wait(next(quiet)):
                     with suppress(Unavailable):
                         await self._check_in_passing(state)
@@ -143,7 +141,7 @@ class Turn:
         if state.asks and done(state) and not await self._check_alive(state):
             state, _ = await self._read()
         channel = self._store.db.keys.session(state.session).turn(self.id).changes
-        outage, quiet = _Outage(), _quiet_spells()
+        outage, quiet = Outage(), quiet_spells()
         with self._store.db.watch.on(channel) as bell:
             while not done(state):
                 if (left := deadline - clock()) <= 0:
@@ -151,7 +149,7 @@ class Turn:
                 spell = next(quiet)
                 rung = await bell.wait(min(left, spell))
                 if rung:
-                    quiet = _quiet_spells()
+                    quiet = quiet_spells()
                 with outage:
                     if not rung and left > spell:
                         await self._check_in_passing(state)
@@ -216,29 +214,3 @@ class Turn:
                 return TurnRecord.queued(self.id, request, *details), None
         app = self._backend.settings.app
         raise NotFound(f"App {app!r} has no turn {self.id!r}. List its turns with: turnkeep ps")
-
-
-def _quiet_spells() -> Iterator[float]:
-    """How long a waiter with no news waits before each check that the workflow is still alive."""
-    spell = _CHECK_SECONDS
-    while True:
-        yield spell * random.uniform(0.75, 1)
-        spell = min(spell * 2, _LONGEST_QUIET)
-
-
-class _Outage:
-    """Lets a waiter sit out a server's restart, but not wait for ever on one that is down."""
-
-    def __init__(self) -> None:
-        self._since: float | None = None
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
-        if not isinstance(error, Unavailable):
-            self._since = None
-            return False
-        now = asyncio.get_running_loop().time()
-        self._since = self._since or now
-        return now - self._since < _OUTAGE_SECONDS

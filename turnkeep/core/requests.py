@@ -148,6 +148,12 @@ def check_id(value: object, what: str) -> str:
     return value
 
 
+def check_not_subsession(session: str) -> None:
+    """Such a session would share its root's asks, and so its root's approvers."""
+    if SUBSESSION in session:
+        raise InvalidInput(f"{SUBSESSION!r} marks sub-agents' sessions. Choose another id.")
+
+
 def check_size(what: str, size: int, limit: int, way_out: str) -> None:
     if size > limit:
         raise TooLarge(f"{what} is {size:,} bytes, over the limit of {limit:,}. {way_out}")
@@ -208,6 +214,8 @@ def parse_request(fields: object) -> Request:
         raise InvalidInput(f"Invalid request: {explain(error)}.") from None
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"A turn's context and labels must be plain JSON: {error}.") from None
+    if not request.parents:
+        check_not_subsession(request.session)
     for what, value in ("key", request.key), ("sender", request.by), ("agent", request.agent):
         if value is not None:
             check_id(value, what)

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import TypeVar
 
 from turnkeep.core.chain import Entry, Head, Link, NewLink
-from turnkeep.core.errors import KeyConflict, SessionBusy, StoreBehind
+from turnkeep.core.errors import KeyConflict, StoreBehind
 from turnkeep.core.wire import canonical, digest
 from turnkeep.store.database import Database
 from turnkeep.store.index import Index
@@ -83,46 +83,23 @@ class Chains:
             "HSET", meta, "id", self._db.sealer.seal(canonical(session).encode()), "used", now
         )
 
-    async def offer(
-        self, session: str, links: Sequence[NewLink], now: float, *, fresh: bool = False
-    ) -> Head:
-        """Offer a whole copy of an idle session. The most complete copy stays.
-
-        `fresh`: refuse if the session exists.
-        """
+    async def create(self, session: str, links: Sequence[NewLink], now: float) -> None:
+        """Start a session with a whole chain. `KeyConflict` if it has entries or an open turn."""
         keys = self._db.keys.session(session)
         await self._index.touch(keys.place, now)
-        op = secrets.token_hex(8)
-        while True:
-            stored = await self.head(session)
-            if not fresh and len(links) <= stored.rev:
-                return stored
-            if not fresh and stored.rev and links[stored.rev - 1].ref != stored.ref:
-                raise KeyConflict(f"Session {session!r} has another history. Choose a new id.")
-            new = links if fresh else links[stored.rev :]
-            head = reduce(Head.after, new, Head() if fresh else stored)
-            script = Script()
-            with script.when(differs(op, "HGET", keys.meta, "op")):
-                script.require("busy", below(1, "LLEN", keys.queue))
-                script.require(
-                    "moved", equals("" if fresh else stored.ref, "HGET", keys.meta, "tip")
-                )
-                self.extend(script, keys, new, head)
-                script.do("HSET", keys.meta, "op", op)
-                self.mark_used(script, session, now)
-            try:
-                await self._db.run(script)
-            except Refused as refusal:
-                if fresh:
-                    raise KeyConflict(
-                        f"Session {session!r} already exists. Choose a new id, or delete it."
-                    ) from None
-                if refusal.label == "busy":
-                    raise SessionBusy(
-                        f"Session {session!r} has an open turn. Wait for it."
-                    ) from None
-            else:
-                return head
+        op, script = secrets.token_hex(8), Script()
+        with script.when(differs(op, "HGET", keys.meta, "op")):
+            script.require("busy", below(1, "LLEN", keys.queue))
+            script.require("used", equals("", "HGET", keys.meta, "tip"))
+            self.extend(script, keys, links, reduce(Head.after, links, Head()))
+            script.do("HSET", keys.meta, "op", op)
+            self.mark_used(script, session, now)
+        try:
+            await self._db.run(script)
+        except Refused:
+            raise KeyConflict(
+                f"Session {session!r} already exists. Choose a new id, or delete it."
+            ) from None
 
 
 def _link(ref: str, data: bytes) -> Link:

@@ -24,10 +24,10 @@ from temporalio.worker import (
 from turnkeep.activities.engine import Engine, Tuning
 from turnkeep.activities.history import HistoryCache
 from turnkeep.activities.registry import Activities
-from turnkeep.agents.app import App
+from turnkeep.agents.app import App, tool_names
 from turnkeep.agents.tools import check_options
 from turnkeep.client import Client, backend_of
-from turnkeep.core.errors import ModelFailure, Unavailable
+from turnkeep.core.errors import InvalidInput, ModelFailure, Unavailable
 from turnkeep.core.garbage import collect_less_often
 from turnkeep.store.roster import Presence
 from turnkeep.telemetry import exporting, logs
@@ -49,6 +49,8 @@ async def running(
 
     With another `task_queue`, it runs only the tools that are sent to that queue.
     """
+    if not isinstance(app, App):
+        raise InvalidInput(f"A worker runs an App, not {type(app).__name__}. Give it App(agent).")
     backend, tuning = backend_of(client), tuning or Tuning()
     store = backend.store
     engine = Engine(app, backend, tuning, HistoryCache(store.chains, tuning.cache_bytes))
@@ -65,7 +67,7 @@ async def running(
         id=f"{os.getpid()}@{socket.gethostname()}-{secrets.token_hex(3)}",
         task_queue=queue,
         agents=list(app.agents),
-        tools=app.tool_names,
+        tools=tool_names(app),
     )
     activities = Activities(engine)
     worker = await _worker(engine, activities, presence)
