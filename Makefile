@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Without cached bytecode, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-real-model test-versions lint record names chaos bench api-fuzz
+.PHONY: demo test test-real-model test-versions lint record names chaos bench bench-scale api-fuzz
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
@@ -38,6 +38,10 @@ bench: $(VENV)/.runtime
 	$(PYTHON) -m venv $(VENV)/peers
 	$(VENV)/peers/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/peers/requirements.txt
 	$(BIN)/python -m benchmarks.peers $(VENV)/peers/bin/python $(ARGS)
+
+# turnkeep alone: long sessions, thousands of turns, Redis's memory. About half an hour.
+bench-scale: $(VENV)/.runtime
+	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 # Schemathesis against a throwaway server. It fails on any 5xx.
 api-fuzz: $(VENV)/.fuzz

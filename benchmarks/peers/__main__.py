@@ -23,6 +23,7 @@ ENGINES = {
     "LangGraph": ("langgraph_postgres", {}, SIZES),
     "DBOS": ("dbos_postgres", {}, SIZES),
     "empty workflow": ("floor", {}, (0,)),
+    "skeleton": ("skeleton", {}, SIZES),
 }
 BUSY, BUSY_SESSIONS, BUSY_TURNS = "32 at once", 32, 2
 # Whose time, over whose, and the target.
@@ -39,6 +40,8 @@ RATIOS = [
     (("LangGraph", 0), ("turnkeep", 0), "none"),
     (("DBOS", 0), ("turnkeep", 0), "none"),
     (("DBOS", 200), ("turnkeep", 200), "none"),
+    (("LangGraph", 200), ("skeleton", 200), "none"),
+    (("LangGraph", 2000), ("skeleton", 2000), "none"),
 ]
 
 
@@ -100,7 +103,8 @@ def report(times):
         if above in times and below in times:
             ratios = [a / b for a, b in zip(times[above], times[below], strict=True)]
             low, middle, high = statistics.quantiles(ratios, method="inclusive")
-            print(f"{above} / {below}: {middle:.2f} ({low:.2f}-{high:.2f}), {target}")
+            names = " / ".join(f"{name} ({size})" for name, size in (above, below))
+            print(f"{names}: {middle:.2f} ({low:.2f}-{high:.2f}), {target}")
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     return medians
 
@@ -108,7 +112,7 @@ def report(times):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peers")
     parser.add_argument("peers_python", help="the interpreter that has the peers installed")
-    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--rounds", type=int, default=24)
     parser.add_argument("--only", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--chart", type=Path, help="write the medians to this SVG file")
     args = parser.parse_args()
