@@ -86,6 +86,17 @@ async def test_a_turn_that_overtakes_that_read_waits_for_it(tk, store, entries_r
     assert len(entries_read) == 1
 
 
+async def test_short_sessions_fill_the_cache_by_their_memory_not_their_text(
+    tk, store, entries_read
+):
+    cache = HistoryCache(store.chains, 200_000)
+    for session in "aba":
+        if not (await store.chains.head(session)).rev:
+            await tk.session(session).load(HISTORY)
+        cache.keep(session, await cache.load(session, await store.chains.head(session)))
+    assert len(entries_read) == 3
+
+
 async def test_a_load_that_failed_ahead_of_the_turn_is_made_again(tk, serve, monkeypatch):
     visible = Chains.visible
 

@@ -32,7 +32,7 @@ class Tuning:
     """Turns in a step at once. Those that wait for people do not count."""
     cached_turns: int = 1000
     cache_bytes: int = 64 * 2**20
-    """Of sessions' text kept in memory."""
+    """Roughly the memory for sessions that the worker has seen."""
     steps_per_activity: int = 100
     model_tries: int = 6
     model_backoff: float = 0.5

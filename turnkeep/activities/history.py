@@ -13,6 +13,9 @@ from turnkeep.core.errors import StoreBehind
 from turnkeep.core.view import View
 from turnkeep.store.chains import Chains
 
+# What an entry's objects take beyond its text, with the copy that is converted for the model.
+_ENTRY_BYTES = 3000
+
 
 class HistoryCache:
     def __init__(self, chains: Chains, capacity: int) -> None:
@@ -48,8 +51,9 @@ class HistoryCache:
 
     def keep(self, session: str, view: View) -> None:
         self._take(session)
-        self._views[session] = view, view.size
-        self._size += view.size
+        size = view.size + _ENTRY_BYTES * len(view.links)
+        self._views[session] = view, size
+        self._size += size
         while self._size > self._capacity and len(self._views) > 1:
             self._take(next(iter(self._views)))
 
