@@ -5,6 +5,7 @@ from tests.support.pairing import assert_paired
 from tests.support.provider import Provider, Say, overflow
 from tests.support.waiting import events_of, finished
 from turnkeep import Agent, Compaction, Limits, tool
+from turnkeep.activities import compacting
 from turnkeep.core.tokens import estimate
 from turnkeep.testing import ScriptedModel, call
 
@@ -124,3 +125,16 @@ async def test_with_compaction_off_the_model_gets_everything(tk, serve, store):
     await serve(Agent("a", model=model, compaction=None))
     await finished(await (await stored(tk, store, "U M " * 4, size=20_000)).send("More"))
     assert [len(request) for request in model.requests] == [9]
+
+
+def test_tools_are_measured_once_and_again_when_they_change(monkeypatch):
+    def look(path: str): ...
+
+    def move(source: str, target: str): ...
+
+    measured, canonical = [], compacting.canonical
+    monkeypatch.setattr(compacting, "canonical", lambda v: measured.append(v) or canonical(v))
+    one, two = (Agent("measured", model="test", tools=tools) for tools in ([look], [look, move]))
+    sizes = [compacting._fixed_tokens(agent) for agent in (one, one, one, two, two)]
+    assert len(measured) == 2
+    assert 0 < sizes[0] == sizes[2] < sizes[3] == sizes[4]

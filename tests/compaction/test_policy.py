@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.compaction.histories import messages
-from turnkeep.core.chain import Entry, Head, NewLink, Summary, chain_of
-from turnkeep.core.cutting import find_cut
+from turnkeep.core.chain import Entry, Head, NewLink, chain_of
+from turnkeep.core.cutting import find_cut, summary_at
 from turnkeep.core.messages import ModelReply, ToolCall, ToolResult, Usage, UserMessage
 from turnkeep.core.tokens import estimate, is_oversized
 from turnkeep.core.view import View
@@ -50,19 +50,8 @@ class Session:
 
     def compact(self, *, forced):
         cut = find_cut(self.view, turn=None if forced else f"t{self.turn}", forced=forced)
-        if isinstance(cut, str):
-            return
-        before = self.view.summary
-        dropped = [
-            *(before.dropped if before else []),
-            *([cut.dropped.first] if cut.dropped else []),
-        ]
-        pinned = [each.first for each in cut.pinned]
-        self.add(
-            Summary(
-                text="gist", covers_through=cut.covered[-1].last, pinned=pinned, dropped=dropped
-            )
-        )
+        if not isinstance(cut, str):
+            self.add(summary_at(cut, "gist"))
 
     def play(self, move, sizes):
         texts = [f"{len(self.links)}:{n}".ljust(4 * size, ".") for n, size in enumerate(sizes)]

@@ -13,17 +13,19 @@ from turnkeep.core import cutting, summarising
 from turnkeep.core.chain import Summary
 from turnkeep.core.cutting import Cut
 from turnkeep.core.errors import ModelBusy, ModelFailure
-from turnkeep.core.messages import Prompt, Usage, UserMessage
+from turnkeep.core.messages import Prompt, ToolSpec, Usage, UserMessage
 from turnkeep.core.snapshot import Note
 from turnkeep.core.state import Compacted, CompactionCause
 from turnkeep.core.summarising import Job
 from turnkeep.core.tokens import estimate, size_of
-from turnkeep.core.view import opening_for, rounds_of
+from turnkeep.core.view import Round, opening_for, rounds_of
 from turnkeep.core.wire import canonical, clip, digest
 
 log = logging.getLogger("turnkeep")
 
 _LONGEST_WAIT = 60.0
+_tool_tokens: dict[str, tuple[list[ToolSpec], int]] = {}
+"""By agent's name: the tools that it had last, and their size."""
 
 
 class _Unusable(Exception):
@@ -43,9 +45,14 @@ def is_due(seat: Seat, agent: Agent) -> bool:
 
 
 def _fixed_tokens(agent: Agent) -> int:
-    tools = [(t.spec.name, t.spec.description, t.spec.schema) for t in agent.tools.values()]
-    instructions = agent.instructions if isinstance(agent.instructions, str) else ""
-    return estimate(instructions) + (estimate(canonical(tools)) if tools else 0)
+    """The estimate for instructions and tools."""
+    specs = [tool.spec for tool in agent.tools.values()]
+    # Comparing costs next to nothing, and notices a toolset that now offers something else.
+    known = _tool_tokens.get(agent.name)
+    if known is None or known[0] != specs:
+        text = canonical([(spec.name, spec.description, spec.schema) for spec in specs])
+        known = _tool_tokens[agent.name] = specs, estimate(text) if specs else 0
+    return known[1] + (estimate(agent.instructions) if isinstance(agent.instructions, str) else 0)
 
 
 class Compactor:
@@ -65,29 +72,23 @@ class Compactor:
         before = view.tokens(fixed)
         result = Compacted(status="noop", tokens_before=before, tokens_after=before)
         cut = cutting.find_cut(view, turn=seat.claim.turn, forced=self._cause == "manual")
-        if (
-            isinstance(cut, str)
-            and self._cause == "manual"
-            and view.summary
-            and view.summary.degraded
-        ):
-            cut = cutting.same_cut(view)
         if isinstance(cut, str):
             seat.machine.compacted(self._cause, result.but(reason=cut))
             return
         seat.machine.begin_compaction(self._cause, before)
         await seat.write()
-        job = await self._job(cut)
+        rounds = await self._unsummarised(cut)
+        job = self._job(rounds)
         try:
-            summary = self._summary(cut, await self._climb(job, cut))
+            summary = cutting.summary_at(cut, await self._climb(job))
+            self._check_smaller(summary, cut, rounds)
         except (ModelFailure, _Unusable) as error:
             result = result.but(status="failed", reason=clip(str(error), 500))
             log.warning("Compaction of session %r failed: %s", seat.claim.session, result.reason)
             if self._cause == "manual" or (self._cause == "auto" and before < self._window):
                 seat.machine.compacted(self._cause, result)
                 return
-            note = self._summary(cut, summarising.note_in_place(job))
-            summary = note.but(degraded=True, solid_text=job.previous, solid_through=self._solid())
+            summary = cutting.stand_in_at(cut, summarising.note_in_place(job))
         # The provider's count sets the scale, and the estimate the proportion.
         kept = sum(each.tokens for each in (*cut.pinned, *cut.kept))
         share = (size_of(opening_for(summary.text)) + kept + fixed) / (view.estimate() + fixed)
@@ -100,54 +101,34 @@ class Compactor:
             retries=self._errors,
         )
 
-    def _solid(self) -> int:
-        """The last revision that a real summary covers."""
-        previous = self._view.summary
-        if previous is None:
-            return 0
-        return previous.solid_through if previous.degraded else previous.covers_through
+    async def _unsummarised(self, cut: Cut) -> list[Round]:
+        """The rounds up to the cut that no real summary covers."""
+        if not cutting.is_degraded(cut.previous):
+            return cut.covered
+        chains, (_, solid) = self._seat.engine.backend.store.chains, cutting.solid(cut.previous)
+        return rounds_of(await chains.read(self._seat.claim.session, solid + 1, cut.through))
 
-    def _through(self, cut: Cut) -> int:
-        previous = self._view.summary
-        return max([previous.covers_through if previous else 0, *(r.last for r in cut.covered)])
-
-    async def _job(self, cut: Cut) -> Job:
-        seat, previous, rounds = self._seat, self._view.summary, cut.covered
-        earlier = previous.text if previous else None
-        if previous and previous.degraded:
-            earlier = previous.solid_text
-            chains = seat.engine.backend.store.chains
-            rounds = rounds_of(
-                await chains.read(seat.claim.session, self._solid() + 1, self._through(cut))
-            )
+    def _job(self, rounds: list[Round]) -> Job:
         window = summariser_window(self._settings, self._agent.caller)
         return Job(
             rounds=[each.stored for each in rounds],
             window=window,
             words=min(2000, max(50, min(window, self._window) // 16)),
-            previous=earlier,
-            focus=seat.journal.request.focus,
+            previous=cutting.solid(self._view.summary)[0],
+            focus=self._seat.journal.request.focus,
         )
 
-    def _summary(self, cut: Cut, text: str) -> Summary:
-        previous, through = self._view.summary, self._through(cut)
-        dropped = list(previous.dropped) if previous else []
-        dropped += [cut.dropped.first] if cut.dropped else []
-        return Summary(
-            text=text,
-            covers_through=through,
-            pinned=[each.first for each in cut.pinned],
-            dropped=[rev for rev in dropped if rev > through],
-        )
+    def _check_smaller(self, summary: Summary, cut: Cut, rounds: list[Round]) -> None:
+        replaced = sum(map(size_of, self._view.opening)) + sum(each.tokens for each in rounds)
+        if size_of(opening_for(summary.text)) + sum(r.tokens for r in cut.pinned) >= replaced:
+            raise _Unusable("The summary is no shorter than what it covers.")
 
-    async def _climb(self, job: Job, cut: Cut) -> str:
+    async def _climb(self, job: Job) -> str:
         """The first summary that a rung of the ladder gives."""
         for rounds in summarising.ladder(job):
             for attempt in range(1, summarising.ATTEMPTS + 1):
                 try:
-                    return _if_smaller(
-                        await self._summarise(job, rounds), job, cut, self._view.summary
-                    )
+                    return await self._summarise(job, rounds)
                 except ModelFailure as error:
                     self._errors.append(clip(str(error), 300))
                     asked = error.retry_after if isinstance(error, ModelBusy) else None
@@ -183,13 +164,3 @@ class Compactor:
         seat.ledger.note(key, summary=reply.text.strip())
         await seat.write()
         return reply.text.strip()
-
-
-def _if_smaller(text: str, job: Job, cut: Cut, previous: Summary | None) -> str:
-    replaced = sum(each.tokens for each in cut.covered)
-    if previous and previous.degraded:
-        replaced = sum(map(size_of, job.messages))
-    replaced += size_of(opening_for(previous.text)) if previous else 0
-    if size_of(opening_for(text)) + sum(each.tokens for each in cut.pinned) >= replaced:
-        raise _Unusable("The summary is no shorter than what it covers.")
-    return text

@@ -1,8 +1,9 @@
-"""When to compact, and where to cut."""
+"""When to compact, where to cut, and the entry that records the cut."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from turnkeep.core.chain import Summary
 from turnkeep.core.view import Round, View
 
 DEFAULT_WINDOW = 128_000
@@ -21,6 +22,13 @@ class Cut:
     """The current request, which stays word for word although it lies before the cut."""
     kept: list[Round]
     dropped: Round | None
+    previous: Summary | None
+
+    @property
+    def through(self) -> int:
+        """The last revision that the new summary covers."""
+        before = self.previous.covers_through if self.previous else 0
+        return max([before, *(each.last for each in self.covered)])
 
 
 def is_due(tokens: int, window: int, failures: int) -> bool:
@@ -34,21 +42,54 @@ def find_cut(view: View, *, turn: str | None, forced: bool = False) -> Cut | str
         dropped = rounds.pop()
     whole = sum(each.tokens for each in rounds) + (dropped.tokens if dropped else 0)
     at = _at_a_request(rounds)
-    cut = _split(rounds, len(rounds) - _KEPT_ROUNDS if at is None else at, turn, dropped)
+    cut = _split(view, rounds, len(rounds) - _KEPT_ROUNDS if at is None else at, turn, dropped)
     if at is None and _too_full(cut, view.window):
-        cut = _split(rounds, len(rounds) - 1, turn, dropped)
+        cut = _split(view, rounds, len(rounds) - 1, turn, dropped)
     freed = sum(each.tokens for each in cut.covered) - sum(each.tokens for each in cut.pinned)
+    if freed and freed >= _LEAST_SHARE * whole:
+        return cut
+    if forced and is_degraded(view.summary):
+        return _same_cut(view)
     if not freed:
         return "Nothing lies before the newest messages."
-    if freed < _LEAST_SHARE * whole:
-        return "The part before the newest messages is too small to be worth a summary."
-    return cut
+    return "The part before the newest messages is too small to be worth a summary."
 
 
-def same_cut(view: View) -> Cut:
+def summary_at(cut: Cut, text: str) -> Summary:
+    dropped = list(cut.previous.dropped) if cut.previous else []
+    dropped += [cut.dropped.first] if cut.dropped else []
+    through = cut.through
+    return Summary(
+        text=text,
+        covers_through=through,
+        pinned=[each.first for each in cut.pinned],
+        dropped=[rev for rev in dropped if rev > through],
+    )
+
+
+def stand_in_at(cut: Cut, note: str) -> Summary:
+    """A degraded entry. It remembers the last real summary, for the next one to start from."""
+    text, through = solid(cut.previous)
+    return summary_at(cut, note).but(degraded=True, solid_text=text, solid_through=through)
+
+
+def is_degraded(summary: Summary | None) -> bool:
+    return summary is not None and summary.degraded
+
+
+def solid(summary: Summary | None) -> tuple[str | None, int]:
+    """The text of the last real summary, and the last revision that it covers."""
+    if summary is None:
+        return None, 0
+    if summary.degraded:
+        return summary.solid_text, summary.solid_through
+    return summary.text, summary.covers_through
+
+
+def _same_cut(view: View) -> Cut:
     """The newest summary's own cut, to make it again."""
     pinned = [r for r in view.rounds if view.summary and r.first in view.summary.pinned]
-    return Cut(pinned, pinned, view.rounds[len(pinned) :], None)
+    return Cut(pinned, pinned, view.rounds[len(pinned) :], None, view.summary)
 
 
 def _at_a_request(rounds: Sequence[Round]) -> int | None:
@@ -65,11 +106,14 @@ def _too_full(cut: Cut, window: int | None) -> bool:
     return window is not None and sum(r.tokens for r in (*cut.pinned, *cut.kept)) >= window
 
 
-def _split(rounds: Sequence[Round], at: int, turn: str | None, dropped: Round | None) -> Cut:
+def _split(
+    view: View, rounds: Sequence[Round], at: int, turn: str | None, dropped: Round | None
+) -> Cut:
     at = max(at, 0)
     requests = [each for each in rounds if each.is_request]
     own = [each for each in requests if turn and each.links[0].entry.turn == turn]
     # Of a turn's messages, the first and the latest. Steering in between goes into the summary.
     current = {each.first for each in (*own[:1], *requests[-1:])}
     covered = list(rounds[:at])
-    return Cut(covered, [r for r in covered if r.first in current], list(rounds[at:]), dropped)
+    pinned = [each for each in covered if each.first in current]
+    return Cut(covered, pinned, list(rounds[at:]), dropped, view.summary)
