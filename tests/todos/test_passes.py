@@ -110,7 +110,9 @@ async def test_a_waiting_turn_gets_its_pass_and_only_an_open_turn_gets_events(tk
 
 
 @pytest.mark.parametrize("fault", ["raises", "hangs", "garbles"])
-async def test_a_failed_pass_leaves_its_rounds_for_the_next(tk, watch, fault):
+async def test_a_failed_pass_leaves_its_rounds_for_the_next_which_needs_a_new_call(
+    tk, watch, fault
+):
     async def respond(_):
         if len(w.passes) > 1:
             return "No change"
@@ -119,15 +121,19 @@ async def test_a_failed_pass_leaves_its_rounds_for_the_next(tk, watch, fault):
         return RuntimeError("down") if fault == "raises" else call("write_todos", todos=[7])
 
     w = await watch(respond, {"todo_timeout": 1}, tools=[ask_user])
-    turn = await w.send([*looks(3), call("ask_user", question="More?")])
-    ask = await next_ask(turn)
-    await idle(tk)
-    await tk.inbox.answer(ask.id, "Yes", by="ana")
+    pause = call("ask_user", question="More?")
+    turn = await w.send(looks(3), pause, pause, looks(1))
+    await eventually(lambda: w.passes)
+    for _ in range(2):
+        ask = await next_ask(turn)
+        await idle(tk)
+        assert w.counts == (1, 0)
+        await tk.inbox.answer(ask.id, "Yes", by="ana")
     await finished(turn)
     await eventually(lambda: len(w.passes) > 1)
     await idle(tk)
     assert w.counts == (2, 0)
-    assert w.passes[1].partition("<new-rounds>")[2].count("call (ok): look") == 3
+    assert w.passes[1].partition("<new-rounds>")[2].count("call (ok): look") == 4
 
 
 async def test_turns_end_while_a_pass_hangs_and_their_requests_become_one_more(tk, watch):

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from turnkeep import Agent, InvalidInput, Todo, Todos, tool
+from turnkeep import Agent, InvalidInput, Todo, Todos, Usage, tool
 from turnkeep.core.chain import Entry, NewLink
 from turnkeep.core.messages import ModelReply, ToolCall, ToolResult, UserMessage
 from turnkeep.core.todos.items import MAX_ITEMS, merge, written
@@ -55,6 +55,19 @@ def test_the_last_write_of_a_reply_wins_and_is_read_leniently():
 @pytest.mark.parametrize("args", ["{", "[]", '{"todos": 3}', '{"todos": [{"status": "odd"}]}'])
 def test_a_garbled_write_is_not_taken_for_an_empty_one(args):
     assert written(ModelReply.of("", [ToolCall("c", "write_todos", args)])) is None
+
+
+def test_failed_passes_back_off_until_one_works_or_the_next_turn():
+    state, tried = TodoState(), []
+    for work in range(1, 200):
+        nudge = Nudge(session="s", turn="t1", agent="a", first=1, rev=2 * work, work=work)
+        if state.is_due(nudge):
+            tried.append(work)
+            state = state.after(nudge, None, Usage())
+    assert tried == [3, 4, 6, 10, 18, 34, 66, 114, 162]
+    assert state.is_due(nudge.but(turn="t2", first=399, rev=405, work=3))
+    assert state.but(items=items("1a-")).is_due(nudge.but(final=True))
+    assert state.after(nudge, items("1a-"), Usage()).is_due(nudge.but(rev=420, work=206))
 
 
 def rendered(said, budget):

@@ -32,16 +32,17 @@ async def todo_pass(engine: Engine, nudge: Nudge, attempt: int) -> bool:
         return False
     caller = agent.todos.caller
     budget = min(BUDGET, caller.window // 2) if caller.window else BUDGET
+    items, usage = None, Usage()
     try:
         prompt = prompt_for(state, nudge, await _links(engine, nudge), budget)
         reply = await _ask(engine, agent.todos, prompt)
     except (ModelFailure, StoreBehind, TimeoutError) as error:
         log.warning("A todo pass of turn %s failed: %s", nudge.turn, describe(error))
-        return False
-    items = written(reply)
-    if items is None:
-        log.warning("A todo pass of turn %s gave a list that cannot be read.", nudge.turn)
-    await lists.write(nudge, items, reply.usage or Usage(), now().isoformat())
+    else:
+        items, usage = written(reply), reply.usage or usage
+        if items is None:
+            log.warning("A todo pass of turn %s gave a list that cannot be read.", nudge.turn)
+    await lists.write(nudge, items, usage, now().isoformat())
     return items is not None
 
 

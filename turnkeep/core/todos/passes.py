@@ -44,6 +44,19 @@ class Backlog(Wire):
         return Backlog(nudges=nudges[-_BACKLOG:])
 
 
+class Setback(Wire):
+    """A turn's passes that have failed in a row."""
+
+    turn: str
+    work: int
+    """At the last of them."""
+    count: int
+
+    def holds_back(self, nudge: Nudge) -> bool:
+        wait = min(1 << (self.count - 1), LONGEST)
+        return nudge.turn == self.turn and nudge.work - self.work < wait
+
+
 class TodoState(Wire):
     """A session's list, and how far the newest pass had read."""
 
@@ -54,6 +67,7 @@ class TodoState(Wire):
     final: bool = False
     empty: int = 0
     """That turn's passes that wrote nothing."""
+    setback: Setback | None = None
     usage: Usage = Usage()
     """The small model's, over the whole session."""
 
@@ -65,6 +79,8 @@ class TodoState(Wire):
             return False
         if nudge.final:
             return bool(self.items and nudge.work)
+        if self.setback and self.setback.holds_back(nudge):
+            return False
         seen, empty = (self.work, self.empty) if self.turn == nudge.turn else (0, 0)
         return nudge.work - seen >= (WITH_A_LIST if self.items else min(FIRST << empty, LONGEST))
 
@@ -77,8 +93,11 @@ class TodoState(Wire):
     def after(self, nudge: Nudge, write: Sequence[Todo] | None, usage: Usage) -> "TodoState":
         """With no `write` the pass failed, and its rounds stay unseen."""
         state = self.but(usage=self.usage + usage)
-        if write is None or self.is_past(nudge):
+        if self.is_past(nudge):
             return state
+        if write is None:
+            failed = self.setback.count if self.setback and self.setback.turn == nudge.turn else 0
+            return state.but(setback=Setback(turn=nudge.turn, work=nudge.work, count=failed + 1))
         items = merge(self.items, write, final=nudge.final)
         empty = (self.empty if self.turn == nudge.turn else 0) + (not items)
         return state.but(
@@ -88,4 +107,5 @@ class TodoState(Wire):
             work=nudge.work,
             final=nudge.final,
             empty=empty,
+            setback=None,
         )
