@@ -5,9 +5,9 @@ from functools import reduce
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.compaction.histories import messages
-from turnkeep.core.chain import Entry, Head, NewLink, chain_of
-from turnkeep.core.cutting import find_cut, summary_at
+from tests.compaction.histories import messages, tags
+from turnkeep.core.chain import Entry, Head, NewLink, Summary, chain_of
+from turnkeep.core.cutting import TRIGGER, find_cut, summary_at
 from turnkeep.core.messages import ModelReply, ToolCall, ToolResult, Usage, UserMessage
 from turnkeep.core.tokens import estimate, is_oversized
 from turnkeep.core.view import View
@@ -94,3 +94,18 @@ def test_the_view_is_always_paired_starts_with_a_user_and_keeps_the_request(move
             k for k in session.links if k.entry.rev >= head.first or k.entry.rev in head.pinned
         ]
         assert View(visible, window).messages == view
+
+
+def test_a_request_that_an_earlier_summary_pinned_stays_if_the_next_cut_falls_before_it():
+    links = chain_of(messages("U C R U C R C R", size=10, sizes={0: 5000}))
+    first = Summary(text="gist", covers_through=6, pinned=[1, 4])
+    links.append(NewLink.of(Entry(parent="", rev=9, body=first)))
+    second = summary_at(find_cut(View(links), turn=None, forced=True), "gist")
+    links.append(NewLink.of(Entry(parent="", rev=10, body=second)))
+    assert tags(View(links).messages) == "summary U3 C6 R7"
+
+
+def test_one_cut_brings_a_session_of_many_windows_under_the_trigger():
+    cut = find_cut(View(chain_of(messages("U M " * 200)), 4000), turn=None)
+    assert cut.kept[0].is_request
+    assert 1000 < sum(each.tokens for each in cut.kept) < TRIGGER * 4000

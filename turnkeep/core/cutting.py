@@ -10,6 +10,7 @@ DEFAULT_WINDOW = 128_000
 TRIGGER = 0.7
 MAX_FAILURES = 3
 _COVERED_SHARE = 0.7
+_KEPT_SHARE_OF_WINDOW = 0.5
 _LEAST_SHARE = 0.05
 _KEPT_ROUNDS = 2
 
@@ -41,7 +42,7 @@ def find_cut(view: View, *, turn: str | None, forced: bool = False) -> Cut | str
     if forced and rounds and rounds[-1].is_unanswered:
         dropped = rounds.pop()
     whole = sum(each.tokens for each in rounds) + (dropped.tokens if dropped else 0)
-    at = _at_a_request(rounds)
+    at = _at_a_request(rounds, view.window)
     cut = _split(view, rounds, len(rounds) - _KEPT_ROUNDS if at is None else at, turn, dropped)
     if at is None and _too_full(cut, view.window):
         cut = _split(view, rounds, len(rounds) - 1, turn, dropped)
@@ -62,7 +63,8 @@ def summary_at(cut: Cut, text: str) -> Summary:
     return Summary(
         text=text,
         covers_through=through,
-        pinned=[each.first for each in cut.pinned],
+        # The cut may fall between rounds that the previous summary pinned.
+        pinned=[each.first for each in (*cut.pinned, *cut.kept) if each.first <= through],
         dropped=[rev for rev in dropped if rev > through],
     )
 
@@ -92,8 +94,12 @@ def _same_cut(view: View) -> Cut:
     return Cut(pinned, pinned, view.rounds[len(pinned) :], None, view.summary)
 
 
-def _at_a_request(rounds: Sequence[Round]) -> int | None:
-    enough, before = _COVERED_SHARE * sum(each.tokens for each in rounds), 0
+def _at_a_request(rounds: Sequence[Round], window: int | None) -> int | None:
+    whole, before = sum(each.tokens for each in rounds), 0
+    enough = _COVERED_SHARE * whole
+    if window:
+        # An import, or a handoff to a smaller model, can leave many windows' worth.
+        enough = max(enough, whole - _KEPT_SHARE_OF_WINDOW * window)
     for at, each in enumerate(rounds):
         if each.is_request and before >= enough:
             return at
