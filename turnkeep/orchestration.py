@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
-from temporalio.exceptions import ApplicationError, ChildWorkflowError
+from temporalio.exceptions import ApplicationError, ChildWorkflowError, TerminatedError
 
 __all__ = ["ChildTurn", "TurnResult", "start_turn"]
 
@@ -39,7 +39,8 @@ class ChildTurn:
             # Unshielded, a cancel of the caller would go to the turn instead, and be swallowed.
             ended = await asyncio.shield(self._handle)
         except ChildWorkflowError as error:
-            return TurnResult("failed", error=f"The turn's workflow was stopped: {error.cause}")
+            status = "cancelled" if isinstance(error.cause, TerminatedError) else "failed"
+            return TurnResult(status, error=f"The turn's workflow was stopped: {error.cause}")
         return TurnResult(**{f.name: ended[f.name] for f in fields(TurnResult) if f.name in ended})
 
     async def decide(self, ask: str, verdict: str, *, by: str, **details: Any) -> None:

@@ -115,12 +115,12 @@ async def test_a_bad_request_is_a_failed_result_that_names_the_cause(bank, start
     assert cause in result.error
 
 
-async def test_a_terminated_turn_is_a_failed_result(start, temporal):
+async def test_a_terminated_turn_has_the_status_that_the_client_gives(start, temporal):
     flow, turn = await start()
     await next_ask(turn)
     await temporal.get_workflow_handle(turn.id).terminate()
     result = await flow.result()
-    assert result.status == "failed"
+    assert result.status == (await turn.result()).status == "cancelled"
     assert "terminated" in result.error.lower()
 
 
