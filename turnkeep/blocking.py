@@ -65,6 +65,16 @@ class Portal:
                 self._failure = error
             else:
                 self._entered.set_exception(error)
+        finally:
+            # A call that came after this would wait for ever on a loop that has stopped.
+            with self._lock:
+                self._closed = True
+
+    def _why_closed(self) -> TurnkeepError:
+        error = self._failure
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        return TurnkeepError(f"{_CLOSED} It was ended by {error!r}." if error else _CLOSED)
 
     def check(self) -> None:
         if os.getpid() != self._pid:
@@ -73,7 +83,7 @@ class Portal:
                 "Call turnkeep.blocking.connect() in each process, after the fork."
             )
         if self._closed:
-            raise TurnkeepError(_CLOSED)
+            raise self._why_closed()
 
     def _check_thread(self) -> None:
         if threading.current_thread() is self._thread:
@@ -96,7 +106,7 @@ class Portal:
         try:
             return future.result()
         except CancelledError:
-            raise TurnkeepError(_CLOSED) from None
+            raise self._why_closed() from None
         finally:
             future.cancel()  # after Ctrl-C, it is still running
             with self._lock:

@@ -1,8 +1,10 @@
+import asyncio
 import contextvars
 import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -71,3 +73,28 @@ def test_a_forked_child_is_told_to_connect_again(env):
                 os._exit(1)
         assert os.waitpid(child, 0)[1] == 0
         assert tk.inbox.list() == []
+
+
+def test_a_failure_in_the_background_is_named_by_every_later_call():
+    broken = asyncio.Event()
+
+    async def work():
+        await broken.wait()
+        raise RuntimeError("the worker broke")
+
+    @asynccontextmanager
+    async def working():
+        async with asyncio.TaskGroup() as group:
+            group.create_task(work())
+            yield
+
+    async def break_and_wait():
+        broken.set()
+        await asyncio.Event().wait()
+
+    portal = blocking.Portal(working())
+    for _ in range(2):
+        with pytest.raises(TurnkeepError, match="the worker broke"):
+            portal.call(break_and_wait)
+    with pytest.raises(ExceptionGroup):
+        portal.close()
