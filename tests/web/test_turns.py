@@ -3,13 +3,13 @@
 import asyncio
 import re
 from contextlib import asynccontextmanager
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from playwright.async_api import expect
 from pydantic_ai.exceptions import ModelHTTPError
 
 from tests.support.bank import Bank
-from tests.support.waiting import finished, next_ask
+from tests.support.waiting import eventually, finished, next_ask
 from turnkeep import Agent, Todos
 from turnkeep.testing import ScriptedModel, call
 
@@ -145,7 +145,11 @@ async def test_a_subagents_steps_nest_and_a_week_of_waiting_leaves_them_readable
     await expect(wait).to_have_attribute("aria-level", "2")
     await expect(page.locator(".lane-subagent")).to_contain_text("waiting")
 
+    fetched = []
+    page.on("request", lambda request: fetched.append(urlsplit(request.url).path.split("/")[-1]))
     await page.clock.set_fixed_time(ask.opened_at.timestamp() + 7 * 86400)
+    # While nothing happens, the page keeps time without reading the history again.
+    await eventually(lambda: f"{turn.id} todos" in " ".join(fetched))
     await expect(wait.locator(".took")).to_have_text("7 d")
     share = "bar => parseFloat(bar.style.width)"
     assert await wait.locator(".span").evaluate(share) < 50

@@ -17,7 +17,7 @@ function failure(status, code, message) {
 const unreachable = () => failure(0, "unreachable", "The server is not answering. Try again.");
 
 /** The address is relative, so the page also works under a proxy's prefix. */
-export function address(path, query) {
+function address(path, query) {
   const pairs = Object.entries(query ?? {})
     .flatMap(([name, value]) => [value].flat().map((each) => [name, each]))
     .filter(([, value]) => value != null && value !== "");
@@ -44,7 +44,6 @@ async function call(method, path, query, body) {
 
 export const get = (path, query) => call("GET", path, query);
 export const post = (path, body) => call("POST", path, null, body);
-export const del = (path, query) => call("DELETE", path, query);
 
 export const sleep = (seconds) => new Promise((wake) => setTimeout(wake, seconds * 1000));
 

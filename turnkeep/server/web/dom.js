@@ -35,7 +35,7 @@ export const badge = (status, text = String(status).replaceAll("_", " ")) =>
 
 /** `kind` is "ok" or "bad". */
 export function toast(text, kind = "ok") {
-  const bad = kind === "bad" || kind === "error";
+  const bad = kind === "bad";
   const note = h("div", { class: bad ? "toast bad" : "toast", onclick: () => note.remove() }, text);
   document.getElementById("toasts").append(note);
   setTimeout(() => note.remove(), bad ? 10_000 : 4000);
@@ -45,5 +45,4 @@ export const empty = (title, hint) =>
   h("div", { class: "empty" }, h("h2", {}, title), hint && h("p", { class: "muted" }, hint));
 
 /** Decides what to offer. The server decides what is allowed. */
-export const can = (me, role) =>
-  role === "viewer" || me.roles.includes(role) || me.roles.includes("admin");
+export const can = (me, role) => me.roles.includes(role) || me.roles.includes("admin");

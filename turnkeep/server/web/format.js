@@ -46,5 +46,3 @@ export function money(dollars) {
 }
 
 export const count = (n) => (n == null ? "–" : n.toLocaleString("en-US"));
-
-export const shortId = (id) => (id?.length > 16 ? `${id.slice(0, 8)}…${id.slice(-6)}` : (id ?? ""));

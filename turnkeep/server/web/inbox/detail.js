@@ -4,6 +4,7 @@ import { get, isOutage } from "../api.js";
 import { openAsks } from "../asks.js";
 import { empty, h, put } from "../dom.js";
 import { stringify } from "../json.js";
+import { askPath } from "../links.js";
 import * as story from "./story.js";
 import { Verbs } from "./verbs.js";
 
@@ -27,7 +28,7 @@ export function detail(id, me, signal) {
   const [header, lead, subject, outcome, controls, terms, background] = ["header", ...Array(6)].map(part);
   const layout = [header, h("div", { class: "ask-body" },
     h("div", { class: "ask-main" }, lead, subject, outcome, controls), h("aside", {}, terms, background))];
-  const path = `/asks/${encodeURIComponent(id)}`;
+  const path = askPath(id);
   const key = stringify([me.name, id]);
   let context, contextOf, timer, reading, stale;
   let pause = POLL_SECONDS.first;

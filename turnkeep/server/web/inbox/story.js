@@ -3,6 +3,7 @@
 import { badge, h } from "../dom.js";
 import { ago } from "../format.js";
 import { parse } from "../json.js";
+import { sessionHref, turnHref } from "../links.js";
 import { diff, readOnly } from "./editor.js";
 import { KINDS, either, inline, plain, titleOf, visible, votersOf } from "./text.js";
 
@@ -11,7 +12,7 @@ const OUTCOMES = { happened: "said it happened", did_not_happen: "said it did no
 const FOLD_CHARS = 240;
 
 const section = (title, ...children) => h("section", {}, h("h3", {}, title), children);
-const link = (kind, id, text) => h("a", { href: `#/${kind}/${encodeURIComponent(id)}` }, text);
+const link = (href, text) => h("a", { href }, text);
 const quote = (text) => h("blockquote", {}, visible(text));
 
 const folded = (text) =>
@@ -40,8 +41,8 @@ export const header = (ask) => [
     badge(ask.kind, KINDS[ask.kind]),
     ask.status === "open" ? ask.escalated && badge("escalated", "Escalated") : ending(ask)),
   h("p", { class: "muted" },
-    ask.agent, " asked ", ago(ask.opened_at), " in ", link("sessions", ask.session, visible(ask.session)),
-    " · ", link("turns", ask.turn, "See the whole turn")),
+    ask.agent, " asked ", ago(ask.opened_at), " in ", link(sessionHref(ask.session), visible(ask.session)),
+    " · ", link(turnHref(ask.turn), "See the whole turn")),
 ];
 
 export const lead = (ask, { request }) => [
@@ -101,7 +102,7 @@ export function terms(ask) {
     ["Votes", policy.quorum > 1 && `${votersOf(ask).size} of ${policy.quorum}; an edit restarts the count`],
     [ask.escalated ? "Escalated" : "Escalates", (open || ask.escalated) && ask.escalates_at && [to, ago(ask.escalates_at)]],
     ["Deadline", open && (ask.expires_at ? ago(ask.expires_at) : "None")],
-    ["Started by", ask.parents.length > 0 && link("turns", ask.parents.at(-1), "Another agent's turn")],
+    ["Started by", ask.parents.length > 0 && link(turnHref(ask.parents.at(-1)), "Another agent's turn")],
     ...Object.entries(ask.labels).map(([name, value]) => [visible(name), visible(value)]),
   ];
   return section("Terms", h("dl", { class: "pairs" },

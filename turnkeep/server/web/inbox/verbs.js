@@ -2,6 +2,7 @@
 
 import { post } from "../api.js";
 import { h, put, toast } from "../dom.js";
+import { askPath } from "../links.js";
 import { Editor, diff } from "./editor.js";
 import { visible, votersOf } from "./text.js";
 
@@ -90,7 +91,7 @@ export class Verbs {
   async #send(verdict, fields) {
     const runs = this.editor && ["approve", "resume"].includes(verdict);
     if (this.#busy || (runs && !this.editor.check())) return;
-    const path = `/asks/${encodeURIComponent(this.#ask.id)}/${verdict}`;
+    const path = askPath(this.#ask.id, `/${verdict}`);
     const args = runs && this.editor.edited ? this.editor.args : undefined;
     put(this.#problem);
     this.#busy = true;

@@ -3,7 +3,7 @@
 import { post } from "../api.js";
 import { can, h, toast } from "../dom.js";
 import { count } from "../format.js";
-import { sessionHref, turnPath } from "./links.js";
+import { askPath, sessionHref, turnPath } from "../links.js";
 import { isEnded } from "./pieces.js";
 
 export function button(label, act, kind = "") {
@@ -111,7 +111,7 @@ export function turnControls(turn, me, refresh) {
   if (isEnded(turn)) return [];
   const stop = turn.asks.find((ask) => ask.kind === "breakpoint");
   async function resume(step) {
-    const receipt = await post(`/asks/${encodeURIComponent(stop.id)}/resume`, { step });
+    const receipt = await post(askPath(stop.id, "/resume"), { step });
     if (receipt.status === "pending") toast("Saved. The turn goes on when a worker is up.");
     refresh();
   }

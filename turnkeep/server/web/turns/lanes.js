@@ -1,7 +1,7 @@
 // A turn's history as the timeline's rows: steps, waits and sub-agents, in the order they began.
 
 import { count } from "../format.js";
-import { askHref, turnHref } from "./links.js";
+import { askHref, turnHref } from "../links.js";
 import { isEnded, tokensOf } from "./pieces.js";
 
 const WAITS = {

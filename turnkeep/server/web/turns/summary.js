@@ -3,7 +3,7 @@
 import { badge, h } from "../dom.js";
 import { ago, count, duration } from "../format.js";
 import { stringify } from "../json.js";
-import { askHref, sessionHref, turnHref } from "./links.js";
+import { askHref, sessionHref, turnHref } from "../links.js";
 import { costOf, figures, plural, titleOf, tokensOf } from "./pieces.js";
 
 const BLOCKS = {

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { ago, count } from "../format.js";
-import { turnHref } from "./links.js";
+import { turnHref } from "../links.js";
 
 const FINISHES = { length: "cut off", refused: "refused", cancelled: "cancelled" };
 const GIST_CHARS = 200;

@@ -6,11 +6,11 @@ import { ago } from "../format.js";
 import { detail } from "../inbox/detail.js";
 import { KINDS, inline, titleOf, visible, votersOf } from "../inbox/text.js";
 import { stringify } from "../json.js";
+import { askHref } from "../links.js";
 
 const GIST_CHARS = 140;
 const HINTS = [["j", "next"], ["k", "previous"], ["e", "edit"], ["a", "then Enter: approve"], ["d", "then Enter: deny"]];
 const wide = matchMedia("(min-width: 861px)");
-const hrefOf = (id) => `#/asks/${encodeURIComponent(id)}`;
 
 function summary(ask) {
   const gist = ask.kind === "question" || !ask.tool ? (ask.detail ?? "") : inline(ask.args);
@@ -45,7 +45,7 @@ export default async function inbox(root, { id, signal, me }) {
     shown?.abort();
     shown = new AbortController();
     chosen = askId;
-    if (record) history[record](null, "", hrefOf(askId));
+    if (record) history[record](null, "", askHref(askId));
     page.classList.add("chosen");
     put(pane, h("a", { class: "back", href: "#/inbox" }, "← All asks"), detail(askId, me, AbortSignal.any([signal, shown.signal])));
     drawList();
@@ -58,7 +58,7 @@ export default async function inbox(root, { id, signal, me }) {
       if (ask.id !== chosen) choose(ask.id, "pushState");
       scrollTo(0, 0);
     };
-    if (!rows.has(ask.id)) rows.set(ask.id, h("a", { href: hrefOf(ask.id), onclick }));
+    if (!rows.has(ask.id)) rows.set(ask.id, h("a", { href: askHref(ask.id), onclick }));
     const row = rows.get(ask.id);
     const from = stringify([ask.version, ask.digest, ask.escalated, ask.later_messages.length, ask.late_result]);
     if (row.drawn !== from) put(row, summary(ask)).drawn = from;

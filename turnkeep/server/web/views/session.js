@@ -5,7 +5,7 @@ import { badge, can, h } from "../dom.js";
 import { ago } from "../format.js";
 import { button, compact, fork } from "../turns/actions.js";
 import { composer } from "../turns/composer.js";
-import { isSubsession, turnHref, turnPath } from "../turns/links.js";
+import { isSubsession, turnHref, turnPath } from "../links.js";
 import { keepFresh, region } from "../turns/live.js";
 import { panel, plural, titleOf, todoList } from "../turns/pieces.js";
 import { notices } from "../turns/summary.js";

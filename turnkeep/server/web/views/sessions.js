@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { empty, h } from "../dom.js";
 import { ago, count } from "../format.js";
 import { button } from "../turns/actions.js";
-import { sessionHref, turnHref } from "../turns/links.js";
+import { sessionHref, turnHref } from "../links.js";
 import { keepFresh, region } from "../turns/live.js";
 import { table } from "../turns/pieces.js";
 

@@ -2,8 +2,9 @@
 
 import { get, listen } from "../api.js";
 import { can, h } from "../dom.js";
+import { stringify } from "../json.js";
 import { fork, turnControls } from "../turns/actions.js";
-import { turnPath } from "../turns/links.js";
+import { turnPath } from "../links.js";
 import { keepFresh, region } from "../turns/live.js";
 import { isEnded, panel, todoList } from "../turns/pieces.js";
 import { heading, notices, totals } from "../turns/summary.js";
@@ -34,8 +35,8 @@ async function newEntries({ turn, steps }, shown) {
 }
 
 export default async function turnView(root, { id, signal, me }) {
-  let turn;
-  let refresh;
+  let turn, history, historyOf, refresh;
+  let heard = 0;
   const title = region(heading);
   const controls = region(
     () => turnControls(turn, me, () => refresh()),
@@ -61,10 +62,15 @@ export default async function turnView(root, { id, signal, me }) {
 
   async function load() {
     turn = await get(turnPath(id));
-    const [history, list] = await Promise.all([
-      get(turnPath(id, "/history")),
+    // The history holds all of Temporal's events, so it is read only when it may have changed.
+    const state = stringify([turn, heard]);
+    const current = state === historyOf && !temporal.node.open;
+    let list;
+    [history, list] = await Promise.all([
+      current ? history : get(turnPath(id, "/history")),
       get("/todos", { session: turn.session }),
     ]);
+    historyOf = state;
     await transcript.load(() => newEntries(history, transcript.entries));
     title.show(turn);
     controls.show({ ended: isEnded(turn), asks: turn.asks.map((ask) => ask.id) });
@@ -81,7 +87,9 @@ export default async function turnView(root, { id, signal, me }) {
     turnPath(id, "/events"),
     (event) => {
       transcript.hear(event);
-      if (event.type !== "text.delta") refresh();
+      if (event.type === "text.delta") return;
+      heard += 1;
+      refresh();
     },
     signal,
   );

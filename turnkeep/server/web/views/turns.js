@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { badge, empty, h } from "../dom.js";
 import { ago, count } from "../format.js";
-import { sessionHref, turnHref } from "../turns/links.js";
+import { sessionHref, turnHref } from "../links.js";
 import { keepFresh, region } from "../turns/live.js";
 import { costOf, table, titleOf, tokensOf } from "../turns/pieces.js";
 
