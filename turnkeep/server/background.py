@@ -66,7 +66,7 @@ def _answered(links: Sequence[Link]) -> Iterator[tuple[ToolCall, ToolResult, Lin
     calls: list[ToolCall] = []
     for link in links:
         if isinstance(body := link.entry.body, ModelReply):
-            calls = body.calls
+            calls = list(body.calls)
         elif isinstance(body, ToolResult) and calls:
             yield calls.pop(0), body, link
 

@@ -3,10 +3,11 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.types import Receive, Scope, Send
 
 from turnkeep.core.errors import InvalidInput, Unavailable
 
@@ -32,7 +33,13 @@ async def hosting(app: FastAPI, host: str = "127.0.0.1", port: int = 0) -> Async
             f"Cannot listen on {host}:{port} ({reason}). Check --host, or choose another --port."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    config = uvicorn.Config(app, lifespan="off", log_config=None, access_log=False, ws="none")
+
+    async def quietly(scope: Scope, receive: Receive, send: Send) -> None:
+        # Uvicorn would log a request that the shutdown below ends as the app's failure.
+        with suppress(asyncio.CancelledError):
+            await app(scope, receive, send)
+
+    config = uvicorn.Config(quietly, lifespan="off", log_config=None, access_log=False, ws="none")
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     try:
@@ -43,4 +50,8 @@ async def hosting(app: FastAPI, host: str = "127.0.0.1", port: int = 0) -> Async
         # Event streams never end by themselves, and their readers know how to reconnect.
         for connection in list(server.server_state.connections):
             connection.transport.abort()
+        await asyncio.wait([serving], timeout=0.2)
+        # What is left waits on a turn for a caller who has gone. The turn goes on.
+        for request in list(server.server_state.tasks):
+            request.cancel()
         await serving

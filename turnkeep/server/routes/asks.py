@@ -91,8 +91,7 @@ async def context(id: str, who: Reader, tk: Tk) -> Background:
     return await background_of(tk, who, await ask_for(tk, who, id))
 
 
-async def decide(tk: Client, who: Identity, id_: str, verdict: Verdict, **fields: Any) -> Receipt:
-    who.require("approver")
+async def _decide(tk: Client, who: Identity, id_: str, verdict: Verdict, **fields: Any) -> Receipt:
     ask = await ask_for(tk, who, id_)
     return await tk.inbox.decide(
         **fields, ask=ask.id, verdict=verdict, by=who.name, roles=who.roles
@@ -101,24 +100,24 @@ async def decide(tk: Client, who: Identity, id_: str, verdict: Verdict, **fields
 
 @router.post("/{id}/approve")
 async def approve(id: str, who: Approver, tk: Tk, body: Approve | None = None) -> Receipt:
-    return await decide(tk, who, id, "approve", **dict(body or {}))
+    return await _decide(tk, who, id, "approve", **dict(body or {}))
 
 
 @router.post("/{id}/deny")
 async def deny(id: str, who: Approver, tk: Tk, body: Deny | None = None) -> Receipt:
-    return await decide(tk, who, id, "deny", **dict(body or {}))
+    return await _decide(tk, who, id, "deny", **dict(body or {}))
 
 
 @router.post("/{id}/answer")
 async def answer(id: str, who: Approver, tk: Tk, body: Answer) -> Receipt:
-    return await decide(tk, who, id, "answer", **dict(body))
+    return await _decide(tk, who, id, "answer", **dict(body))
 
 
 @router.post("/{id}/resolve")
 async def resolve(id: str, who: Approver, tk: Tk, body: Resolve) -> Receipt:
-    return await decide(tk, who, id, "resolve", **dict(body))
+    return await _decide(tk, who, id, "resolve", **dict(body))
 
 
 @router.post("/{id}/resume")
 async def resume(id: str, who: Approver, tk: Tk, body: Resume | None = None) -> Receipt:
-    return await decide(tk, who, id, "resume", **dict(body or {}))
+    return await _decide(tk, who, id, "resume", **dict(body or {}))
