@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from contextlib import asynccontextmanager, suppress
+from unittest.mock import AsyncMock
 
 from tests.support.waiting import eventually
 from turnkeep.cli.parsing import parse
@@ -23,9 +24,13 @@ class _Output(io.StringIO):
 
 
 class Command:
-    """A running command. Await it for its end. `width` makes its output a terminal."""
+    """A running command. Await it for its end. `width` makes its output a terminal.
 
-    def __init__(self, *words, stdin="", width=None):
+    With `typed`, a person is at that terminal, and answers each prompt so.
+    """
+
+    def __init__(self, *words, stdin="", width=None, typed=None):
+        self._typed = typed
         reading, self._writing = os.pipe()
         self._out, self._err = _Output(bool(width)), _Output(bool(width))
         self._task = asyncio.create_task(self._run(words, reading, width))
@@ -37,6 +42,8 @@ class Command:
             terminal = Terminal(stdin, self._out, self._err)
             if width:
                 terminal.out.size = terminal.err.size = width, 24
+            if self._typed is not None:
+                terminal.interactive, terminal.ask = True, AsyncMock(return_value=self._typed)
             self.status = await run_command(parse(words), terminal)
         return self
 

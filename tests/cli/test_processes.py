@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.driving import line_with, outcome, process
+from tests.cli.driving import TURNKEEP, line_with, outcome, process
 from tests.support.waiting import eventually, finished
 from turnkeep import Agent
 from turnkeep.testing import ScriptedModel
@@ -74,6 +74,12 @@ async def test_a_broken_app_is_located_and_only_debug_shows_a_traceback(tmp_path
     assert (status, "broken.py:2: JSONDecodeError" in err, "Traceback" in err) == (1, True, False)
     monkeypatch.setenv("TURNKEEP_DEBUG", "1")
     assert "Traceback" in (await outcome("worker", "broken.py", cwd=tmp_path))[2]
+
+
+def test_a_command_runs_with_stdin_closed(tmp_path):
+    command = ["sh", "-c", 'exec "$@" <&-', "sh", *TURNKEEP, "init"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert (tmp_path / "app.py").exists()
 
 
 async def test_a_closed_pipe_is_quiet(tk):

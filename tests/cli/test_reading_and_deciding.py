@@ -4,6 +4,7 @@ import json
 from tests.cli.driving import Command
 from tests.support.bank import Bank
 from tests.support.waiting import events_of, finished, next_ask
+from turnkeep import Approval
 from turnkeep.testing import call
 
 AWKWARD = "[/bold]:smile:\x1b]0;title\x07\x9b2J\u202e\r!"
@@ -43,6 +44,18 @@ async def test_an_approval_records_who_how_and_the_edit(tk, serve):
     (made,) = (await tk.inbox.get(ask.id)).decisions
     assert (made.by, made.door, made.note) == (getpass.getuser(), "cli", "ok")
     assert bank.transfers == [("bo", 1)]
+
+
+async def test_a_person_is_shown_anothers_edit_before_their_approval_counts(tk, serve):
+    bank = Bank(approval=Approval(quorum=2))
+    _, turn, ask = await waiting(tk, serve, bank)
+    await tk.inbox.approve(ask.id, by="bob", args={"to": "elsewhere", "cents": 9})
+    declined = await Command("approve", ask.id, "--by", "ana", typed="")
+    assert (declined.status, "elsewhere" in declined.err) == (1, True)
+    assert [made.by for made in (await tk.inbox.get(ask.id)).decisions] == ["bob"]
+    assert (await Command("approve", ask.id, "--by", "ana", typed="y")).status == 0
+    await finished(turn)
+    assert bank.transfers == [("elsewhere", 9)]
 
 
 async def test_tail_follows_through_a_denial_that_cannot_be_overruled(tk, serve):

@@ -34,9 +34,20 @@ async def left_open(tk: "Client", receipt: Receipt) -> Ask | None:
     return None
 
 
+def _may_be_unseen(ask: Ask, own_edit: object) -> bool:
+    """Short of a quorum, an edit leaves the ask open under the id that others have read."""
+    return ask.status == "open" and ask.original_args is not None and own_edit is None
+
+
 async def decide(args: Namespace, terminal: Terminal, verdict: str, /, **fields: Any) -> Exit:
     async with connect(args) as tk:
         ask = await tk.inbox.find(args.ask)
+        if terminal.interactive and verdict == "approve" and _may_be_unseen(ask, fields["args"]):
+            terminal.note(asks.card(ask, brief=True))
+            if not await terminal.confirm("The arguments were edited. Approve these?"):
+                terminal.note("Nothing was approved.")
+                return Exit.FAILED
+            fields["digest"] = ask.digest
         receipt = await tk.inbox.decide(
             ask=ask.id, verdict=verdict, by=args.by, roles=args.roles, **fields
         )

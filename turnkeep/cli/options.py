@@ -37,6 +37,12 @@ def add_roles(parser: ArgumentParser, about: str = "a role that you hold") -> No
     )
 
 
+def add_edit(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--args", metavar="JSON", type=json_object, help="run with these arguments instead"
+    )
+
+
 def add_port(parser: ArgumentParser, default: str) -> None:
     parser.add_argument("--port", metavar="N", type=_port, help=f"the HTTP port ({default})")
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from turnkeep.cli.exits import Exit
+from turnkeep.cli.options import add_app
 from turnkeep.cli.registry import COMMANDS, by_name
 from turnkeep.cli.render.escaping import escaped
 
@@ -66,7 +67,7 @@ def _group(name: str, group: dict[str, tuple[str, str]]) -> ArgumentParser:
         formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--app", metavar="NAME", help="the app (default: $TURNKEEP_APP)")
+    add_app(parser)
     parser.add_argument("words", nargs=REMAINDER, help=SUPPRESS)
     return parser
 
@@ -81,7 +82,7 @@ def _root() -> ArgumentParser:
         formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    root.add_argument("--app", metavar="NAME", help="the app (default: $TURNKEEP_APP)")
+    add_app(root)
     root.add_argument("--version", action="store_true", help="show the version and exit")
     root.add_argument("words", nargs=REMAINDER, help=SUPPRESS)
     return root

@@ -1,7 +1,6 @@
 """`turnkeep replay`: a recorded conversation, played through the engine."""
 
 import json
-import shlex
 from argparse import ArgumentParser, Namespace
 
 from rich.text import Text
@@ -9,7 +8,7 @@ from rich.text import Text
 from turnkeep.cli import options
 from turnkeep.cli.connecting import connect
 from turnkeep.cli.exits import Exit
-from turnkeep.cli.render.text import counted, gist, line, short, status
+from turnkeep.cli.render.text import command, counted, gist, line, short, status
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.asks import Ask
 from turnkeep.core.state import TurnState
@@ -50,8 +49,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
         counts = {"turn": len(done.turns), "tool call": done.calls, "approval": done.approvals}
         summary = ", ".join(counted(number, noun) for noun, number in counts.items())
         terminal.say(line("Replayed ", summary, " into session ", (done.session, "bold"), "."))
-        app = ["--app", args.app] if args.app else []
-        terminal.note(f"Read it with: {shlex.join(['turnkeep', *app, 'export', done.session])}")
+        terminal.note(line("Read it with: ", command(args.app, "export", done.session)))
     if not done.completed:
         terminal.error(f"The replay stopped at turn {done.turns[-1].id}. {done.turns[-1].error}")
     return Exit.DONE if done.completed else Exit.FAILED

@@ -85,6 +85,10 @@ class Terminal:
             self.note(line((prompt, "bold"), answer))
         return answer
 
+    async def confirm(self, question: str) -> bool:
+        answer = await self.ask(f"{question} [y/N] ", fresh=True)
+        return (answer or "").strip().lower() in ("y", "yes")
+
     def _print(self, console: Console, things: tuple[RenderableType, ...]) -> None:
         self.end_line()
         for thing in things or ("",):

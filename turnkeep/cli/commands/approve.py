@@ -8,9 +8,7 @@ from turnkeep.cli.terminal import Terminal
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--args", metavar="JSON", type=options.json_object, help="run with these arguments instead"
-    )
+    options.add_edit(parser)
     parser.add_argument("--note", metavar="TEXT", help="kept with the decision")
     parser.add_argument(
         "--remember", action="store_true", help="allow the tool for the rest of the session"

@@ -22,11 +22,10 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
         session = tk.session(args.session)
         info = await session.info()
         what = f"session {name(info.id)} and its {counted(info.turns, 'turn')}"
-        if terminal.interactive and not args.yes:
-            answer = await terminal.ask(f"Delete {what} for good? [y/N] ", fresh=True)
-            if (answer or "").strip().lower() not in ("y", "yes"):
-                terminal.note("Nothing was deleted.")
-                return Exit.FAILED
+        asks = terminal.interactive and not args.yes
+        if asks and not await terminal.confirm(f"Delete {what} for good?"):
+            terminal.note("Nothing was deleted.")
+            return Exit.FAILED
         await session.delete()
     if args.json:
         terminal.json(info)

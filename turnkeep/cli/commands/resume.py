@@ -9,9 +9,7 @@ from turnkeep.cli.terminal import Terminal
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--step", action="store_true", help="stop again before the next step")
-    parser.add_argument(
-        "--args", metavar="JSON", type=options.json_object, help="run with these arguments instead"
-    )
+    options.add_edit(parser)
     deciding.configure(parser)
 
 
