@@ -8,12 +8,12 @@ Its model is a few rules, so it needs no API key. Set TURNKEEP_MODEL=openai:gpt-
 
 import os
 import re
+from typing import Any
 
 from pydantic_ai.messages import ModelMessage, ToolReturnPart, UserPromptPart
 
 from turnkeep import Agent, App, Context, ToolError, tool
 from turnkeep.testing import ScriptedModel, call
-from turnkeep.testing.scripted import Answer
 
 ORDERS = {"A1": ("teapot", 4200), "B2": ("lamp", 8900), "C3": ("notebook", 650)}
 
@@ -34,7 +34,7 @@ def refund(ctx: Context, order: str, cents: int) -> str:
     return f"Refunded ${cents / 100:.2f} for order {order}, reference {ctx.idempotency_key[:8]}."
 
 
-def rules(messages: list[ModelMessage]) -> Answer:
+def rules(messages: list[ModelMessage]) -> Any:
     parts = [part for message in messages for part in message.parts]
     said = [str(part.content).upper() for part in parts if isinstance(part, UserPromptPart)]
     orders = re.findall(r"\b[A-Z]\d+\b", said[-1]) if said else []
