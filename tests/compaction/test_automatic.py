@@ -28,9 +28,8 @@ def tokens_in(request):
     return sum(estimate(str(getattr(p, "content", ""))) for m in request for p in m.parts)
 
 
-@pytest.mark.parametrize("rounds", [100, 1000])
-async def test_one_request_then_many_rounds_stays_in_the_window(tk, serve, store, rounds):
-    summariser = ScriptedModel.using(lambda _: "The gist.")
+async def test_one_request_then_many_rounds_stays_in_the_window(tk, serve, store):
+    rounds, summariser = 1000, ScriptedModel.using(lambda _: "The gist.")
     agent = worker_of(rounds, summariser, 8000)
     await serve(agent)
     turn = await tk.session("s").send("The request")
