@@ -1,5 +1,6 @@
 """A real HTTP server on loopback, and callers with real tokens."""
 
+import ssl
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 
@@ -9,6 +10,9 @@ import pytest
 from turnkeep.server import create_app
 from turnkeep.server.hosting import hosting
 from turnkeep.store.tokens import Token
+
+# The server speaks plain HTTP, so no client need spend 50 ms loading certificates. This trusts none.
+NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 @pytest.fixture
@@ -36,7 +40,11 @@ async def caller(url, token):
         async def create(name, *roles, **terms):
             headers = {"Authorization": f"Bearer {await token(name, *roles, **terms)}"}
             client = httpx2.AsyncClient(
-                base_url=f"{url}/v1", headers=headers, timeout=60, trust_env=False
+                base_url=f"{url}/v1",
+                headers=headers,
+                timeout=60,
+                trust_env=False,
+                verify=NO_CERTIFICATES,
             )
             return await clients.enter_async_context(client)
 
