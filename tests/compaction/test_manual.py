@@ -8,7 +8,7 @@ from tests.compaction.histories import asked, messages, stored, tags
 from tests.support.bank import Bank
 from tests.support.pairing import assert_paired
 from tests.support.waiting import events_of, finished, next_ask
-from turnkeep import Agent, Compaction, KeyConflict
+from turnkeep import Agent, Compaction, KeyConflict, Unavailable
 from turnkeep.core.chain import chain_of
 from turnkeep.testing import ScriptedModel
 
@@ -176,3 +176,10 @@ async def test_a_part_too_large_for_one_request_is_summarised_in_stages(tk, stor
         assert [f"<R{at + 1}>" in chunk for chunk in chunks if f"<C{at}>" in chunk] == [True]
     assert ["came before" in chunk for chunk in chunks] == [False, True, True, False, True]
     assert merge.index("(oldest):\ngist 3") < merge.index("(newest):\ngist 5")
+
+
+async def test_with_no_worker_it_says_so_and_holds_nothing(tk, store):
+    session = await stored(tk, store, "U M U M U M U M")
+    with pytest.raises(Unavailable, match="needs a worker"):
+        await session.compact(timeout=1)
+    assert await tk.turns.list() == []

@@ -2,14 +2,17 @@
 
 import dataclasses
 import inspect
+import re
 from argparse import ArgumentParser
 from importlib import import_module
 from pathlib import Path
 
+from fastapi import FastAPI
 from pydantic import BaseModel
 
 from turnkeep.cli.registry import by_name
 from turnkeep.core import protocol
+from turnkeep.server.app import PREFIX, ROUTES
 
 LISTING = Path(__file__).with_name("public_names.txt")
 MODULES = (
@@ -61,8 +64,10 @@ def members(name, thing):
                 yield from parameters(name, function)
             elif member.startswith("_"):
                 continue
-            # A wire model's methods are the engine's own.
-            elif inspect.isfunction(function) and not issubclass(thing, BaseModel):
+            # A wire model's methods are the engine's own, but for its constructors.
+            elif inspect.isfunction(function) and (
+                member.startswith("from_") or not issubclass(thing, BaseModel)
+            ):
                 yield from parameters(f"{name}.{member}", getattr(thing, member))
             elif isinstance(value, property):
                 yield f"{name}.{member}"
@@ -80,8 +85,25 @@ def commands():
             yield from (f"$ turnkeep {name} {flag}" for flag in action.option_strings)
 
 
+def routes():
+    """With the names in their paths, queries and bodies."""
+    api = FastAPI()
+    for module in ROUTES:
+        api.include_router(module.router, prefix=PREFIX)
+    document = api.openapi()
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            yield (route := f"{method.upper()} {path}")
+            yield from (
+                f"{route} {p['name']} in {p['in']}" for p in operation.get("parameters", ())
+            )
+            for name in re.findall(r"schemas/([\w-]+)", str(operation.get("requestBody"))):
+                fields = document["components"]["schemas"][name].get("properties", ())
+                yield from (f"{route} {field} in body" for field in fields)
+
+
 def current():
-    names = set(commands())
+    names = {*commands(), *routes()}
     for module in map(import_module, MODULES):
         for name in module.__all__:
             names.update(members(f"{module.__name__}.{name}", getattr(module, name)))

@@ -6,7 +6,7 @@ Each answer is journalled under its request's hash, so a crash pays for none twi
 import logging
 
 from turnkeep.activities.seat import Interrupted, Seat
-from turnkeep.agents.agent import Agent
+from turnkeep.agents.agent import Agent, window_of
 from turnkeep.agents.compaction import Compaction, summariser_window, window_for
 from turnkeep.agents.model import ModelCaller
 from turnkeep.core import cutting, summarising
@@ -34,7 +34,7 @@ class _Unusable(Exception):
 
 def is_due(seat: Seat, agent: Agent) -> bool:
     """Whether to compact before the agent's next model call."""
-    window = agent.window
+    window = window_of(agent)
     if window is None or seat.machine.snapshot.squeeze:
         return False
     view, fixed = seat.view.fit(window), _fixed_tokens(agent)
@@ -62,7 +62,7 @@ class Compactor:
         self._cause = cause
         self._settings = agent.compaction or Compaction()
         self._window = window_for(self._settings, agent.caller)
-        self._view = seat.view.fit(agent.window)
+        self._view = seat.view.fit(window_of(agent))
         self._started = seat.ledger.now
         self._errors: list[str] = []
 

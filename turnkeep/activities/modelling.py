@@ -7,7 +7,7 @@ import secrets
 from turnkeep.activities import tooling
 from turnkeep.activities.engine import context_for
 from turnkeep.activities.seat import Interrupted, Seat
-from turnkeep.agents.agent import Agent
+from turnkeep.agents.agent import Agent, window_of
 from turnkeep.agents.invoking import invoke
 from turnkeep.core.errors import ContextOverflow, ModelBusy, ModelFailure
 from turnkeep.core.messages import ModelReply, Prompt
@@ -125,7 +125,7 @@ async def _request(seat: Seat, agent: Agent, stream: _Stream) -> ModelReply:
         ) from error
     prompt = Prompt(
         instructions=instructions,
-        messages=seat.view.fit(agent.window).messages,
+        messages=seat.view.fit(window_of(agent)).messages,
         tools=[tool.spec for tool in agent.tools.values() if tool is not agent.final],
         output=agent.final.spec if agent.final else None,
     )

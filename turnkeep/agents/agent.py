@@ -140,10 +140,10 @@ class Agent:
 
         return ModelCaller(self.model, self.settings)
 
-    @property
-    def window(self) -> int | None:
-        """The tokens that its prompts are kept within, if compaction is on."""
-        return window_for(self.compaction, self.caller) if self.compaction else None
+
+def window_of(agent: Agent) -> int | None:
+    """The tokens that its prompts are kept within, if compaction is on."""
+    return window_for(agent.compaction, agent.caller) if agent.compaction else None
 
 
 def _introduce(agent: Agent | str) -> tuple[str, str]:

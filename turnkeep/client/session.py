@@ -13,7 +13,7 @@ from turnkeep.client.turn import Turn
 from turnkeep.core import limits
 from turnkeep.core.attachments import Attachment
 from turnkeep.core.chain import Checkpoint, Link, messages_of, step_of
-from turnkeep.core.errors import InvalidInput, KeyConflict, NotFound, SessionBusy
+from turnkeep.core.errors import InvalidInput, KeyConflict, NotFound, SessionBusy, Unavailable
 from turnkeep.core.messages import Message, ModelReply
 from turnkeep.core.requests import (
     SUBSESSION,
@@ -152,6 +152,10 @@ class Session:
         standing = await self._store.turns.standing(self.id, "")
         if not (standing.head.rev or standing.holder):
             return Compacted(status="noop", reason="The session is empty.")
+        if not (standing.holder or await self._store.roster.alive(self._backend.task_queue)):
+            raise Unavailable(
+                "Compaction needs a worker, and none is up. Start one: turnkeep worker APP"
+            )
         fields = {"session": self.id, "kind": "compaction", "focus": focus, "if_busy": "reject"}
         try:
             record = await admission.send(self._backend, parse_request(fields))

@@ -15,6 +15,8 @@ from turnkeep.server.gate import Credentials, Gate
 from turnkeep.server.jwts import JwtSettings
 from turnkeep.server.routes import asks, reports, sessions, signing_in, turns
 
+PREFIX = "/v1"
+ROUTES = signing_in, turns, asks, sessions, reports, agui
 _HEALTH_SECONDS = 2.0
 
 
@@ -28,8 +30,8 @@ def create_app(client: Client, *, jwt: JwtSettings | None = None) -> FastAPI:
     app.add_middleware(Gate, credentials=app.state.credentials)
     for kind in TurnkeepError, RequestValidationError, HTTPException, Exception:
         app.add_exception_handler(kind, errors.handle)
-    for module in signing_in, turns, asks, sessions, reports, agui:
-        app.include_router(module.router, prefix="/v1", responses=errors.DOCUMENTED)
+    for module in ROUTES:
+        app.include_router(module.router, prefix=PREFIX, responses=errors.DOCUMENTED)
 
     @app.get("/healthz", responses={503: errors.DOCUMENTED[503]})
     async def healthz() -> dict[str, str]:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from turnkeep.cli import breakpoints, options
 from turnkeep.cli.cancelling import cancel
 from turnkeep.cli.choices import FAREWELLS, on_interrupt
-from turnkeep.cli.commands.compact import compact
 from turnkeep.cli.connecting import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.following import WORKER_PATIENCE, Follower, Pause
@@ -110,10 +109,7 @@ class _Chat:
         word, _, focus = text.strip().partition(" ")
         if word not in ("/compress", "/compact"):
             return False
-        try:
-            result = await compact(self._tk, self._session, focus.strip() or None)
-        except NotFound:
-            result = await self._session.compact()
+        result = await self._session.compact(focus.strip() or None)
         self._terminal.note(events.compacted(result.model_dump()))
         return True
 

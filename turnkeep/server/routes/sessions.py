@@ -7,7 +7,6 @@ from fastapi import APIRouter, Query
 from turnkeep import transcripts
 from turnkeep.client import backend_of
 from turnkeep.core.chain import Checkpoint
-from turnkeep.core.errors import Unavailable
 from turnkeep.core.state import Compacted, SessionInfo
 from turnkeep.core.todos.items import Todo
 from turnkeep.server.access import Admin, Limit, Reader, Sender, Tk, session_for
@@ -95,7 +94,4 @@ async def fork(body: Fork, who: Sender, tk: Tk) -> SessionInfo:
 
 @router.post("/compactions")
 async def compact(body: Compact, who: Sender, tk: Tk) -> Compacted:
-    session, backend = session_for(tk, who, body.session), backend_of(tk)
-    if not await backend.store.roster.alive(backend.task_queue):
-        raise Unavailable("Compaction needs a worker, and none is up. Start one.")
-    return await session.compact(body.focus)
+    return await session_for(tk, who, body.session).compact(body.focus)
