@@ -4,7 +4,8 @@ import secrets
 
 from turnkeep.core.chain import chain_of
 from turnkeep.core.messages import ModelReply, ToolCall, ToolResult, Usage, UserMessage
-from turnkeep.git.branch import Part, layout_of, store
+from turnkeep.git.branch import layout_of
+from turnkeep.git.checkpoints import Part, store
 from turnkeep.git.state import SessionState
 
 

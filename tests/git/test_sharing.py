@@ -10,7 +10,8 @@ import pytest
 from tests.git.parts import linked, part, turn
 from tests.git.repos import BRANCH, Sandbox
 from turnkeep.git import branch, finding, pushing
-from turnkeep.git.branch import exists, store
+from turnkeep.git.branch import exists
+from turnkeep.git.checkpoints import read, store
 from turnkeep.git.explaining import explain
 from turnkeep.git.pushing import on_push
 from turnkeep.git.repo import GitError
@@ -61,7 +62,7 @@ def test_two_clones_checkpoints_merge_without_loss(box, origin):
     assert box.tip() == other.tip()
     assert exists(box.repo, theirs)
     assert exists(box.repo, ours)
-    _, sessions = branch.read(box.repo, BRANCH, shared)
+    _, sessions = read(box.repo, BRANCH, shared)
     assert sorted((s.metadata["session_id"], s.prompt) for s in sessions) == [
         ("s", b"Write a.py"), ("t", b"Write a.py"), ("u", b"Here"), ("u", b"There"),
     ]  # fmt: skip

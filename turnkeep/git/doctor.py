@@ -1,7 +1,6 @@
 """Checks a repository's link to its sessions, and repairs what can be repaired."""
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,7 +89,7 @@ def _trailers(repo: Repo) -> Iterator[Finding]:
     lost = [
         commit
         for commit, *ids in map(str.split, rows)
-        if any(re.fullmatch("[0-9a-f]{12}", each) and not branch.exists(repo, each) for each in ids)
+        if any(branch.is_id(each) and not branch.exists(repo, each) for each in ids)
     ]
     if lost:
         yield Finding(

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from turnkeep.git import finding
-from turnkeep.git.branch import PROMPT_SEPARATOR, Stored
+from turnkeep.git import finding, overlap
+from turnkeep.git.checkpoints import PROMPT_SEPARATOR, Stored
 from turnkeep.git.repo import Repo
 
 T = TypeVar("T")
@@ -59,10 +59,7 @@ def explain(repo: Repo, target: str) -> Explanation:
             elif not stored.intact:
                 warnings.append(f"The transcript of {session.session} does not match its hash.")
     subject = repo.text("log", "-1", "--no-show-signature", "--format=%s", commit)
-    counts = repo.text("diff-tree", "-r", "--root", "--no-commit-id", "--numstat", commit)
-    changed = sum(
-        int(n) for row in counts.split("\n") for n in row.split("\t")[:2] if n.isdecimal()
-    )
+    changed = sum(overlap.changed_lines(repo, commit).values())
     known = [each.agent_lines for each in sessions if each.agent_lines is not None]
     share = min(sum(known), changed) if known else None
     subject = subject.encode(errors="replace").decode()

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from turnkeep.core.errors import InvalidInput, NotFound
-from turnkeep.git import branch
-from turnkeep.git.branch import Layout, Stored
+from turnkeep.git import branch, checkpoints
+from turnkeep.git.branch import Layout
+from turnkeep.git.checkpoints import Stored
 from turnkeep.git.repo import GitError, Repo
 
 
@@ -51,7 +52,7 @@ def checkpoints_of(repo: Repo, commit: str) -> tuple[list[Found], list[str]]:
     tips = branch.tips(repo)
     found, missing = [], []
     for checkpoint_id, layout in trailers.items():
-        if copies := [copy for tip in tips if (copy := branch.read(repo, tip, checkpoint_id))]:
+        if copies := [copy for tip in tips if (copy := checkpoints.read(repo, tip, checkpoint_id))]:
             # A copy that was pushed in mid-turn may have been completed elsewhere.
             fullest = max(copies, key=lambda copy: sum(len(each.transcript) for each in copy[1]))
             found.append(Found(checkpoint_id, *fullest))

@@ -35,15 +35,10 @@ class Lines:
 
     def __init__(self, repo: Repo, touches: Iterable[Touch]) -> None:
         blobs = sorted({blob for each in touches for blob in (each.before, each.after) if blob})
-        self._lines: dict[str | None, Counter[bytes]] = {}
-        output = repo.run("cat-file", "--batch", data="\n".join(blobs).encode()) if blobs else b""
-        at = 0
-        for blob in blobs:
-            end = output.index(b"\n", at)
-            header, at = output[at:end].split(), end + 1
-            if len(header) == 3:
-                end = at + int(header[2])
-                self._lines[blob], at = Counter(output[at:end].splitlines()), end + 1
+        self._lines: dict[str | None, Counter[bytes]] = {
+            blob: Counter((content or b"").splitlines())
+            for blob, content in zip(blobs, repo.objects(blobs), strict=True)
+        }
 
     def of(self, blob: str | None) -> Counter[bytes]:
         return self._lines.get(blob, Counter())

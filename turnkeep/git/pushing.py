@@ -7,7 +7,7 @@ import subprocess
 import time
 from contextlib import suppress
 
-from turnkeep.git import branch
+from turnkeep.git import branch, checkpoints
 from turnkeep.git.branch import Layout
 from turnkeep.git.invocation import Invocation
 from turnkeep.git.repo import GitError, Repo
@@ -114,15 +114,15 @@ def merge(repo: Repo, layout: Layout, theirs: str) -> bool:
 
 def _united(repo: Repo, ours: str, theirs: str, checkpoint_id: str) -> dict[str, bytes]:
     """A checkpoint that both clones hold, as after one of them amended its commit."""
-    summary, sessions = branch.read(repo, ours, checkpoint_id) or ({}, [])
-    _, others = branch.read(repo, theirs, checkpoint_id) or ({}, [])
+    summary, sessions = checkpoints.read(repo, ours, checkpoint_id) or ({}, [])
+    _, others = checkpoints.read(repo, theirs, checkpoint_id) or ({}, [])
     for other in others:
         for index, own in enumerate(sessions):
             short, long = sorted((own.transcript, other.transcript), key=len)
             if own.identity == other.identity and long.startswith(short):
-                sessions[index] = branch.joined(own, other)
+                sessions[index] = checkpoints.joined(own, other)
                 break
         else:
             # Also a session of the same name that went another way.
             sessions.append(other)
-    return branch.files_of(checkpoint_id, summary, sessions)
+    return checkpoints.files_of(checkpoint_id, summary, sessions)

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,6 +79,22 @@ class Repo:
 
     def resolve(self, name: str) -> str | None:
         return self.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", name)
+
+    def objects(self, names: Sequence[str]) -> list[bytes | None]:
+        """Their contents, read in one go. None for one that is missing."""
+        asked = "".join(f"{name}\n" for name in names).encode()
+        output = self.run("cat-file", "--batch", data=asked) if names else b""
+        found: list[bytes | None] = []
+        at = 0
+        for _ in names:
+            end = output.index(b"\n", at)
+            size, at = output[at:end].rpartition(b" ")[2], end + 1
+            if size.isdigit():
+                found.append(output[at : at + int(size)])
+                at += int(size) + 1
+            else:
+                found.append(None)
+        return found
 
 
 def _reason(done: subprocess.CompletedProcess[bytes]) -> str:

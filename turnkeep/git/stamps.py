@@ -16,8 +16,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from turnkeep.git import branch, overlap
-from turnkeep.git.branch import Part
+from turnkeep.git import checkpoints, overlap
+from turnkeep.git.checkpoints import Part
 from turnkeep.git.invocation import is_running
 from turnkeep.git.overlap import Changes
 from turnkeep.git.repo import GitError, Repo
@@ -207,7 +207,7 @@ def _write(repo: Repo, stamp: Stamp, commit: str, authored: str) -> None:
         written.agent[key], written.starts[key] = agent, link.start
         state, transcript = _read(SessionFiles(repo, key))
         parts[key] = written.part(key, state or link.state, transcript)
-    branch.store(repo, stamp.id, written.branch, list(parts.values()))
+    checkpoints.store(repo, stamp.id, written.branch, list(parts.values()))
     written.save(repo, stamp.id)
     for key, part in parts.items():
         _settle(SessionFiles(repo, key), stamp, part.state)
@@ -243,7 +243,7 @@ def _complete(files: SessionFiles, due: Path) -> list[str]:
             written = Written.read(files.repo, checkpoint)
             if written and files.key in written.agent:
                 part = written.part(files.key, state, transcript)
-                branch.store(files.repo, checkpoint, written.branch, [part])
+                checkpoints.store(files.repo, checkpoint, written.branch, [part])
                 done.append(checkpoint)
         with files.lock(5):
             if now := files.read():
