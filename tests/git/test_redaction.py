@@ -8,8 +8,12 @@ import pytest
 
 from tests.git.parts import linked, part, turn
 from tests.git.repos import BRANCH
+from turnkeep import Attachment
 from turnkeep.core.messages import ModelReply, UserMessage
 from turnkeep.git import scanner
+from turnkeep.git.checkpoints import store
+from turnkeep.git.explaining import explain
+from turnkeep.git.finding import session_of
 from turnkeep.git.redaction import Redactor, prepare
 from turnkeep.git.repo import GitError
 from turnkeep.git.state import SessionFiles, write_atomically
@@ -92,3 +96,40 @@ def test_a_prepared_hook_redacts_only_new_lines_and_never_imports_the_scanner(bo
         "assert not {'detect_secrets', 'pydantic'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=box.root, check=True)
+
+
+@pytest.mark.parametrize("quote", ["", '"', "'"])
+def test_a_variables_value_is_redacted_with_or_without_quotes(box, quote):
+    redactor = Redactor(box.repo)
+    for name in "CI_TOKEN", "SIGNING_KEY":
+        assert redactor.text(f"{name}={quote}hunter22{quote}") == f"{name}={quote}REDACTED{quote}"
+        assert "REDACTED" not in redactor.text(f"{name}={quote}$FROM_ELSEWHERE{quote}")
+
+
+def test_attached_text_is_redacted_as_text_and_an_image_gives_way_to_a_note(box):
+    plain = Attachment.from_bytes(b"Nothing to hide in these lines.\n" * 3, name="notes.txt")
+    secret = Attachment.from_bytes("é\nDB_PASSWORD=hunter22\n".encode(), "text/plain", ".env")
+    image = Attachment.from_bytes(b"\x89PNG" + random.Random(0).randbytes(300), name="shot.png")
+    messages = turn()
+    messages[0] = messages[0].but(attachments=[plain, secret])
+    messages[2] = messages[2].but(attachments=[image])
+    stored = box.stored(linked(box, part(messages=messages)), "0/full.jsonl")
+    asked, _, answered, _ = read_messages(stored.encode()).messages
+    assert asked.attachments[0] == plain
+    assert asked.attachments[1].content.decode() == "é\nDB_PASSWORD=REDACTED\n"
+    (note,) = answered.attachments
+    assert (note.kind, note.name) == ("text", "shot.png")
+    assert note.content == b"REDACTED: a file of type image/png"
+
+
+def test_sessions_and_files_whose_names_are_redacted_stay_apart(box):
+    one, two = drawn(32, 1), drawn(32, 2)
+    lines = {name: {"agent": 1, "changed": 1} for name in (one, two)}
+    first = part(one, turn("One"), files=[one, two], lines=lines)
+    checkpoint = linked(box, first, part(two, turn("Two")))
+    store(box.repo, checkpoint, "main", [first])
+    sessions = explain(box.repo, "HEAD").sessions
+    assert [each.prompts for each in sessions] == [["One"], ["Two"]]
+    assert (len(set(sessions[0].files)), sessions[0].agent_lines) == (2, 2)
+    assert b"Two" in session_of(box.repo, "HEAD", sessions[1].session).transcript
+    assert one not in str(sessions)

@@ -4,11 +4,16 @@ import json
 import shlex
 import subprocess
 import sys
+from contextlib import chdir
 
 import pytest
 
+from tests.cli.driving import Command
 from tests.git.parts import linked, part, turn
 from tests.git.repos import BRANCH, Sandbox
+from tests.support.provider import Provider, Say
+from tests.support.waiting import finished
+from turnkeep import Agent
 from turnkeep.git import branch, finding, pushing
 from turnkeep.git.branch import exists
 from turnkeep.git.checkpoints import read, store
@@ -149,3 +154,23 @@ def test_another_programs_checkpoint_is_explained_as_far_as_it_goes(box):
         (["One", "Two"], ["a.py"], [])
     ]
     assert "Another program" in found.warnings[0]
+
+
+def test_a_prompt_with_a_rule_in_it_is_one_prompt(box):
+    prompt = "Write this:\n\n---\n\ntitle: A"
+    linked(box, part(messages=turn(prompt) + turn("And b")))
+    assert explain(box.repo, "HEAD").sessions[0].prompts == [prompt, "And b"]
+
+
+async def test_a_session_with_a_secret_in_its_signed_thinking_goes_on(box, tk, serve):
+    thoughts = Say("Hi.", thinking="A greeting."), Say("Yes.", thinking="So DB_PASSWORD=hunter22")
+    async with Provider(*thoughts, "Again.") as provider:
+        await serve(Agent("a", model=provider.model("anthropic")))
+        for text in "Hello", "Do you know it?":
+            await finished(await tk.session("old").send(text))
+        linked(box, part(messages=await tk.session("old").messages()))
+        with chdir(box.root):
+            assert (await Command("git", "resume", "HEAD", "--session", "new")).status == 0
+        await finished(await tk.session("new").send("Go on"))
+    sent = json.dumps(provider.requests[-1])
+    assert (provider.refusals, "A greeting." in sent, "Yes." in sent) == ([], True, True)

@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from turnkeep.git import branch
 from turnkeep.git.repo import GitError, Repo
 from turnkeep.git.state import SessionFiles, SessionState
+
+if TYPE_CHECKING:
+    from turnkeep.git.redaction import Redactor
 
 PROMPT_SEPARATOR = "\n\n---\n\n"
 _FILES = {
@@ -92,7 +96,7 @@ def store(repo: Repo, checkpoint_id: str, branch_name: str | None, parts: Sequen
         summary.setdefault("branch", redactor.text(branch_name or ""))
         for part, transcript in zip(parts, transcripts, strict=True):
             metadata = {"checkpoint_id": checkpoint_id, "branch": summary["branch"]}
-            _add(sessions, _stored(metadata | redactor.value(_described(part)), transcript))
+            _add(sessions, _stored(metadata | _described(part, redactor), transcript))
         files = files_of(checkpoint_id, summary, sessions)
         branch.commit(repo, layout, [tip] if tip else [], f"Checkpoint: {checkpoint_id}", files)
 
@@ -127,16 +131,16 @@ def files_of(
     return files | {f"{folder}/metadata.json": _json({**summary, **totals})}
 
 
-def _described(part: Part) -> dict[str, Any]:
+def _described(part: Part, redactor: "Redactor") -> dict[str, Any]:
     return {
-        "session_id": part.state.session_id,
-        "app": part.state.app,
+        "session_id": redactor.name(part.state.session_id),
+        "app": redactor.name(part.state.app),
         "agent": "turnkeep",
         "created_at": part.state.created_at,
-        "files_touched": sorted(part.files),
+        "files_touched": sorted(map(redactor.name, part.files)),
         "checkpoint_transcript_start": part.start,
-        "approvals": part.state.approvals,
-        "agent_lines": part.agent_lines or {},
+        "approvals": redactor.value(part.state.approvals),
+        "agent_lines": {redactor.name(path): n for path, n in (part.agent_lines or {}).items()},
     }
 
 
@@ -158,28 +162,36 @@ def joined(old: Stored, new: Stored) -> Stored:
 
 def _stored(metadata: dict[str, Any], transcript: bytes) -> Stored:
     lines, start = transcript.splitlines(), metadata["checkpoint_transcript_start"]
-    bodies = [_body(line) for line in lines[start:]]
+    bodies = [body_of(line) for line in lines[start:]]
     usages = [body["usage"] for body in bodies if body.get("usage")]
     tokens = {name: sum(each.get(ours, 0) for each in usages) for name, ours in _TOKENS.items()}
     # Entire counts cached input apart.
     tokens["input_tokens"] -= tokens["cache_creation_tokens"] + tokens["cache_read_tokens"]
-    prompts = [body["text"] for body in bodies if _is_prompt(body)]
-    if not (bodies and _is_prompt(bodies[0])):
-        # The work answers a prompt that an earlier checkpoint covers.
-        earlier = filter(_is_prompt, map(_body, reversed(lines[:start])))
-        if found := next(earlier, None):
-            prompts.insert(0, found["text"])
-    prompt = PROMPT_SEPARATOR.join(prompts).encode(errors="replace")
+    prompt = PROMPT_SEPARATOR.join(prompts_of(bodies, lines[:start])).encode(errors="replace")
     return Stored(metadata | {"token_usage": tokens}, transcript, prompt, _hash(transcript))
 
 
-def _body(line: bytes) -> dict[str, Any]:
-    body: dict[str, Any] = json.loads(line).get("body", {})
-    return body
+def prompts_of(bodies: Sequence[Mapping[str, Any]], earlier: Sequence[bytes]) -> list[str]:
+    """The prompts behind a part of a transcript, which comes after the `earlier` lines."""
+    prompts = [body["text"] for body in bodies if _is_prompt(body)]
+    if bodies and _is_prompt(bodies[0]):
+        return prompts
+    # The work answers a prompt that an earlier checkpoint covers.
+    found = next(filter(_is_prompt, map(body_of, reversed(earlier))), None)
+    return [found["text"], *prompts] if found else prompts
+
+
+def body_of(line: bytes) -> dict[str, Any]:
+    """Empty for a line that is no entry: anyone who can push may have written it."""
+    with suppress(ValueError, RecursionError, AttributeError):
+        if isinstance(body := json.loads(line).get("body"), dict):
+            return body
+    return {}
 
 
 def _is_prompt(body: Mapping[str, Any]) -> bool:
-    return body.get("kind") == "user" and not body.get("synthetic")
+    said = body.get("kind") == "user" and isinstance(body.get("text"), str)
+    return said and not body.get("synthetic")
 
 
 def _object(data: bytes, checkpoint_id: str) -> dict[str, Any]:

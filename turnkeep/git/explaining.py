@@ -4,12 +4,11 @@ Anyone who can push may have written them, and other programs do, so no field is
 """
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from turnkeep.git import finding, overlap
-from turnkeep.git.checkpoints import PROMPT_SEPARATOR, Stored
+from turnkeep.git.checkpoints import PROMPT_SEPARATOR, Stored, body_of, prompts_of
 from turnkeep.git.repo import Repo
 
 T = TypeVar("T")
@@ -70,13 +69,17 @@ def _session(checkpoint_id: str, stored: Stored) -> Session:
     said = _encodable(stored.metadata)
     start = _field(said, "checkpoint_transcript_start", int)
     lines = _field(said, "agent_lines", dict).values()
-    prompts = stored.prompt.decode(errors="replace").split(PROMPT_SEPARATOR)
+    # A prompt may hold the separator, so our own are read from the transcript.
+    entries = stored.transcript.splitlines() if said.get("agent") == "turnkeep" else []
+    bodies = [body_of(entry) for entry in entries]
+    prompts = _encodable(prompts_of(bodies[start:], entries[:start]))
+    prompts = prompts or stored.prompt.decode(errors="replace").split(PROMPT_SEPARATOR)
     return Session(
         checkpoint=checkpoint_id,
         session=_field(said, "session_id", str),
         agent=_field(said, "agent", str),
         prompts=[prompt for prompt in prompts if prompt.strip()],
-        steps=_steps(stored.transcript, start) if said.get("agent") == "turnkeep" else [],
+        steps=_steps(bodies, start),
         approvals=[
             each
             for each in _field(said, "approvals", list)
@@ -88,13 +91,10 @@ def _session(checkpoint_id: str, stored: Stored) -> Session:
     )
 
 
-def _steps(transcript: bytes, start: int) -> list[Step]:
+def _steps(bodies: list[dict[str, Any]], start: int) -> list[Step]:
     steps: list[Step] = []
     calls: list[Step] = []
-    for number, line in enumerate(transcript.splitlines()):
-        body: dict[str, Any] = {}
-        with suppress(ValueError, RecursionError):
-            body = _field(_encodable(json.loads(line)), "body", dict)
+    for number, body in enumerate(map(_encodable, bodies)):
         new = []
         if body.get("kind") == "model":
             parts = [part for part in _field(body, "parts", list) if isinstance(part, dict)]
@@ -124,4 +124,7 @@ def _field(holder: object, name: str, kind: type[T]) -> T:
 
 def _encodable(value: object) -> Any:
     """Without lone surrogates, as a file's name may have."""
-    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    try:
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    except RecursionError:
+        return {}

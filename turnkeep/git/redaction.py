@@ -1,5 +1,6 @@
 """Takes secrets out of all that is stored on the checkpoint branch."""
 
+import base64
 import hashlib
 import json
 import math
@@ -25,11 +26,13 @@ _HARMLESS = re.compile(
 _WORD = re.compile(r"[A-Z]?[a-z]{4,}|[A-Z]{6,}|(?<![A-Za-z0-9])(?:[a-z]*|[A-Z]+)\d*(?![^/_-])")
 _DIGITS_IN_LETTERS = re.compile(r"[A-Za-z]\d+(?=[A-Za-z])")
 _ESCAPE = re.compile(r"""\\+(?:[nrt"']|u00[01][0-9a-fA-F](?:\[[0-9;]*m)?)|\x1b\[[0-9;]*m""")
-# The scanner finds only a private key's first line, and only quoted values after a keyword.
+# The scanner finds only a private key's first line, and values after only some names.
 _KEY_BODY = re.compile(
     r"BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY.*?(?:END [A-Z0-9 ]{0,30}KEY|\Z)", re.DOTALL
 )
-_VARIABLE = re.compile(r"(?:PASSWORD|PASSWD|SECRET|TOKEN|_KEY)=([^\s\"'$\\][^\s\"'\\]{5,})")
+_VARIABLE = re.compile(
+    r"(?:PASSWORD|PASSWD|SECRET|TOKEN|_KEY)=(?: *[\"'])?([^\s\"'$\\][^\s\"'\\]{5,})"
+)
 # What a provider made and wants back unchanged.
 _OPAQUE = re.compile(r"(?:.*_)?(?:id|signature)|encrypted_content")
 
@@ -88,6 +91,12 @@ class Redactor:
             self._seen[name, text] = self._text(text, name)
         return self._seen[name, text]
 
+    def name(self, name: str) -> str:
+        """Names that differ still do, since sessions and files are told apart by them."""
+        if (clean := self.text(name)) == name:
+            return name
+        return f"{clean}-{_digest(name.encode(errors='surrogatepass'))[:8].decode()}"
+
     def _text(self, text: str, name: str) -> str:
         spans = list(self._spans(text))
         # Of the same length, so that places in one are places in the other.
@@ -122,7 +131,7 @@ class Redactor:
         try:
             entry = json.loads(line)
             clean = self._fields(entry, "entry")
-        except (ValueError, AttributeError, RecursionError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise GitError(
                 "A line of the session's transcript cannot be redacted, so nothing was stored. "
                 "Run: turnkeep git doctor"
@@ -139,9 +148,22 @@ class Redactor:
                 clean[key] = self._fields(item, key)
             elif isinstance(item, list) and (place, key) == ("body", "parts"):
                 clean[key] = [self._fields(part, key) for part in item]
+            elif isinstance(item, list) and (place, key) == ("body", "attachments"):
+                clean[key] = [self._attachment(each) for each in item]
             else:
                 clean[self.text(key)] = self.value(item)
         return clean
+
+    def _attachment(self, file: dict[str, Any]) -> dict[str, Any]:
+        """Text is redacted as text. Other files cannot be scanned, so a note stands for them."""
+        clean = self.value({key: item for key, item in file.items() if key != "data"})
+        text = None
+        with suppress(UnicodeDecodeError):
+            text = base64.b64decode(file["data"]).decode()
+        if text is None or "\0" in text or file["media_type"] == "application/pdf":
+            text = f"{REDACTED}: a file of type {clean['media_type']}"
+            clean["media_type"] = "text/plain"
+        return {"data": base64.b64encode(self.value(text).encode()).decode(), **clean}
 
 
 def _is_random(run: str) -> bool:

@@ -9,7 +9,7 @@ from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import command, counted, line
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.errors import KeyConflict, SessionBusy
-from turnkeep.git import finding
+from turnkeep.git import finding, resuming
 from turnkeep.git.repo import Repo
 
 
@@ -28,12 +28,12 @@ def configure(parser: ArgumentParser) -> None:
 async def run(args: Namespace, terminal: Terminal) -> Exit:
     repo = Repo.find()
     commit = finding.commit_of(repo, args.commit)
-    stored = finding.session_of(repo, commit, args.source)
+    entries = resuming.entries_of(finding.session_of(repo, commit, args.source))
     # Never the stored id: it may be in use here, and whoever pushed the branch chose it.
     session = f"git-{commit[:10]}" if args.session is None else args.session
     async with connect(args) as tk:
         try:
-            loaded = await tk.session(session).load(stored.transcript)
+            loaded = await tk.session(session).load(entries)
         except (KeyConflict, SessionBusy):
             raise KeyConflict(
                 f"Session {session!r} is in use. Go on with it, or name a new one with --session."
