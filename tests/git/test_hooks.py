@@ -1,5 +1,6 @@
 """The hooks beside other hooks, and when things are broken."""
 
+import shutil
 import sys
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from tests.git.repos import BRANCH, Coder, Sandbox
 from turnkeep.git.doctor import doctor
 from turnkeep.git.installing import disable, enable
-from turnkeep.git.repo import GitError
+from turnkeep.git.repo import GitError, Repo
 
 
 def executable(path, body):
@@ -139,3 +140,11 @@ def test_a_bad_option_installs_nothing(box, options):
     with pytest.raises(GitError, match=repr(*options.values())):
         enable(box.repo, **options)
     assert not (box.root / ".git/hooks/post-commit").exists()
+
+
+def test_a_git_that_is_too_old_is_named(box, tmp_path, monkeypatch):
+    # Before 2.31, rev-parse prints this option back, as it does any that it does not know.
+    executable(tmp_path / "old/git", f'echo "$2"; exec "{shutil.which("git")}" "$@"')
+    monkeypatch.setenv("PATH", str(tmp_path / "old"))
+    with pytest.raises(GitError, match=r"git 2\.31 or newer"):
+        Repo.find(box.root)

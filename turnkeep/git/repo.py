@@ -56,7 +56,12 @@ class Repo:
                 f"{Path(folder).absolute()} is not in a git work tree ({_reason(done)}). "
                 "Change to one, or run: git init"
             )
-        return cls(*(Path(os.fsdecode(line)) for line in done.stdout.splitlines()))
+        if len(lines := done.stdout.splitlines()) != len(places):
+            raise GitError(
+                "turnkeep needs git 2.31 or newer, and a repository with no line break in its "
+                "path. Upgrade git, or move the repository."
+            )
+        return cls(*(Path(os.fsdecode(line)) for line in lines))
 
     @property
     def home(self) -> Path:
