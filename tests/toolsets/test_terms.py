@@ -48,11 +48,15 @@ async def test_a_breakpoint_can_name_an_outside_tool(tk, serve):
     assert await results_of(tk.session("s")) == ["paid"]
 
 
-async def test_a_misspelt_approval_pattern_leaves_no_tool_unguarded(tk, serve):
+@pytest.mark.parametrize(
+    ("approval", "said"),
+    [({"pya": True}, "'pya' matches no tool"), ({"*": False, "pay": True}, "before '*'")],
+)
+async def test_a_misspelt_or_hidden_pattern_leaves_no_tool_unguarded(tk, serve, approval, said):
     paid = []
-    await serve(agent([Toolset(bank(paid), approval={"pya": True})], call("pay", cents=1)))
+    await serve(agent([Toolset(bank(paid), approval=approval)], call("pay", cents=1)))
     state = await finished(await tk.session("s").send("Pay"), "failed")
-    assert "'pya' matches no tool" in state.error
+    assert said in state.error
     assert paid == []
 
 

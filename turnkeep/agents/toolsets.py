@@ -79,13 +79,27 @@ class Toolset:
     def _terms(self, names: list[str]) -> dict[str, tuple[str, Options]]:
         """For each of the toolset's own names: the name that the model sees, and the options."""
         for pattern, gate in self._approvals.items():
-            # A misspelt pattern must not leave a tool unguarded.
-            if gate and pattern != "*" and not any(self._matches(n, pattern) for n in names):
-                raise InvalidInput(
-                    f"The approval pattern {pattern!r} matches no tool. Correct or remove it. "
-                    f"The toolset has: {', '.join(names) or 'none'}."
-                )
+            if gate and pattern != "*":
+                self._check_counts(pattern, names)
         return {own: (self._name_for(own), self._options(own)) for own in names}
+
+    def _check_counts(self, pattern: str, names: list[str]) -> None:
+        """A pattern that is misspelt, or comes too late, must not leave a tool unguarded."""
+        firsts = [
+            next(each for each in self._approvals if self._matches(own, each))
+            for own in names
+            if self._matches(own, pattern)
+        ]
+        if not firsts:
+            raise InvalidInput(
+                f"The approval pattern {pattern!r} matches no tool. Correct or remove it. "
+                f"The toolset has: {', '.join(names) or 'none'}."
+            )
+        if pattern not in firsts:
+            raise InvalidInput(
+                f"The approval pattern {pattern!r} guards no tool, since the first match counts. "
+                f"Put it before {firsts[0]!r}, or remove it."
+            )
 
     def _options(self, own: str) -> Options:
         effect: Effect = self._first(self._effects, own, "once")
