@@ -179,3 +179,19 @@ async def test_the_command_refuses_a_broken_file_and_stores_nothing(tk, chat):
     assert (status, out) == (2, "")
     assert "Message 2 is a result of call 'a'" in err
     assert await tk.sessions.list() == []
+
+
+async def test_attached_images_are_played_with_their_messages(tk):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo="}}
+    asked = user([{"type": "text", "text": "And this?"}, image])
+    messages = [user([image]), says("A cat."), asked, says("A dog.")]
+    done, export = await played(tk, messages)
+    named = user([{"type": "text", "text": "[Attached: a file (image/png)]"}, image])
+    assert (export, done.warnings) == ([named, *messages[1:]], [])
+
+
+async def test_our_own_export_of_a_turn_with_no_reply_plays_on_past_it(tk):
+    messages = [user("a"), user("b"), says("Both."), user("c"), says("That too.")]
+    first, _ = await played(tk, messages)
+    done, export = await played(tk, await tk.session(first.session).export("turnkeep"))
+    assert (export, done.warnings) == (messages, [])

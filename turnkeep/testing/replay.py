@@ -17,7 +17,7 @@ from turnkeep.agents.app import App
 from turnkeep.agents.context import Context
 from turnkeep.agents.model.replies import to_response
 from turnkeep.agents.tools import SchemaTool
-from turnkeep.client import Client, Turn
+from turnkeep.client import Client, Session, Turn
 from turnkeep.core.asks import Ask
 from turnkeep.core.errors import InvalidInput, ToolError, Unavailable
 from turnkeep.core.limits import Limits
@@ -68,7 +68,7 @@ async def replay(
             f"Session {target.id!r} is in use, and a replay needs an empty one. "
             "Name another, or name none to get a new one."
         )
-    recorded = _answered(transcript.messages)
+    recorded = _answered(_spoken(transcript.messages))
     recording = _Recording(recorded)
     gated, warnings = _gated(recording.tools, [approve] if isinstance(approve, str) else approve)
     agent = Agent(
@@ -84,8 +84,8 @@ async def replay(
     turns: list[TurnState] = []
     approvals = 0
     async with workers.running(App(agent), client):
-        for text in recording.requests:
-            turn = await target.send(text, agent=NAME, by=NAME)
+        for request in recording.requests:
+            turn = await _send(target, request)
             state, approved = await _see_through(client, turn, on_progress)
             turns.append(state)
             approvals += approved
@@ -102,6 +102,19 @@ async def replay(
         approvals=approvals,
         warnings=[*transcript.warnings, *warnings],
     )
+
+
+def _spoken(messages: Sequence[Message]) -> list[Message]:
+    """Without the replies that have no parts, which no model is sent."""
+    return [each for each in messages if not isinstance(each, ModelReply) or each.parts]
+
+
+async def _send(session: Session, message: UserMessage | None) -> Turn:
+    files = (message.attachments or []) if message else []
+    # A turn's message must have text, so files that came alone are named in it.
+    names = " ".join(file.label for file in files)
+    text = message and (message.text if message.text.strip() else names)
+    return await session.send(text, agent=NAME, by=NAME, attachments=files)
 
 
 def _answered(messages: Sequence[Message]) -> list[Message]:
@@ -142,7 +155,7 @@ def _gated(tools: Sequence[str], patterns: Sequence[str]) -> tuple[set[str], lis
 
 def _differences(recorded: Sequence[Message], played: Sequence[Message]) -> list[str]:
     """Where the engine did not go along, as when it refuses arguments that are not JSON."""
-    played = [m for m in played if not isinstance(m, ModelReply) or m.parts]
+    played = _spoken(played)
     for was, now in zip_longest(recorded, played):
         if was is None or now is None or was.kind != now.kind:
             return ["The session holds other messages than the recording. Compare its export."]
@@ -167,20 +180,20 @@ class _Recording(Model):
     def __init__(self, messages: Sequence[Message]) -> None:
         super().__init__()
         self._rounds: list[_Round] = []
-        texts: list[str] = []
+        asked: list[UserMessage] = []
         for message, following in zip_longest(messages, messages[1:]):
             if isinstance(message, UserMessage):
-                texts.append(message.text)
+                asked.append(message)
             elif isinstance(message, ToolResult):
                 self._rounds[-1].results.append(message)
             else:
                 # A reply with no calls would end the turn, unless it says that more is to come.
                 finish = "paused" if isinstance(following, ModelReply) else "stop"
-                self._rounds.append(_Round(message.but(finish=finish), [], len(texts)))
+                self._rounds.append(_Round(message.but(finish=finish), [], len(asked)))
         self.opening = list(takewhile(lambda message: isinstance(message, ModelReply), messages))
         """Replies that come before all else. No turn can ask for them, so they are stored first."""
         opens_with_calls = self.opening and self._rounds[len(self.opening) - 1].results
-        self.requests = [None, *texts] if opens_with_calls else [*texts]
+        self.requests = [None, *asked] if opens_with_calls else [*asked]
         """The message of each turn. None goes on from the opening."""
         self._current = len(self.opening) - 1
         self.tools = sorted({call.tool for each in self._rounds for call in each.reply.calls})
