@@ -36,7 +36,6 @@ def test_a_session_is_a_regression_test(turnkeep_rig, turnkeep_replay, tmp_path)
     rig.approve(turn, args={"cents": 4})
     rig.deny(turn)
     rig.result(turn)
-    rig.crash()
     path = tmp_path / "session.json"
     path.write_text(json.dumps(rig.client.session("test").export("turnkeep")))
     paid = []
@@ -53,7 +52,6 @@ def test_a_lost_gate_is_a_difference(turnkeep_rig, turnkeep_replay):
     turn = rig.send("refund")
     rig.approve(turn)
     rig.result(turn)
-    rig.crash()
     export = rig.client.session("test").export("turnkeep")
     turnkeep_replay(shop([]), export, approved=["refund"])
     with pytest.raises(pytest.fail.Exception, match="-approval asked: refund"):

@@ -5,6 +5,7 @@ import json
 import re
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
@@ -58,6 +59,8 @@ def differences(
     standins.check_known(recorded, standins.own_tools(twin), "tool")
     standins.change_tools(twin, lambda tool: tape.stand_in(tool, recorded))
     session, asked, failure = f"replay-{uuid.uuid4().hex[:8]}", [], []
+    # An app of its own, so that the worker of a rig in the same test takes none of these turns.
+    settings = replace(settings, app=session)
     with Rig(twin, settings, models=dict.fromkeys(twin.agents, tape), timeout=timeout) as rig:
         for lines, request in zip(turns, requests, strict=True):
             tape.rest = list(lines)

@@ -25,6 +25,9 @@ def with_models(app: App, models: Mapping[str, Model]) -> App:
         # Its connections belong to the loop of the worker that made them.
         vars(agent).pop("caller", None)
         agent.workspace = None  # a test must leave no checkpoint in the user's repository
+        agent.toolsets = [copy.copy(each) for each in agent.toolsets]
+        for toolset in agent.toolsets:
+            toolset._task_queue = None  # the test has one worker
         if name in models:
             # Summaries and todo lists would ask a real model, or use up the script.
             agent.model, agent.compaction, agent.todos = models[name], None, None
