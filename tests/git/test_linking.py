@@ -262,3 +262,23 @@ def test_every_stamped_id_has_metadata_after_any_sequence(box, coder, seed):
             : n + 1
         ]
     assert len(ids) >= 3
+
+
+def test_a_persons_lines_in_an_amended_commit_stay_theirs(box, coder):
+    box.commit("Mine", {"README": "hello\none\ntwo\n"})
+    coder.turn({"README": "hello\none\ntwo\nagent\n"})
+    box.git("commit", "-a", "--amend", "--no-edit")
+    lines = box.metadata(*box.ids(), "0/metadata.json")["agent_lines"]
+    assert lines == {"README": {"agent": 1, "changed": 3}}
+
+
+def test_a_new_session_under_an_old_id_neither_takes_its_work_nor_overwrites_it(box, coder):
+    coder.turn({"a": "a\n", "b": "b\n"}, "The old one")
+    [checkpoint] = box.commit("A", add=["a"])
+    coder.tracker.close()
+    coder.tracker.extend([{"rev": 1, "body": {"kind": "user", "text": "The new one"}}])
+    coder.turn({"c": "c\n"}, "Write c")
+    box.git("add", "b", "c")
+    box.git("commit", "--amend", "--no-edit")
+    assert box.stored(checkpoint, "0/prompt.txt") == "The old one"
+    assert box.metadata(checkpoint, "1/metadata.json")["files_touched"] == ["c"]

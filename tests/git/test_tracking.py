@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -170,3 +171,11 @@ def test_a_rewind_does_not_write_through_a_link_that_took_a_folders_place(box, t
     (box.root / "folder").symlink_to(tmp_path)
     assert list(rewind(box, "0").kept) == ["folder/file"]
     assert not (tmp_path / "file").exists()
+
+
+def test_no_earlier_commit_covers_a_transcript_that_was_replaced(box):
+    tracker = Tracker(box.repo, "app", "s")
+    tracker.extend([{"rev": n} for n in (1, 2, 3)])
+    tracker.files.write(replace(tracker.files.read(), transcript_start=3))
+    tracker.extend([{"rev": n, "anew": True} for n in (1, 2, 3, 4)])
+    assert tracker.files.read().transcript_start == 0

@@ -53,8 +53,9 @@ class Stored:
     content_hash: bytes
 
     @property
-    def identity(self) -> tuple[object, object]:
-        return self.metadata.get("app"), self.metadata.get("session_id")
+    def identity(self) -> tuple[object, ...]:
+        """With its time, since the id of a deleted session can be used again."""
+        return tuple(self.metadata.get(name) for name in ("app", "session_id", "created_at"))
 
     @property
     def intact(self) -> bool:

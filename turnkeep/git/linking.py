@@ -59,11 +59,12 @@ def prepare(repo: Repo, git: Invocation, path: Path, source: str) -> None:
     if links:
         name = repo.maybe("symbolic-ref", "--quiet", "--short", "HEAD") or ""
         taken = {path: changes[path] for link in links.values() for path in link.state.pending}
-        stamp = Stamp(checkpoint, trailer, name, head, git.pid, taken, links)
+        stamp = Stamp(checkpoint, trailer, name, head, git.pid, taken, links, amends=amending)
         if written and head:
             stamp.carriers = [head, *(commit for commit, _ in stamps.anywhere(repo, stamp))]
-            for key in links.keys() & written.agent.keys():
-                links[key].start, links[key].earlier = written.starts[key], written.agent[key]
+            for key, link in links.items():
+                if written.created.get(key) == link.state.created_at:
+                    link.start, link.earlier = written.starts[key], written.agent[key]
         if source == "template":
             stamp.blank = message.words()
         # The record first: a record with no trailer is harmless, and the reverse is an orphan.

@@ -50,6 +50,8 @@ class Stamp:
     """Commits that had the id before this amend."""
     blank: list[str] = field(default_factory=list)
     """The words of a message that git would refuse as unedited."""
+    amends: bool = False
+    """The commit will also hold the changes of the one that it replaces."""
 
     def path(self, repo: Repo, folder: str = "stamps") -> Path:
         return repo.home / folder / f"{self.id}.json"
@@ -86,6 +88,8 @@ class Written:
     starts: dict[str, int]
     agent: dict[str, dict[str, int]]
     """By session's key, then by path."""
+    created: dict[str, str] = field(default_factory=dict)
+    """By session's key, its `created_at`, which tells it from a later session of the same id."""
 
     @classmethod
     def read(cls, repo: Repo, checkpoint: str) -> "Written | None":
@@ -197,7 +201,7 @@ def _write(repo: Repo, stamp: Stamp, commit: str, authored: str) -> None:
     parts = {}
     for key, link in stamp.links.items():
         work = link.state.pending
-        partly = {path for path in work if link.earlier or work[path] != stamp.changes[path]}
+        partly = {path for path in work if stamp.amends or work[path] != stamp.changes[path]}
         lines = overlap.Lines(repo, (each[p] for p in partly for each in (work, stamp.changes)))
         agent = dict(link.earlier)
         for path, touch in work.items():
@@ -205,6 +209,7 @@ def _write(repo: Repo, stamp: Stamp, commit: str, authored: str) -> None:
             count = lines.shared(touch, stamp.changes[path]) if path in partly else whole
             agent[path] = agent.get(path, 0) + count
         written.agent[key], written.starts[key] = agent, link.start
+        written.created[key] = link.state.created_at
         state, transcript = _read(SessionFiles(repo, key))
         parts[key] = written.part(key, state or link.state, transcript)
     checkpoints.store(repo, stamp.id, written.branch, list(parts.values()))

@@ -94,9 +94,10 @@ class Tracker:
                 line = json.dumps(entry, ensure_ascii=False, separators=(",", ":")).encode()
                 index = entry.get("rev", len(lines) + 1) - 1
                 if lines[index : index + 1] != [line]:
+                    if lines and not index:
+                        _start_anew(state)
                     lines[index:], changed = [line], True
-                    if not index:
-                        state.approvals = []
+                    state.transcript_start = min(state.transcript_start, index)
             if changed:
                 write_atomically(self.files.transcript, b"\n".join([*lines, b""]))
             state.entries = len(lines)
@@ -204,6 +205,12 @@ class Tracker:
             from turnkeep.git import stamps
 
             stamps.finish(self.repo, self.files)
+
+
+def _start_anew(state: SessionState) -> None:
+    """Another conversation has taken the session's id. What the old one did is not its work."""
+    state.created_at = datetime.now(UTC).isoformat()
+    state.pending, state.approvals, state.unfinished = {}, [], []
 
 
 def _touch(
