@@ -4,7 +4,9 @@ import asyncio
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import asynccontextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import psutil
@@ -127,6 +129,23 @@ async def test_an_approved_call_waits_for_an_http_server_that_went_down(tk, serv
     async with listening(tmp_path, port):
         assert (await finished(turn)).blocked is None
     assert lines(tmp_path / "paid") == ["5"]
+
+
+async def test_a_key_in_a_servers_url_is_in_no_error(tk, serve, caplog):
+    async def blocked():
+        return (await turn.state()).blocked
+
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as refusing:
+        threading.Thread(target=refusing.serve_forever, args=[0.05], daemon=True).start()
+        url = f"http://127.0.0.1:{refusing.server_port}"
+        await serve(agent([MCPToolset(f"{url}/hunter22/sse", init_timeout=60)]))
+        turn = await tk.session("s").send("Pay")
+        detail = (await eventually(blocked)).detail
+        await turn.cancel()
+        refusing.shutdown()
+    logged = [record.getMessage() for record in caplog.records if record.name == "turnkeep"]
+    assert ("501" in detail, url in detail) == (True, True)
+    assert "hunter22" not in f"{detail} {logged}"
 
 
 def two_tills(folder):

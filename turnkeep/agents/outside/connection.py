@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import logging
+import re
 from typing import Any
 
 from pydantic_ai.toolsets import AbstractToolset
@@ -14,12 +15,15 @@ from turnkeep.core.wire import clip, storable
 log = logging.getLogger("turnkeep")
 
 _CLOSE_SECONDS = 10.0
+# A server's URL may hold its key anywhere but in the host.
+_URL = re.compile(r"(https?://)(?:[^/\s]*@)?([^/?#\s'\"]*)[^\s'\"]*")
 
 
 def reason(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return storable(clip(f"{type(error).__name__}: {error}".rstrip(": ."), 300))
+    said = _URL.sub(r"\1\2", str(error))
+    return storable(clip(f"{type(error).__name__}: {said}".rstrip(": ."), 300))
 
 
 class Connection:
