@@ -10,6 +10,24 @@ from turnkeep.git.repo import Repo
 BRANCH = "turnkeep/checkpoints/v1"
 
 
+def isolate(monkeypatch, folder):
+    """Git reads none of this machine's settings, and finds no repository above `folder`'s parent."""
+    for name in list(os.environ):
+        if name.startswith("GIT_"):
+            monkeypatch.delenv(name)
+    config = folder / "gitconfig"
+    config.write_text(
+        "[user]\nname = Tester\nemail = tester@example.com\n"
+        "[init]\ndefaultBranch = main\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
+    )
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(folder.parent))
+    monkeypatch.setenv("GIT_EDITOR", "true")
+    # Each hook starts Python, and should not compile the package again.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
 class Sandbox:
     def __init__(self, root):
         self.root = Path(root)

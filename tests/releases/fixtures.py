@@ -87,6 +87,15 @@ async def readings(tk):
     return {**plain, "export": await tk.session("s").export()}
 
 
+def cut_to(found, recorded):
+    """`found` without the fields that were added since the recording."""
+    if isinstance(found, dict) and isinstance(recorded, dict):
+        return {name: cut_to(found.get(name), value) for name, value in recorded.items()}
+    if isinstance(found, list) and isinstance(recorded, list) and len(found) == len(recorded):
+        return [cut_to(*pair) for pair in zip(found, recorded, strict=True)]
+    return found
+
+
 def write(path, sections):
     """One item a line, so that a diff can be read."""
     blocks = [

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from importlib.metadata import version
 from pathlib import Path
 
-from tests.releases import fixtures
+from tests.releases import checkpoints, fixtures
 from tests.releases.scenarios import SCENARIOS, keys_for
 from tests.support.waiting import eventually
 from turnkeep import Settings, connect, embedded
@@ -43,16 +43,18 @@ async def record(name, home):
 
 
 async def main():
+    folder = fixtures.FOLDER / version("turnkeep")
+    folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as home:
         async with embedded.running(Path(home)):
             recorded = {name: await record(name, Path(home)) for name in SCENARIOS}
-    folder = fixtures.FOLDER / version("turnkeep")
-    folder.mkdir(exist_ok=True)
+            async with connect(settings=Settings(app="git", home=Path(home))) as tk:
+                await checkpoints.record(tk, Path(home), folder / "git")
     for stale in folder.glob("*.json"):
         stale.unlink()
     for name, sections in recorded.items():
         fixtures.write(folder / f"{name}.json", sections)
-    print(f"Recorded {len(recorded)} scenarios in tests/releases/{folder.name}.")
+    print(f"Recorded {len(recorded)} scenarios and a repository in tests/releases/{folder.name}.")
 
 
 if __name__ == "__main__":

@@ -28,15 +28,6 @@ PATHS = sorted(fixtures.FOLDER.glob("*/*.json"))
 each_recording = pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.name}-{p.stem}")
 
 
-def cut_to(found, recorded):
-    """`found` without the fields that were added since the recording."""
-    if isinstance(found, dict) and isinstance(recorded, dict):
-        return {name: cut_to(found.get(name), value) for name, value in recorded.items()}
-    if isinstance(found, list) and isinstance(recorded, list) and len(found) == len(recorded):
-        return [cut_to(*pair) for pair in zip(found, recorded, strict=True)]
-    return found
-
-
 async def replay(path):
     replayer = Replayer(
         workflows=[TurnWorkflow],
@@ -74,7 +65,7 @@ async def test_recorded_data_reads_the_same_and_its_session_goes_on(env, path):
     async with connect(encryption_keys=keys_for(path.stem)) as tk:
         await fixtures.restore(tk, commands)
     async with connect(encryption_keys=keys_for(path.stem)) as tk:
-        assert cut_to(await fixtures.readings(tk), recorded) == recorded
+        assert fixtures.cut_to(await fixtures.readings(tk), recorded) == recorded
         model = ScriptedModel("Welcome back.", name="later")
         # This Temporal lacks the workflows, so open turns are closed from their stored journals.
         async with running(App(Agent("later", model=model)), tk, QUICK):
