@@ -11,11 +11,14 @@ import pytest
 from opentelemetry import trace
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tests.support.processes import Ledger, WorkerProcess
 from tests.support.waiting import eventually, finished, next_ask
 from turnkeep import Agent, App, InvalidInput, Settings, tool
-from turnkeep.telemetry import exporting
+from turnkeep.telemetry import exporting, steps
 from turnkeep.telemetry.turns import called_from
 from turnkeep.testing import ScriptedModel, call
 from turnkeep.workers import Tuning
@@ -139,7 +142,32 @@ async def test_logs_carry_the_session_and_the_turn(tk, serve, caplog):
     assert f"100% no (session 's', turn '{turn.id}')" in caplog.text
 
 
-def test_a_missing_exporter_names_its_package(monkeypatch):
+def test_a_missing_exporter_names_its_package_unless_the_sdk_is_off(monkeypatch):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "zipkin")
     with pytest.raises(InvalidInput, match="pip install opentelemetry-exporter-zipkin"):
         exporting.configure()
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    exporting.configure()
+
+
+async def test_failures_reach_the_users_own_provider_without_their_text(tk, serve, monkeypatch):
+    @tool
+    def pay() -> None:
+        raise RuntimeError("private")
+
+    provider, kept = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(kept))
+    # A provider that was installed for the process could not be taken out again.
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+    monkeypatch.setattr(steps, "_tracer", provider.get_tracer("test"))
+    model = ScriptedModel(call("pay"), RuntimeError("private"), name="m")
+    await serve(Agent("a", model=model, tools=[pay]))
+    state = await finished(await tk.session("s").send("Pay"), "failed")
+    await eventually(lambda: kept.get_finished_spans()[-1].name == "invoke_agent a")
+    first, *failed = spans = kept.get_finished_spans()
+    assert first.status.is_ok
+    assert {s.name for s in failed} == {"execute_tool pay", "chat m", "invoke_agent a"}
+    assert all(s.attributes.get("error.type") and not s.status.is_ok for s in failed)
+    assert "private" not in "".join(span.to_json() for span in spans)
+    tokens = [span.attributes["gen_ai.usage.input_tokens"] for span in (first, spans[-1])]
+    assert tokens == [state.usage.input_tokens] * 2 != [0, 0]

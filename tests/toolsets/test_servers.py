@@ -14,6 +14,7 @@ import uvicorn
 from fastmcp.client.transports import StdioTransport
 from pydantic_ai.mcp import MCPToolset
 
+from tests.releases.record import at_rest
 from tests.support.processes import Ledger, WorkerProcess
 from tests.support.waiting import eventually, finished, next_ask, results_of
 from tests.toolsets import till
@@ -58,6 +59,8 @@ async def test_a_cold_worker_commits_through_the_git_server_after_a_kill(tk, env
         turn = await tk.session("s").send("Commit")
         ask = await next_ask(turn, "approval")
         assert (ask.tool, git(repo, "log", "--format=%s")) == ("git_commit", "First\n")
+        # A kill in the middle of a task would only add the wait for its timeout.
+        await eventually(lambda: at_rest(tk))
         workers[0].kill()
         workers.append(WorkerProcess(committer, Ledger(tmp_path), settings))
         await tk.inbox.approve(ask.id, by="ana", args={**ask.args, "message": "Add a note"})

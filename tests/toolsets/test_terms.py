@@ -1,13 +1,16 @@
 """The terms on which a toolset's tools run: approval, effect, breakpoints and queues."""
 
+import asyncio
 import os
 
 import pytest
+from pydantic_ai import ApprovalRequired, RunContext
 from pydantic_ai.toolsets import CombinedToolset, FunctionToolset
 
 from tests.cli.driving import line_with, process
 from tests.support.waiting import eventually, finished, next_ask, results_of
 from turnkeep import Agent, InvalidInput, Toolset, tool
+from turnkeep.agents.outside.pool import Pool
 from turnkeep.testing import ScriptedModel, call
 
 
@@ -28,8 +31,10 @@ def agent(tools, *calls):
 async def test_a_toolsets_own_approvals_hold_through_wrappers(tk, serve):
     paid = []
     large = bank(paid).approval_required(lambda _, t, args: t.name == "pay" and args["cents"] > 9)
-    both = CombinedToolset([large.prefixed("a"), bank(paid, requires_approval=True)])
-    calls = call("x_a_pay", cents=1), call("x_a_pay", cents=10), call("x_pay", cents=2)
+    both = CombinedToolset(
+        [large.renamed({"send": "pay"}).prefixed("a"), bank(paid, requires_approval=True)]
+    )
+    calls = call("x_a_send", cents=1), call("x_a_send", cents=10), call("x_pay", cents=2)
     await serve(agent([Toolset(both.prefixed("x"), approval=False)], *calls))
     turn = await tk.session("s").send("Pay")
     for before, cents in ([1], 10), ([1, 10], 2):
@@ -38,6 +43,40 @@ async def test_a_toolsets_own_approvals_hold_through_wrappers(tk, serve):
         await tk.inbox.approve(ask.id, by="ana")
     await finished(turn)
     assert paid == [1, 10, 2]
+
+
+async def test_each_tool_gets_the_terms_of_its_first_pattern_and_a_name_that_providers_take():
+    both = CombinedToolset([bank([], name="bank.look"), bank([])])
+    terms = {"effect": {"x_bank_l*": "read", "*look": "idempotent"}, "timeout": 7}
+    pool = Pool()
+    tools = await pool.tools(Toolset(both, prefix="x", task_queue="bank", **terms))
+    await pool.close()
+    assert [(each.name, each.effect, each.timeout, each.task_queue) for each in tools] == [
+        ("x_bank_look", "read", 7, None),
+        ("x_pay", "once", 7, "bank"),
+    ]
+
+
+async def test_a_body_knows_its_session_cannot_approve_itself_and_may_time_out(tk, serve):
+    def whose(ctx: RunContext) -> str:
+        return ctx.deps.session
+
+    def late(ctx: RunContext) -> str:
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired
+        return "ran"
+
+    async def hang() -> None:
+        await asyncio.Event().wait()
+
+    toolset = FunctionToolset([whose, late])
+    toolset.add_function(hang, timeout=0.01)
+    await serve(agent([toolset], call("whose"), call("late"), call("hang")))
+    turn = await tk.session("s").send("Go")
+    assert (await next_ask(turn, "unknown_outcome")).tool == "hang"
+    session, refusal = await results_of(tk.session("s"))
+    assert (session, "Toolset(approval={'late': True})" in refusal) == ("s", True)
+    await turn.cancel()
 
 
 async def test_a_breakpoint_can_name_an_outside_tool(tk, serve):

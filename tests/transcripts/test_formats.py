@@ -156,3 +156,15 @@ def test_a_missing_entry_is_refused_and_an_edited_one_is_named():
     items[0]["body"]["text"] = "Redacted"
     (warning,) = read_messages(items).warnings
     assert "Message 2 follows a changed entry" in warning
+
+
+def test_an_entry_of_a_later_version_is_refused():
+    with pytest.raises(InvalidInput, match="Message 1 is of version 2"):
+        read_messages([{**item, "v": 2} for item in export(LINKS, "turnkeep")])
+
+
+def test_a_failed_result_is_still_one_after_a_trip_through_anthropics_format():
+    messages = list(read_messages(CHAT).messages)
+    messages[3] = messages[3].but(status="error")
+    back = read_messages(write(messages, "anthropic")).messages
+    assert [each.status for each in back[2:4]] == ["ok", "error"]

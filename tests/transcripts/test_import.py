@@ -5,6 +5,7 @@ from subprocess import PIPE
 
 import pytest
 
+from tests.cli.driving import Command
 from tests.support.provider import APIS, Provider, Say
 from tests.support.waiting import finished
 from tests.transcripts.recordings import SHARED, recorded, result, says, user
@@ -151,5 +152,5 @@ async def test_the_commands_import_from_stdin_and_export_the_view(env):
     loaded = await turnkeep("import", "-", "--session", "s", "--json", stdin=piped)
     assert (loaded["messages"], loaded["instructions"]) == (1, "Be brief.")
     assert "system prompt is not stored" in loaded["warnings"][0]
-    view = await turnkeep("export", "s", "--view", "--format", "pydantic-ai")
+    view = (await Command("export", "s", "--view", "--format", "pydantic-ai")).json
     assert [message["kind"] for message in view] == ["request", "response"]

@@ -4,6 +4,7 @@ import pytest
 
 from tests.transcripts.recordings import as_exported, recorded, result, says, user
 from turnkeep.core.errors import InvalidInput, TooLarge
+from turnkeep.core.limits import MAX_MESSAGE_BYTES
 from turnkeep.core.messages import ModelReply, ToolResult, UserMessage
 from turnkeep.transcripts import documents, read_file, read_messages, write
 
@@ -98,9 +99,10 @@ def test_old_function_calls_and_values_in_place_of_json_text_are_read():
 
 def test_whatever_is_left_out_is_named():
     picture = {"type": "image_url", "image_url": {"url": "data:,"}}
-    transcript = read_messages([user(["See:", picture]), says(None), user(" ")])
+    late = {"role": "system", "content": "Be brief."}
+    transcript = read_messages([user(["See:", picture]), says(None), user(" "), late])
     assert transcript.messages == [UserMessage(text="See:\n[image_url left out]")]
-    assert [w[:9] for w in transcript.warnings] == ["Message 1", "Message 2", "Message 3"]
+    assert [w[:9] for w in transcript.warnings] == [f"Message {n}" for n in (1, 2, 3, 4)]
 
 
 def test_a_lone_surrogate_is_kept_as_an_escape(saved):
@@ -155,6 +157,11 @@ def test_a_list_that_holds_itself_is_refused():
     loop += [loop, loop]
     with pytest.raises(TooLarge, match="nested"):
         read_messages(loop)
+
+
+def test_a_message_over_the_limit_is_named():
+    with pytest.raises(TooLarge, match="Message 3 is over the limit"):
+        read_messages([*CLEAN[:2], result("a", "x" * (MAX_MESSAGE_BYTES + 1))])
 
 
 def test_a_huge_file_is_refused_without_being_read_whole(saved):

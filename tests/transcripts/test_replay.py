@@ -1,11 +1,10 @@
 import asyncio
 import json
-import sys
 import uuid
-from subprocess import PIPE
 
 import pytest
 
+from tests.cli.driving import Command
 from tests.transcripts.recordings import as_exported, recorded, result, says, user
 from turnkeep import Agent, InvalidInput
 from turnkeep.core.asks import Ask
@@ -134,11 +133,8 @@ async def test_an_interrupted_replay_leaves_no_open_turn(tk):
 
 
 async def turnkeep(*words):
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "turnkeep", *words, stdout=PIPE, stderr=PIPE
-    )
-    out, err = await process.communicate()
-    return process.returncode, out.decode(), err.decode()
+    done = await Command(*map(str, words))
+    return done.status, done.out, done.err
 
 
 @pytest.fixture
