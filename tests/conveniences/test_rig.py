@@ -5,7 +5,7 @@ from pydantic_ai.toolsets import FunctionToolset
 
 from tests.git.repos import Sandbox
 from turnkeep import Agent, App, Compaction, InvalidInput, Settings, Todos, Toolset, Workspace, tool
-from turnkeep.testing import Rig, ScriptedModel, call
+from turnkeep.testing import Rig, ScriptedModel, call, standins
 from turnkeep.testing.regression import differences
 from turnkeep.transcripts import export, read_messages
 
@@ -45,6 +45,9 @@ def test_a_scripted_agent_asks_no_other_model_and_leaves_the_repository_alone(en
         with pytest.raises(AssertionError, match="completed and asks nothing"):
             rig.ask(turn)
     assert (real.requests, box.repo.home.exists()) == ([], False)
+    # A turn this short might ask neither of them anyway.
+    twin = standins.with_models(App(agent), {"a": ScriptedModel()}).first
+    assert (twin.todos, twin.compaction) == (None, None)
     assert (agent.model, agent.todos) == (real, extras["todos"])
 
 
