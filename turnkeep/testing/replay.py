@@ -110,10 +110,11 @@ def _spoken(messages: Sequence[Message]) -> list[Message]:
 
 
 async def _send(session: Session, message: UserMessage | None) -> Turn:
-    files = (message.attachments or []) if message else []
+    if message is None:
+        return await session.send(agent=NAME, by=NAME)
+    files = message.attachments or []
     # A turn's message must have text, so files that came alone are named in it.
-    names = " ".join(file.label for file in files)
-    text = message and (message.text if message.text.strip() else names)
+    text = message.text if message.text.strip() else " ".join(file.label for file in files)
     return await session.send(text, agent=NAME, by=NAME, attachments=files)
 
 
