@@ -10,6 +10,7 @@ from pathlib import Path
 from fastapi import FastAPI
 from pydantic import BaseModel
 
+from turnkeep import pytest_plugin
 from turnkeep.cli.registry import by_name
 from turnkeep.core import protocol
 from turnkeep.server.app import PREFIX, ROUTES
@@ -30,6 +31,7 @@ REACHED = {
     "Client.sessions": "client.listing.Sessions",
     "SessionInfo": "core.state.SessionInfo",
     "Blocked": "core.state.Blocked",
+    "Loaded": "transcripts.Loaded",
 }
 
 
@@ -55,6 +57,8 @@ def members(name, thing):
         yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
     elif issubclass(thing, Exception):
         yield f"{name} has code {thing.code}"
+    # What overrides a library's method follows that library.
+    foreign = [base for base in thing.__mro__ if not base.__module__.startswith("turnkeep")]
     for owner in thing.__mro__:
         own = dict(vars(owner)) if owner.__module__.startswith("turnkeep") else {}
         for member, value in own.items():
@@ -62,7 +66,7 @@ def members(name, thing):
             # Users construct no handles.
             if member == "__init__" and not owner.__module__.startswith("turnkeep.client"):
                 yield from parameters(name, function)
-            elif member.startswith("_"):
+            elif member.startswith("_") or any(hasattr(base, member) for base in foreign):
                 continue
             # A wire model's methods are the engine's own, but for its constructors.
             elif inspect.isfunction(function) and (
@@ -110,6 +114,7 @@ def current():
     for name, path in REACHED.items():
         module, _, kind = path.rpartition(".")
         names.update(members(name, getattr(import_module(f"turnkeep.{module}"), kind)))
+    names.update(f"fixture {name}" for name in vars(pytest_plugin) if name.startswith("turnkeep_"))
     wire = {v for name, v in vars(protocol).items() if name.isupper() and isinstance(v, str)}
     return names | {f"Temporal: {name}" for name in wire}
 

@@ -34,9 +34,10 @@ class Client:
     def turn(self, id: str) -> Turn:  # noqa: A002
         return Turn(self._backend, id)
 
-    def on_queue(self, task_queue: str) -> "Client":
-        """The same app, with new turns going to the workers on another task queue."""
-        return Client(replace(self._backend, task_queue=task_queue), self.addresses)
+
+def on_queue(client: Client, task_queue: str) -> Client:
+    """The same app, with new turns going to the workers on another task queue. Not public."""
+    return Client(replace(client._backend, task_queue=task_queue), client.addresses)
 
 
 def backend_of(client: Client) -> Backend:

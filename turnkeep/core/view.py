@@ -62,7 +62,7 @@ def rounds_of(links: Sequence[Link], window: int | None = None, since: int = 0) 
             rounds[-1].links += (link,)
             rounds[-1].messages += (body,)
         elif body.kind == "model" and link.entry.rev < since:
-            rounds.append(Round((link,), (_without_bound_thinking(body),)))
+            rounds.append(Round((link,), (without_bound_thinking(body),)))
         elif body.kind != "compaction":
             rounds.append(Round((link,), (body,)))
     for each in rounds:
@@ -95,7 +95,7 @@ def _fair_share(sizes: Sequence[int], budget: int) -> int:
     return max(sizes)
 
 
-def _without_bound_thinking(reply: ModelReply) -> ModelReply:
+def without_bound_thinking(reply: ModelReply) -> ModelReply:
     """Anthropic ties a thinking block to the messages before it, and may refuse it after others."""
     parts = [
         part

@@ -2,6 +2,7 @@
 
 from turnkeep.core.chain import Entry
 from turnkeep.core.messages import ModelReply
+from turnkeep.core.view import without_bound_thinking
 from turnkeep.core.wire import JsonObject
 from turnkeep.git.checkpoints import Stored
 from turnkeep.git.redaction import REDACTED
@@ -23,6 +24,4 @@ def entries_of(stored: Stored) -> list[JsonObject]:
 def _without_thinking(entry: Entry) -> Entry:
     if not isinstance(reply := entry.body, ModelReply):
         return entry
-    bound = "thinking", "anthropic"
-    parts = [p for p in reply.parts if (p["part_kind"], p.get("provider_name")) != bound]
-    return entry.but(body=reply.but(parts=parts))
+    return entry.but(body=without_bound_thinking(reply))

@@ -17,7 +17,7 @@ from turnkeep.agents.app import App
 from turnkeep.agents.context import Context
 from turnkeep.agents.model.replies import to_response
 from turnkeep.agents.tools import SchemaTool
-from turnkeep.client import Client, Session, Turn
+from turnkeep.client import Client, Session, Turn, on_queue
 from turnkeep.core.asks import Ask
 from turnkeep.core.errors import InvalidInput, ToolError, Unavailable
 from turnkeep.core.limits import Limits
@@ -61,7 +61,7 @@ async def replay(
     """
     unique = uuid.uuid4().hex[:8]
     # A private queue: the app's workers must not take these turns, nor this worker theirs.
-    client = client.on_queue(f"{NAME}-{unique}")
+    client = on_queue(client, f"{NAME}-{unique}")
     target = client.session(f"{NAME}-{unique}" if session is None else session)
     if await client.turns.list(session=target.id, limit=1) or await target.messages():
         raise InvalidInput(
