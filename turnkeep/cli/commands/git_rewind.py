@@ -36,11 +36,9 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
     trail = rewinding.choose(found)
     rewind = rewinding.preview(trail, trail.find(args.point))
     _show(rewind, terminal)
-    if not args.yes:
-        answer = terminal.interactive and await terminal.ask("Rewind? [y/N] ", fresh=True)
-        if (answer or "").strip().lower() not in ("y", "yes"):
-            terminal.note("Nothing was changed. To go ahead without a question, add --yes.")
-            return Exit.FAILED
+    if not (args.yes or (terminal.interactive and await terminal.confirm("Rewind?"))):
+        terminal.note("Nothing was changed. To go ahead without a question, add --yes.")
+        return Exit.FAILED
     # The fork first: it can be refused, and it harms nothing.
     if not args.files_only:
         await _fork(rewind, args.to, terminal)
