@@ -14,11 +14,14 @@ from benchmarks.peers import chart
 from benchmarks.servers import durable_pair, postgres
 
 SIZES = (0, 200, 2000)
+CLOSED = "turnkeep, to the workflow's close"
 # Name: module, options, the sizes that it runs.
 ENGINES = {
     "turnkeep": ("ours", {}, SIZES),
     "turnkeep, session cached": ("ours", {"warm": True}, (2000,)),
     "turnkeep, once tools": ("ours", {"effect": "once"}, (0,)),
+    CLOSED: ("ours", {"to_close": True}, (0,)),
+    "turnkeep, worker apart": ("ours", {"apart": True}, SIZES),
     "Pydantic AI": ("pydantic_ai_temporal", {}, SIZES),
     "LangGraph": ("langgraph_postgres", {}, SIZES),
     "DBOS": ("dbos_postgres", {}, SIZES),
@@ -36,7 +39,9 @@ RATIOS = [
     (("LangGraph", 2000), ("turnkeep", 2000), ">= 8"),
     (("DBOS", 2000), ("turnkeep", 2000), ">= 1.2"),
     (("turnkeep, session cached", 2000), ("turnkeep", 0), "<= 1.5"),
-    (("Pydantic AI", BUSY), ("turnkeep", BUSY), ">= 3"),
+    (("Pydantic AI", BUSY), (CLOSED, BUSY), ">= 3"),
+    (("Pydantic AI", 0), (CLOSED, 0), "none"),
+    ((CLOSED, 0), ("empty workflow", 0), "none"),
     (("LangGraph", 0), ("turnkeep", 0), "none"),
     (("DBOS", 0), ("turnkeep", 0), "none"),
     (("DBOS", 200), ("turnkeep", 200), "none"),
@@ -80,7 +85,7 @@ def collect(engines, rounds):
         for name, size in cells:
             times[name, size].append(engines[name](size=size))
     for _ in range(3):
-        for name in engines.keys() & {"turnkeep", "Pydantic AI"}:
+        for name in engines.keys() & {CLOSED, "Pydantic AI"}:
             took = engines[name](size=0, sessions=BUSY_SESSIONS, turns=BUSY_TURNS)
             times.setdefault((name, BUSY), []).append(took)
     return times
@@ -96,7 +101,7 @@ def report(times):
                 f"{name}, {size}: {BUSY_SESSIONS * BUSY_TURNS * 1000 / median:.1f} turns a second"
             )
         else:
-            took = f"{median:.0f} ms" if median else "over the payload limit"
+            took = f"{median:.0f} ms" if median else "not run: over the payload limit"
             print(f"{name}, {size} messages: {took}")
     print("\nRatios of times, round by round: median (quartiles), target")
     for above, below, target in RATIOS:

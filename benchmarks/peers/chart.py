@@ -10,12 +10,12 @@ def draw(medians, sizes):
     for size in sizes:
         y += _ROW
         parts.append(f'<text x="12" y="{y}" font-weight="bold">Session of {size:,} messages</text>')
-        for name in _NAMES:
+        for name in (name for name in _NAMES if (name, size) in medians):
             y += _ROW
             median = medians.get((name, size))
             width = _WIDTH * (median or 0) / longest
             colour = "#2563eb" if name == "turnkeep" else "#9ca3af"
-            label = f"{median:,.0f} ms" if median else "fails: over Temporal's payload limit"
+            label = f"{median:,.0f} ms" if median else "not run: over Temporal's payload limit"
             parts += [
                 f'<text x="{_LEFT - 8}" y="{y}" text-anchor="end">{name}</text>',
                 f'<rect x="{_LEFT}" y="{y - 12}" width="{width:.1f}" height="14" fill="{colour}"/>',

@@ -18,8 +18,8 @@ async def slow_models(count=1000, seconds=5):
     async with rig() as r:
         turns = await in_lanes(32, count, lambda _: r.send("slow", str(seconds)))
         worker, start = r.worker(), time.time()
-        states = await asyncio.gather(*(turn.result() for turn in turns))
-        took, memory = time.time() - start, worker.megabytes()
+        states, memory = await worker.peak_during(asyncio.gather(*(t.result() for t in turns)))
+        took = time.time() - start
         histories = await in_lanes(8, count, lambda n: r.history(turns[n].id))
     events = [event for history in histories for event in history]
     retried = sum(event.activity_task_started_event_attributes.attempt > 1 for event in events)
@@ -71,13 +71,20 @@ async def waiting_turns(count=10_000, samples=40):
 async def second_worker(count=300):
     """The workload from 32 sessions at once, with the client in a process of its own."""
     async with rig() as r:
-        for workers in 1, 2:
-            r.worker()
-            rates = []
-            for _ in range(4):
-                start = time.time()
-                await in_lanes(32, count, lambda _: r.run("reader", workload.REQUEST))
-                rates.append(count / (time.time() - start))
-            print(
-                f"{workers} workers: {', '.join(f'{rate:.1f}' for rate in rates[1:])} turns a second"
-            )
+        r.worker()
+        rates = {1: [], 2: []}
+
+        async def rate(turns):
+            start = time.time()
+            await in_lanes(32, turns, lambda _: r.run("reader", workload.REQUEST))
+            return turns / (time.time() - start)
+
+        for _ in range(3):
+            await rate(64)
+            rates[1].append(await rate(count))
+            second = r.worker()
+            await rate(64)
+            rates[2].append(await rate(count))
+            await asyncio.to_thread(second.stop)
+    for workers, found in rates.items():
+        print(f"{workers} workers: {', '.join(f'{each:.1f}' for each in found)} turns a second")

@@ -24,9 +24,17 @@ class Worker:
         """Resident memory."""
         return int(subprocess.check_output(["ps", "-o", "rss=", str(self._process.pid)])) / 1024
 
-    def kill(self):
-        self._process.kill()
-        self._process.communicate()
+    async def peak_during(self, work):
+        """The result of `work`, and the most memory that was seen meanwhile."""
+        task, peak = asyncio.ensure_future(work), 0
+        while not task.done():
+            await asyncio.wait([task], timeout=1)
+            peak = max(peak, await asyncio.to_thread(self.megabytes))
+        return task.result(), peak
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait()
 
 
 class Rig(ExitStack):
@@ -38,7 +46,7 @@ class Rig(ExitStack):
 
     def worker(self):
         worker = Worker(self.env)
-        self.callback(worker._process.kill)
+        self.callback(worker.stop)
         return worker
 
     async def send(self, agent, text="Go", session=None):

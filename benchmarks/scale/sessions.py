@@ -10,6 +10,7 @@ from benchmarks.peers import workload
 from benchmarks.scale.rig import in_lanes, rig, spread
 
 _COPIES = 12
+_TTL = 30
 _ACTIONS = {
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED: "starts",
     EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED: "activities",
@@ -26,7 +27,7 @@ async def long_sessions():
         while (size := len(await long.view())) > 300:
             done = await long.compact()
             assert done.status == "compacted", done
-        worker.kill()
+        worker.stop()
         short = [{"role": role, "content": t} for role, t in workload.history(size - size % 2)]
         for n in range(_COPIES):
             await long.fork(to=f"long-{n}")
@@ -41,7 +42,7 @@ async def long_sessions():
                 times.append(perf_counter() - start)
             grown = (worker.megabytes() - before) / _COPIES
             print(f"{about}, view of {size}: {spread(times)}, {grown:.1f} MB of worker a session")
-            worker.kill()
+            worker.stop()
 
 
 async def redis_memory():
@@ -51,7 +52,7 @@ async def redis_memory():
         ("chat of 1 KB messages", "chatter", "m" * 1024),
         ("chat of 100-byte messages", "chatter", "m" * 100),
     ):
-        async with rig(TURNKEEP_EVENTS_TTL="20s") as r:
+        async with rig(TURNKEEP_EVENTS_TTL=str(_TTL)) as r:
             print(f"Redis, {about}: {await _room(r, agent, text)}")
 
 
@@ -64,9 +65,11 @@ async def _room(r, agent, text, sessions=20, turns=10):
         return sum(filter(None, sizes)), any(key.endswith((":journal", ":events")) for key in keys)
 
     r.worker()
+    start = perf_counter()
     for _ in range(turns):
         await in_lanes(4, sessions, lambda n: r.run(agent, text, f"s{n}"))
     fresh, expiring = kept, _ = await used()
+    assert perf_counter() - start < _TTL, "some streams expired before they were measured"
     while expiring:
         await asyncio.sleep(1)
         kept, expiring = await used()

@@ -112,3 +112,12 @@ def test_a_command_imports_only_what_it_needs(env, words, heavy):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "argparse" in imported
     assert not imported & heavy
+
+
+def test_a_file_that_an_app_left_open_is_flushed_at_exit(tmp_path):
+    source = "log = open('log', 'w')\ndef note(): log.write('kept')\nnote()\nraise ValueError"
+    (tmp_path / "app.py").write_text(source)
+    subprocess.run(
+        [sys.executable, "-m", "turnkeep", "worker", "app.py"], cwd=tmp_path, check=False
+    )
+    assert (tmp_path / "log").read_text() == "kept"

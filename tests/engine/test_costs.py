@@ -7,7 +7,7 @@ from temporalio import activity
 
 from tests.support.bank import TRANSFER, Bank
 from tests.support.waiting import eventually, finished
-from turnkeep import Agent
+from turnkeep import Agent, App
 from turnkeep.activities.history import HistoryCache
 from turnkeep.client.temporal import Temporal
 from turnkeep.store.chains import Chains
@@ -86,6 +86,17 @@ async def test_a_turn_that_overtakes_that_read_waits_for_it(tk, store, entries_r
     assert len(entries_read) == 1
 
 
+async def test_of_a_burst_only_one_session_is_read_early(tk, store, entries_read):
+    cache = HistoryCache(store.chains, 10**6)
+    await tk.session("a").load(HISTORY)
+    await tk.session("b").load(HISTORY)
+    head = await store.chains.head("a")
+    for session in "ab":
+        cache.prefetch(session, head)
+    await asyncio.wait(cache.fetching.values())
+    assert len(entries_read) == 1
+
+
 async def test_short_sessions_fill_the_cache_by_their_memory_not_their_text(
     tk, store, entries_read
 ):
@@ -149,10 +160,33 @@ async def test_a_clients_waiters_check_on_their_turns_one_at_a_time(tk, monkeypa
             at_once.remove(turn)
 
     monkeypatch.setattr(Temporal, "describe", counting)
-    monkeypatch.setattr("turnkeep.client.turn.quiet_spells", lambda: iter(lambda: 0.01, None))
+    monkeypatch.setattr("turnkeep.client.patience.Patience.spell", lambda _: 0.01)
     waiters = [asyncio.create_task(turn.result()) for turn in turns]
     await eventually(lambda: len(checks) > 20)
     for waiter in waiters:
         waiter.cancel()
     await asyncio.wait(waiters)
     assert set(checks) == {1}
+
+
+async def test_a_busy_worker_still_beats_between_slow_steps(tk, serve, monkeypatch):
+    beats, release = [], asyncio.Event()
+    monkeypatch.setattr(activity, "heartbeat", lambda: beats.append(activity.info().workflow_id))
+
+    async def slowly(_):
+        await asyncio.sleep(
+            1.1
+        )  # longer than an idle worker's interval, far shorter than a busy one's
+        return call("balance")
+
+    async def hold(_):
+        await release.wait()
+        return "Done."
+
+    held = Agent("held", model=ScriptedModel.using(hold))
+    await serve(App(Bank(slowly, "Done.").billing, held), heartbeat_timeout=4, busy_after=0.01)
+    await tk.session("other").send("Go", "held")
+    await eventually(lambda: held.model.requests)
+    await finished(turn := await tk.session("s").send("Go"))
+    release.set()
+    assert turn.id in beats

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import socket
 from dataclasses import replace
@@ -214,3 +215,23 @@ async def test_json_too_deep_to_read_back_is_refused_at_every_door(tk, serve):
     turn = await tk.session("s").send("Go")
     await finished(turn)
     assert "levels deep" in (await events_of(turn, "tool.completed"))[0].data["result"]
+
+
+async def test_a_wait_that_runs_out_on_a_dead_turn_returns_its_ending(tk, temporal, monkeypatch):
+    turn = await tk.session("s").send("Hello")
+    await temporal.get_workflow_handle(turn.id).terminate()
+    monkeypatch.setattr("turnkeep.client.turn._LAST_LOOK_SECONDS", 60)
+    assert (await turn.result(0)).status == "cancelled"
+
+
+async def test_a_worker_leaves_the_collector_as_it_found_it(tk, serve):
+    gc.set_threshold(700)
+    worker = await serve(echo())
+    during = gc.get_threshold()[0]
+    await worker.aclose()
+    assert (during, gc.get_threshold()[0]) == (50_000, 700)
+
+
+async def test_a_listing_of_sessions_refuses_a_negative_limit(tk):
+    with pytest.raises(InvalidInput, match="limit is -1"):
+        await tk.sessions.list(-1)

@@ -9,6 +9,7 @@ from tests.simulation.faults import KINDS, Plan
 from tests.simulation.scenarios import Scenario, Send, generate
 from tests.simulation.world import World
 from turnkeep.store.journals import Journals
+from turnkeep.store.tries import Tries
 
 _FIRST, _, _LAST = os.environ.get("SIMULATION_SEEDS", "").rpartition(":")
 SEEDS = range(int(_FIRST or 0), int(_LAST or 30))
@@ -66,7 +67,7 @@ def test_without_the_intent_marker_a_once_tool_runs_twice(url, monkeypatch):
     async def unmarked(*_):
         return True
 
-    monkeypatch.setattr(Journals, "begin_try", unmarked)
+    monkeypatch.setattr(Tries, "begin", unmarked)
     assert breaks(url, "each_once_try_runs_at_most_once")
 
 

@@ -26,7 +26,7 @@ async def test_of_two_imports_at_once_one_is_stored_whole(tk):
     chats = [CHAT, [user("other")]]
     ends = await asyncio.gather(*map(tk.session("s").load, chats), return_exceptions=True)
     (lost,) = [at for at, end in enumerate(ends) if isinstance(end, KeyConflict)]
-    assert "not empty" in str(ends[lost])
+    assert "already exists" in str(ends[lost])
     assert await tk.session("s").export() == chats[1 - lost]
 
 

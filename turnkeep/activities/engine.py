@@ -22,10 +22,7 @@ class Tuning:
     heartbeat_timeout: float = 5.0
     """How long a worker may be silent before its work goes to another."""
     busy_after: int = 50
-    """Steps in flight past which that time grows in step, up to 12-fold.
-
-    Each heartbeat is a write in Temporal, and too many would make one another late.
-    """
+    """Steps in flight past which that time grows in proportion, up to 12-fold."""
     drain: float = 30.0
     """How long running steps get to finish at shutdown."""
     max_turns: int = 2000

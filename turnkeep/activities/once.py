@@ -19,9 +19,9 @@ async def run_once(engine: Engine, args: RunOnce) -> Tried:
     def not_started(detail: str | None = None) -> Tried:
         return Tried(attempt=args.attempt, outcome="not_started", detail=detail)
 
-    journals = engine.backend.store.journals
+    store = engine.backend.store
     try:
-        claim = await journals.read(args.session, args.turn)
+        claim = await store.journals.read(args.session, args.turn)
     except Unavailable as error:
         return not_started(str(error))
     # From here on, `advance` reads the truth from the journal whenever this says "not started".
@@ -45,7 +45,7 @@ async def run_once(engine: Engine, args: RunOnce) -> Tried:
         # Before the marker, so that a death in the snapshot leaves no doubt about the call.
         await tracked.enter_async_context(workspace.tracking(engine, claim.journal, call))
         marker = Note(started_at=now())
-        if not await journals.begin_try(claim, args.attempt, marker):
+        if not await store.tries.begin(claim, args.attempt, marker):
             return not_started()
         return await _enter(engine, claim, call, tool, plan, marker, tracked.pop_all())
 
@@ -74,7 +74,7 @@ async def _enter(
         if result.status == "unknown":
             return Tried(attempt=call.attempt, outcome="lost", detail=result.note)
         ran = marker.but(result=result, ended_at=now())
-        await engine.backend.store.journals.end_try(claim, call.attempt, ran)
+        await engine.backend.store.tries.end(claim, call.attempt, ran)
         return Tried(attempt=call.attempt, outcome="recorded")
 
     async def run_tracked() -> Tried:

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
@@ -12,6 +11,7 @@ from temporalio import activity
 from turnkeep.activities import announcing, asking
 from turnkeep.activities.advance import advance
 from turnkeep.activities.engine import Engine, NotDeployed
+from turnkeep.activities.heartbeats import Heartbeats
 from turnkeep.activities.once import run_once
 from turnkeep.activities.todo_pass import todo_pass
 from turnkeep.core import protocol
@@ -32,14 +32,13 @@ from turnkeep.store.journals import Fenced
 from turnkeep.telemetry import logs
 
 _SETTLE_SECONDS = 0.3
-_MOST_STRETCH = 12
 
 
 class Activities:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._settled_at = 0.0
-        self._in_flight = 0
+        self.heartbeats = Heartbeats(engine.tuning)
 
     @property
     def all(self) -> list[Callable[..., Any]]:
@@ -52,12 +51,6 @@ class Activities:
             self.todo_pass,
             self.deliver,
         ]
-
-    def heartbeat_timeout(self) -> timedelta:
-        """For an activity that starts now."""
-        tuning = self._engine.tuning
-        stretch = min(max(1, self._in_flight / tuning.busy_after), _MOST_STRETCH)
-        return timedelta(seconds=tuning.heartbeat_timeout * stretch)
 
     async def settle(self) -> None:
         """Before a shutdown, let a workflow that has just opened an ask come to rest.
@@ -110,25 +103,9 @@ class Activities:
 
     @contextmanager
     def _working(self, session: str | None = None, turn: str | None = None) -> Iterator[None]:
-        """Heartbeat until done. An activity that ends soon sends none."""
-        loop, timeout = asyncio.get_running_loop(), activity.info().heartbeat_timeout
-        interval = (timeout.total_seconds() if timeout else 30) / 4
-
-        timer: asyncio.TimerHandle
-
-        def beat() -> None:
-            nonlocal timer
-            activity.heartbeat()
-            timer = loop.call_later(interval, beat)
-
-        timer = loop.call_later(interval, beat)
-        self._in_flight += 1
         try:
-            with logs.about(session, turn):
+            with self.heartbeats.beating(), logs.about(session, turn):
                 yield
         except (Unavailable, Fenced, NotDeployed) as error:
             # Expected in a running system: Temporal retries, and the turn's state says why.
             raise asking.waiting(type(error).__name__, str(error)) from None
-        finally:
-            self._in_flight -= 1
-            timer.cancel()

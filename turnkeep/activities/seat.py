@@ -5,7 +5,7 @@ from collections.abc import Collection, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from turnkeep.activities import workspace
+from turnkeep.activities import heartbeats, workspace
 from turnkeep.activities.engine import Engine
 from turnkeep.client.backend import now
 from turnkeep.core.chain import Link, Step
@@ -45,6 +45,8 @@ class Seat:
         self._watcher: asyncio.Task[None] | None = None
 
     async def write(self) -> None:
+        if not self.journal.record.state.ended:
+            heartbeats.between_steps()
         await workspace.before_write(self.engine, self.ledger)
         change = await self.engine.backend.write(self.claim, self.ledger)
         self.view.extend([Link(link.ref, link.size, link.entry) for link in change.links])

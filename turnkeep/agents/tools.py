@@ -19,7 +19,7 @@ from turnkeep.core.asks import Checked, Policy
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.messages import Effect, ToolSpec
 from turnkeep.core.schemas import check_against
-from turnkeep.core.wire import Duration, JsonObject, canonical, check_depth, seconds
+from turnkeep.core.wire import Duration, JsonObject, canonical, parse_storable, seconds
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -53,10 +53,8 @@ def check_options(
 
 def parse_args(text: str) -> JsonObject:
     try:
-        args = json.loads(text.strip() or "{}")
-        check_depth(args)
-        canonical(args).encode()
-    except (ValueError, RecursionError) as error:
+        args = parse_storable(text.strip() or "{}")
+    except ValueError as error:
         raise InvalidInput(f"the arguments are not valid JSON ({error})") from None
     if not isinstance(args, dict):
         raise InvalidInput("the arguments must be a JSON object")

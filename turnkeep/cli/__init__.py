@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.parsing import parse
-from turnkeep.core.garbage import collect_less_often
+from turnkeep.core.garbage import collecting_less_often
 
 __all__ = ["main"]
 
@@ -16,11 +16,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command as this process's whole job, and return its exit status."""
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
-        # Walking all that the imports made would add a fifth to a short command, mostly at exit.
-        collect_less_often()
-        atexit.register(gc.freeze)
-        from turnkeep.cli.running import run_process
+        if not hasattr(args.command, "prepare"):
+            # Collecting at exit adds a fifth to a short command. Only users' code, which `prepare`
+            # loads, can need it: to flush a file that was left open.
+            atexit.register(gc.freeze)
+        with collecting_less_often():
+            from turnkeep.cli.running import run_process
 
-        return run_process(args)
+            return run_process(args)
     except KeyboardInterrupt:
         return Exit.INTERRUPTED

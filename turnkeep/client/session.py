@@ -13,7 +13,7 @@ from turnkeep.client.turn import Turn
 from turnkeep.core import limits
 from turnkeep.core.attachments import Attachment
 from turnkeep.core.chain import Checkpoint, Link, messages_of, step_of
-from turnkeep.core.errors import InvalidInput, KeyConflict, NotFound, SessionBusy, Unavailable
+from turnkeep.core.errors import InvalidInput, NotFound, SessionBusy, Unavailable
 from turnkeep.core.messages import Message, ModelReply
 from turnkeep.core.requests import (
     SUBSESSION,
@@ -120,16 +120,7 @@ class Session:
         links = await asyncio.to_thread(transcript.chain)
         size = sum(link.size for link in links)
         check_size("The conversation", size, limits.MAX_SESSION_BYTES, "Import a part of it.")
-        try:
-            await self._store.chains.create(self.id, links, now().timestamp())
-        except KeyConflict:
-            if (await self._store.turns.standing(self.id, "")).holder:
-                raise SessionBusy(
-                    f"Session {self.id!r} has an open turn. Import into a new session."
-                ) from None
-            raise KeyConflict(
-                f"Session {self.id!r} is not empty. Import into a new session, or delete it first."
-            ) from None
+        await self._store.chains.create(self.id, links, now().timestamp())
         unkept = "The system prompt is not stored. Give it to the agent as its instructions."
         return transcripts.Loaded(
             session=self.id,
@@ -203,7 +194,7 @@ class Session:
             raise InvalidInput(f"A sub-agent's session goes with its parent's. Delete {root!r}.")
         if holder := (await self._store.turns.standing(self.id, "")).holder:
             await reconcile(self._backend, self.id, holder)
-        if await self._store.sessions.delete(place_of(self.id)) is None:
+        if not await self._store.sessions.delete(place_of(self.id)):
             raise SessionBusy(f"Session {self.id!r} has an open turn. Wait for it, or cancel it.")
 
     async def _links(self) -> list[Link]:

@@ -13,7 +13,7 @@ from turnkeep.client.admission import check_deployed
 from turnkeep.client.backend import Backend
 from turnkeep.client.diagnosis import why_blocked
 from turnkeep.client.history import History, history_of
-from turnkeep.client.patience import Outage, quiet_spells
+from turnkeep.client.patience import Patience
 from turnkeep.client.reconcile import reconcile, wake_if_adrift
 from turnkeep.client.temporal import origin_of
 from turnkeep.core import protocol
@@ -27,6 +27,7 @@ from turnkeep.core.wire import Duration, explain
 from turnkeep.store.turns import Standing
 
 _CHECK_SECONDS = 2.0
+_LAST_LOOK_SECONDS = 0.5
 _END = "9999999999999-0"
 
 
@@ -69,17 +70,17 @@ class Turn:
         """The events after the one with id `after`, live, up to the turn's last."""
         state, _ = await self._read()
         channel = self._store.db.keys.session(state.session).turn(self.id).events
-        outage, quiet = Outage(), quiet_spells()
+        patience = Patience()
         with self._store.db.watch.on(channel) as bell:
             while True:
                 events: list[Event] = []
-                with outage:
+                with patience:
                     events = await self._store.events.read(state.session, self.id, after)
                     if not events and state.ended:
                         break
                 if events:
-                    quiet = quiet_spells()
-                elif not await bell.wait(next(quiet)):
+                    patience.reset()
+                elif not await bell.wait(patience.spell()):
                     with suppress(Unavailable):
                         await self._check_in_passing(state)
                         state, _ = await self._read()
@@ -141,27 +142,33 @@ class Turn:
         if state.asks and done(state) and not await self._check_alive(state):
             state, _ = await self._read()
         channel = self._store.db.keys.session(state.session).turn(self.id).changes
-        outage, quiet = Outage(), quiet_spells()
+        patience = Patience()
         with self._store.db.watch.on(channel) as bell:
             while not done(state):
                 if (left := deadline - clock()) <= 0:
-                    raise TimeoutError(await self._still(state, limit))
-                spell = next(quiet)
+                    return await self._last_look(state, done, limit)
+                spell = patience.spell()
                 rung = await bell.wait(min(left, spell))
                 if rung:
-                    quiet = quiet_spells()
-                with outage:
+                    patience.reset()
+                with patience:
                     if not rung and left > spell:
                         await self._check_in_passing(state)
                     state, _ = await self._read()
         return state
 
-    async def _still(self, state: TurnState, limit: float | None) -> str:
+    async def _last_look(
+        self, state: TurnState, done: Callable[[TurnState], bool], limit: float | None
+    ) -> TurnState:
         with suppress(Unavailable, TimeoutError):
-            async with asyncio.timeout(0.5):
+            async with asyncio.timeout(_LAST_LOOK_SECONDS):
                 state = await self.state()
+        if done(state):
+            return state
         why = f" {state.blocked.detail}" if state.blocked else ""
-        return f"Turn {self.id} is still {state.status} after {limit:g} s, and goes on.{why}"
+        raise TimeoutError(
+            f"Turn {self.id} is still {state.status} after {limit:g} s, and goes on.{why}"
+        )
 
     async def _check_in_passing(self, state: TurnState) -> None:
         """One at a time for a client, so that its waiters cannot crowd out their own turns."""

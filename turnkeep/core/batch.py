@@ -4,8 +4,8 @@ Each call gets one `tool.started` when the batch opens and one `tool.completed` 
 known. Results are chained in call order, whatever order they come in.
 """
 
-import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -19,7 +19,7 @@ from turnkeep.core.protocol import Tried
 from turnkeep.core.requests import SUBSESSION, Request, root_of
 from turnkeep.core.snapshot import Call, Mode, Note, Stop
 from turnkeep.core.state import PREVIEW_CHARS, TurnState
-from turnkeep.core.wire import JsonObject, canonical, check_depth, clip, digest
+from turnkeep.core.wire import JsonObject, clip, digest, parse_storable
 
 
 @dataclass(frozen=True, slots=True)
@@ -370,10 +370,7 @@ def deadline_of(limits: Bounds, started: datetime, request: Request) -> datetime
 
 
 def _shown_args(text: str) -> Any:
-    try:
-        args = json.loads(text) if len(text) <= MAX_CONTEXT_BYTES else clip(text, PREVIEW_CHARS)
-        check_depth(args)
-        canonical(args).encode()
-    except (ValueError, RecursionError):
-        return clip(text, PREVIEW_CHARS)
-    return args
+    if len(text) <= MAX_CONTEXT_BYTES:
+        with suppress(ValueError):
+            return parse_storable(text)
+    return clip(text, PREVIEW_CHARS)

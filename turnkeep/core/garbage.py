@@ -1,12 +1,21 @@
 """The pace of Python's cycle collector."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _YOUNG_OBJECTS = 50_000
 
 
-def collect_less_often() -> None:
+@contextmanager
+def collecting_less_often() -> Iterator[None]:
     """At the default pace, loading one long session sets off collections of the whole heap."""
     young, *older = gc.get_threshold()
-    if 0 < young < _YOUNG_OBJECTS:
-        gc.set_threshold(_YOUNG_OBJECTS, *older)
+    if not 0 < young < _YOUNG_OBJECTS:
+        yield
+        return
+    gc.set_threshold(_YOUNG_OBJECTS, *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)

@@ -66,6 +66,17 @@ def check_depth(value: object) -> None:
         raise ValueError(f"it nests more than {_DEEPEST} levels deep; flatten it")
 
 
+def parse_storable(text: str) -> Any:
+    """JSON that can be stored and read back. `ValueError` for any other text."""
+    try:
+        value = json.loads(text)
+    except RecursionError as error:
+        raise ValueError(error) from None
+    check_depth(value)
+    canonical(value).encode()
+    return value
+
+
 def storable(text: str) -> str:
     """`text` with lone surrogates, which UTF-8 cannot hold, written as escapes."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

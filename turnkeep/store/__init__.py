@@ -13,6 +13,7 @@ from turnkeep.store.script import Script
 from turnkeep.store.sessions import Sessions
 from turnkeep.store.todos import TodoLists
 from turnkeep.store.tokens import Tokens
+from turnkeep.store.tries import Tries
 from turnkeep.store.turns import Turns
 
 FORMAT = 1
@@ -33,6 +34,7 @@ class Store:
         self.inbox = Inbox(db, self.index, self.events)
         self.turns = Turns(db, self.index, self.chains, self.inbox)
         self.journals = Journals(db, self.index, self.chains, self.events, self.inbox, self.turns)
+        self.tries = Tries(db, self.index)
         self.sessions = Sessions(db, self.index, self.chains)
         self.todos = TodoLists(db, self.events)
         self.tokens = Tokens(db)

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import TypeVar
 
 from turnkeep.core.chain import Entry, Head, Link, NewLink
-from turnkeep.core.errors import KeyConflict, StoreBehind
+from turnkeep.core.errors import KeyConflict, SessionBusy, StoreBehind
 from turnkeep.core.wire import canonical, digest
 from turnkeep.store.database import Database
 from turnkeep.store.index import Index
@@ -84,7 +84,7 @@ class Chains:
         )
 
     async def create(self, session: str, links: Sequence[NewLink], now: float) -> None:
-        """Start a session with a whole chain. `KeyConflict` if it has entries or an open turn."""
+        """Start a session with a whole chain."""
         keys = self._db.keys.session(session)
         await self._index.touch(keys.place, now)
         op, script = secrets.token_hex(8), Script()
@@ -96,14 +96,18 @@ class Chains:
             self.mark_used(script, session, now)
         try:
             await self._db.run(script)
-        except Refused:
+        except Refused as refusal:
+            if refusal.label == "busy":
+                raise SessionBusy(
+                    f"Session {session!r} has an open turn. Choose a new id."
+                ) from None
             raise KeyConflict(
-                f"Session {session!r} already exists. Choose a new id, or delete it."
+                f"Session {session!r} already exists. Choose a new id, or delete it first."
             ) from None
 
 
 def _link(ref: str, data: bytes) -> Link:
-    return Link(ref, len(data), Entry.__pydantic_validator__.validate_json(data))
+    return Link(ref, len(data), Entry.model_validate_json(data))
 
 
 def _new_link(ref: str, data: bytes) -> NewLink:

@@ -87,8 +87,7 @@ class Inbox:
     async def of_session(self, session: str) -> list[Ask]:
         """Every ask that was ever opened there, its sub-agents' too, oldest first."""
         fields = await self._db.read("HGETALL", self._db.keys.session(session).asks)
-        asks = [self._db.unpack(Ask, v) for k, v in fields.items() if not k.startswith(b"v:")]
-        return _in_order([ask for ask in asks if ask.status != "draft"])
+        return _in_order([ask for ask in asks_in(self._db, fields) if ask.status != "draft"])
 
     async def find(self, id_: str, *, prefix: bool = False) -> list[Ask]:
         found = await self._index.locate(self._index.ask_ids, id_, prefix=prefix)
@@ -184,6 +183,11 @@ def _shows(ask: Ask, mark: bytes | None) -> bool:
     if ask.status != "open" or mark is None or ask.expired_by(datetime.now(UTC)):
         return False
     return not mark or mark.decode() in ask.judged
+
+
+def asks_in(db: Database, fields: dict[bytes, bytes]) -> list[Ask]:
+    """A session's hash of asks also holds their versions."""
+    return [db.unpack(Ask, value) for name, value in fields.items() if not name.startswith(b"v:")]
 
 
 def _in_order(asks: list[Ask]) -> list[Ask]:

@@ -259,33 +259,6 @@ class Journals:
                 for name, amount in amounts:
                     script.do("HINCRBYFLOAT", journal, name, amount)
 
-    async def begin_try(self, claim: Claim, attempt: str, marker: Note) -> bool:
-        """Write the intent marker. Only the caller that gets True may enter the tool's body."""
-        journal = self._db.keys.session(claim.session).turn(claim.turn).journal
-        writer, script = secrets.token_hex(8), Script()
-        with script.when(differs(writer, "HGET", journal, f"entered:{attempt}")):
-            script.require("ended", equals(1, "HEXISTS", journal, "request"))
-            script.require("version", equals(claim.version, "HGET", journal, "version"))
-            script.require("tried", equals(0, "HEXISTS", journal, f"try:{attempt}"))
-            script.require("cancel", equals(0, "HEXISTS", journal, "cancel"))
-            # Taking the journal fences out a writer that read it before the marker was there.
-            script.do("HSET", journal, f"try:{attempt}", self._db.pack(marker), "writer", writer)
-            script.do("HSET", journal, f"entered:{attempt}", writer)
-        try:
-            await self._db.run(script, patient=True)
-        except Refused:
-            return False
-        return True
-
-    async def end_try(self, claim: Claim, attempt: str, ran: Note) -> None:
-        """Keep a result, however late: it is true whoever holds the journal now."""
-        journal = self._db.keys.session(claim.session).turn(claim.turn).journal
-        script = Script()
-        with script.when(equals(1, "HEXISTS", journal, "request")):
-            script.do("HSET", journal, f"try:{attempt}", self._db.pack(ran))
-            script.announce(self._index.inbox)
-        await self._db.run(script, patient=True)
-
     async def publish(self, claim: Claim, asks: Sequence[Ask], serial: int, cancel: bool) -> None:
         """Project the workflow's asks, and tell a running `advance` that there is news."""
         assert claim.journal

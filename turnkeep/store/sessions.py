@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from turnkeep.core.asks import Ask
 from turnkeep.core.state import SessionInfo, TurnRecord
 from turnkeep.store.chains import Chains
 from turnkeep.store.database import Database
-from turnkeep.store.index import PAGE, Index
+from turnkeep.store.inbox import asks_in
+from turnkeep.store.index import PAGE, Index, check_limit
 from turnkeep.store.keys import SessionKeys
 from turnkeep.store.script import Refused, Script, below, equals, pairs
 
@@ -50,6 +50,7 @@ class Sessions:
         return infos
 
     async def recent(self, limit: int | None, prefix: str = "") -> list[SessionInfo]:
+        check_limit(limit)
         found: dict[str, SessionInfo] = {}
         start = 0
         while limit is None or len(found) < limit:
@@ -62,21 +63,18 @@ class Sessions:
             start += PAGE
         return list(found.values())[:limit]
 
-    async def expire(self, before: float, now: float) -> list[TurnRecord]:
+    async def expire(self, before: float, now: float) -> None:
         """Delete a page of the sessions that have been idle since `before`."""
-        key, deleted = self._index.sessions, []
+        key = self._index.sessions
         found = await self._db.read("ZRANGEBYSCORE", key, "-inf", before, "LIMIT", 0, 5 * PAGE)
         for place in (member.decode() for member in found):
-            records = await self.delete(place, idle_since=before)
-            if records is None:
+            if not await self.delete(place, idle_since=before):
                 (info,) = await self.describe([place])
                 idle = info and not info.open_turn
                 await self._index.touch(place, info.used_at.timestamp() if info and idle else now)
-            deleted += records or []
-        return deleted
 
-    async def delete(self, place: str, idle_since: float | None = None) -> list[TurnRecord] | None:
-        """Returns the turns that went with the session, or None if it is in use."""
+    async def delete(self, place: str, idle_since: float | None = None) -> bool:
+        """False if the session is in use."""
         db, root, script = self._db, self._db.keys.at(place), Script()
         script.read("meta", "HGETALL", root.meta)
         script.read("queued", "LLEN", root.queue)
@@ -84,14 +82,14 @@ class Sessions:
         read = await db.run(script)
         used = pairs(read["meta"]).get("used", b"")
         if read["queued"] or (idle_since is not None and float(used or 0) > idle_since):
-            return None
+            return False
         subs = [member.decode().split(":", 1) for member in read["subs"]]
         family = [root, *(db.keys.at(sub) for sub, _ in subs)]
         *hashes, ask_fields = await db.read_many(
             [*(("HVALS", keys.turns) for keys in family), ("HGETALL", root.asks)]
         )
         records = [db.unpack(TurnRecord, value) for values in hashes for value in values]
-        asks = [db.unpack(Ask, v) for k, v in ask_fields.items() if not k.startswith(b"v:")]
+        asks = asks_in(db, ask_fields)
 
         script = Script()
         for keys in family:
@@ -106,13 +104,13 @@ class Sessions:
         try:
             await db.run(script)
         except Refused:
-            return None
+            return False
         await self._index.forget([*(record.state for record in records), *asks])
         await self._index.drop(self._index.sessions, place)
         # A turn that arrived meanwhile added its hint before the line above removed it.
         if (info := (await self.describe([place]))[0]) is not None:
             await self._index.touch(place, info.used_at.timestamp())
-        return records
+        return True
 
 
 def _own(keys: SessionKeys) -> list[str]:

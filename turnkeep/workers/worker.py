@@ -22,13 +22,14 @@ from temporalio.worker import (
 )
 
 from turnkeep.activities.engine import Engine, Tuning
+from turnkeep.activities.heartbeats import BEATS_PER_TIMEOUT
 from turnkeep.activities.history import HistoryCache
 from turnkeep.activities.registry import Activities
 from turnkeep.agents.app import App, tool_names
 from turnkeep.agents.tools import check_options
 from turnkeep.client import Client, backend_of
 from turnkeep.core.errors import InvalidInput, ModelFailure, Unavailable
-from turnkeep.core.garbage import collect_less_often
+from turnkeep.core.garbage import collecting_less_often
 from turnkeep.store.roster import Presence
 from turnkeep.telemetry import exporting, logs
 from turnkeep.workers.sweep import Sweep
@@ -54,7 +55,6 @@ async def running(
     backend, tuning = backend_of(client), tuning or Tuning()
     store = backend.store
     engine = Engine(app, backend, tuning, HistoryCache(store.chains, tuning.cache_bytes))
-    collect_less_often()
     logs.install()
     exporting.configure()
     check_options("The worker", task_queue=task_queue)
@@ -80,7 +80,8 @@ async def running(
     try:
         async with worker:
             try:
-                yield
+                with collecting_less_often():
+                    yield
             finally:
                 engine.stopping.set()
                 drained = asyncio.get_running_loop().time() + tuning.drain
@@ -88,7 +89,8 @@ async def running(
         if engine.effects:
             await asyncio.wait(engine.effects, timeout=drained - asyncio.get_running_loop().time())
     finally:
-        backend.prefetchers.pop(queue, None)
+        if backend.prefetchers.get(queue) == engine.history.prefetch:
+            del backend.prefetchers[queue]
         tasks = [*chores, *engine.effects, *engine.history.fetching.values()]
         for task in tasks:
             task.cancel()
@@ -135,10 +137,10 @@ async def _worker(engine: Engine, activities: Activities, presence: Presence) ->
         activities=activities.all if whole else [activities.run_once],
         # Workflows run no user code, and the sandbox costs about 11 ms a turn.
         workflow_runner=UnsandboxedWorkflowRunner(),
-        interceptors=[_Heartbeats(activities.heartbeat_timeout)],
+        interceptors=[_Heartbeats(activities.heartbeats.timeout)],
         max_concurrent_activities=tuning.max_turns,
         max_cached_workflows=tuning.cached_turns,
-        max_heartbeat_throttle_interval=heartbeat / 4,
+        max_heartbeat_throttle_interval=heartbeat / BEATS_PER_TIMEOUT,
         # A dead worker's own queue would otherwise hold its turns for 10 s.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         graceful_shutdown_timeout=timedelta(seconds=tuning.drain),

@@ -24,7 +24,9 @@ class Floor:
         pass
 
     async def turn(self, session):
-        await self._client.execute_workflow(Empty.run, id=f"floor-{session}", task_queue="floor")
+        await self._client.execute_workflow(
+            Empty.run, id=f"floor-{session}", task_queue="floor", request_eager_start=True
+        )
 
 
 @asynccontextmanager

@@ -1,11 +1,13 @@
 """turnkeep, through its public API and with its default durability."""
 
+import secrets
 from collections import deque
 from contextlib import asynccontextmanager
 
 import turnkeep
 from benchmarks.peers import workload
 from turnkeep import Agent, App, Compaction, Settings, tool
+from turnkeep.client import backend_of
 from turnkeep.testing import ScriptedModel, call
 from turnkeep.workers import running
 
@@ -40,8 +42,9 @@ def settings_for(servers, app):
 
 
 class Ours:
-    def __init__(self, tk, warm):
+    def __init__(self, tk, warm, temporal):
         self._tk = tk
+        self._temporal = temporal
         self._warm = warm
 
     async def seed(self, session, size):
@@ -55,14 +58,20 @@ class Ours:
             await (await self._tk.session(session).send(request)).result()
 
     async def turn(self, session):
-        await (await self._tk.session(session).send(workload.REQUEST)).result()
+        turn = await self._tk.session(session).send(workload.REQUEST)
+        await (self._temporal.get_workflow_handle(turn.id) if self._temporal else turn).result()
 
     async def stored(self, session):
         return [message["content"] for message in await self._tk.session(session).export("openai")]
 
 
 @asynccontextmanager
-async def engine(servers, effect="read", warm=False):
-    settings = settings_for(servers, f"bench-{effect}-{warm}")
-    async with turnkeep.connect(settings=settings) as tk, running(app_with(effect), tk):
-        yield Ours(tk, warm)
+async def engine(servers, effect="read", warm=False, to_close=False, apart=False):
+    """`to_close`: wait for the workflow, not the result. `apart`: no eager start, no early load."""
+    settings = settings_for(servers, f"bench-{secrets.token_hex(4)}")
+    async with (
+        turnkeep.connect(settings=settings) as tk,
+        turnkeep.connect(settings=settings) as other,
+        running(app_with(effect), other if apart else tk),
+    ):
+        yield Ours(tk, warm, await backend_of(tk).temporal.client() if to_close else None)

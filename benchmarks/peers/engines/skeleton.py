@@ -1,10 +1,11 @@
-"""The least that an engine of turnkeep's design must do: a bound on what tuning can reach.
+"""turnkeep's round trips with none of its logic, to show how much of a turn is the servers'.
 
 One eager activity reads the session, makes pydantic-ai's messages of it, and syncs each message to
 Redis. There is no model, queue, fence, hash, validation, index or event.
 """
 
 import asyncio
+import gc
 import json
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -71,6 +72,7 @@ class Skeleton:
 
 @asynccontextmanager
 async def engine(servers):
+    gc.set_threshold(50_000)  # as in a turnkeep worker
     client, runner = await Client.connect(servers["temporal"]), UnsandboxedWorkflowRunner()
     skeleton = Skeleton(client, Redis.from_url(servers["redis"]))
     async with Worker(

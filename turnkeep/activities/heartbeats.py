@@ -1,0 +1,71 @@
+"""How activities tell Temporal that their worker lives, and hear that their workflow is gone."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+
+from temporalio import activity
+
+from turnkeep.activities.engine import Tuning
+
+BEATS_PER_TIMEOUT = 4
+_MOST_STRETCH = 12
+
+
+class _Heart:
+    def __init__(self, interval: float, idle_interval: float) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._interval = interval
+        self._idle_interval = idle_interval
+        self._wind()
+
+    def _wind(self) -> None:
+        self._last = self._loop.time()
+        self.timer = self._loop.call_later(self._interval, self._beat)
+
+    def _beat(self) -> None:
+        activity.heartbeat()
+        self.timer.cancel()
+        self._wind()
+
+    def catch_up(self) -> None:
+        if self._loop.time() - self._last > self._idle_interval:
+            self._beat()
+
+
+_heart: ContextVar[_Heart | None] = ContextVar("heart", default=None)
+
+
+def between_steps() -> None:
+    """Beat as often as an idle worker would, so that a terminated turn takes no more steps."""
+    if heart := _heart.get():
+        heart.catch_up()
+
+
+class Heartbeats:
+    """Each is a write in Temporal, so a busy worker sends them less often."""
+
+    def __init__(self, tuning: Tuning) -> None:
+        self._tuning = tuning
+        self._in_flight = 0
+
+    def timeout(self) -> timedelta:
+        """For an activity that starts now."""
+        stretch = min(max(1, self._in_flight / self._tuning.busy_after), _MOST_STRETCH)
+        return timedelta(seconds=self._tuning.heartbeat_timeout * stretch)
+
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        """For the length of an activity. One that ends soon sends none."""
+        idle = self._tuning.heartbeat_timeout
+        timeout = activity.info().heartbeat_timeout or timedelta(seconds=idle)
+        heart = _Heart(timeout.total_seconds() / BEATS_PER_TIMEOUT, idle / BEATS_PER_TIMEOUT)
+        _heart.set(heart)
+        self._in_flight += 1
+        try:
+            yield
+        finally:
+            self._in_flight -= 1
+            heart.timer.cancel()
