@@ -4,18 +4,19 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_YOUNG_OBJECTS = 50_000
+# The older generations follow sooner than by default, or evicted workflows would pile up in them.
+_THRESHOLDS = 50_000, 1, 1
 
 
 @contextmanager
 def collecting_less_often() -> Iterator[None]:
     """At the default pace, loading one long session sets off collections of the whole heap."""
-    young, *older = gc.get_threshold()
-    if not 0 < young < _YOUNG_OBJECTS:
+    before = gc.get_threshold()
+    if not 0 < before[0] < _THRESHOLDS[0]:
         yield
         return
-    gc.set_threshold(_YOUNG_OBJECTS, *older)
+    gc.set_threshold(*_THRESHOLDS)
     try:
         yield
     finally:
-        gc.set_threshold(young, *older)
+        gc.set_threshold(*before)

@@ -72,7 +72,7 @@ class Skeleton:
 
 @asynccontextmanager
 async def engine(servers):
-    gc.set_threshold(50_000)  # as in a turnkeep worker
+    gc.set_threshold(50_000, 1, 1)  # as in a turnkeep worker
     client, runner = await Client.connect(servers["temporal"]), UnsandboxedWorkflowRunner()
     skeleton = Skeleton(client, Redis.from_url(servers["redis"]))
     async with Worker(
