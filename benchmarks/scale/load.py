@@ -1,6 +1,7 @@
 """Many turns at once."""
 
 import asyncio
+import signal
 import statistics
 import time
 
@@ -85,6 +86,6 @@ async def second_worker(count=300):
             second = r.worker()
             await rate(64)
             rates[2].append(await rate(count))
-            await asyncio.to_thread(second.stop)
+            await asyncio.to_thread(second.stop, signal.SIGTERM)
     for workers, found in rates.items():
         print(f"{workers} workers: {', '.join(f'{each:.1f}' for each in found)} turns a second")

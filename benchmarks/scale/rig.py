@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import signal
 import statistics
 import subprocess
 import sys
@@ -32,8 +33,8 @@ class Worker:
             peak = max(peak, await asyncio.to_thread(self.megabytes))
         return task.result(), peak
 
-    def stop(self):
-        self._process.terminate()
+    def stop(self, how=signal.SIGKILL):
+        self._process.send_signal(how)
         self._process.wait()
 
 
