@@ -50,7 +50,7 @@ api-fuzz: $(VENV)/.fuzz
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict turnkeep
+	$(BIN)/mypy --strict --num-workers 2 turnkeep
 	$(BIN)/lint-imports
 
 # Before a release: store this version's data and histories, for later versions' tests to open.
