@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from turnkeep import client
 from turnkeep.client.inbox import Inbox
 from turnkeep.client.listing import Sessions, Turns
-from turnkeep.core.errors import TurnkeepError
+from turnkeep.core.errors import TurnkeepError, first_of
 from turnkeep.settings import Settings
 
 if TYPE_CHECKING:
@@ -71,9 +71,7 @@ class Portal:
                 self._closed = True
 
     def _why_closed(self) -> TurnkeepError:
-        error = self._failure
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = self._failure and first_of(self._failure)
         return TurnkeepError(f"{_CLOSED} It was ended by {error!r}." if error else _CLOSED)
 
     def check(self) -> None:

@@ -21,11 +21,10 @@ from turnkeep.core.errors import (
     KeyConflict,
     NotFound,
     StoreBehind,
-    TurnkeepError,
     Unavailable,
 )
 from turnkeep.core.limits import INLINE_OUTPUT_BYTES
-from turnkeep.core.machine import cancelled
+from turnkeep.core.machine import cancelled, failed
 from turnkeep.core.protocol import Advance, Cancel, Progress
 from turnkeep.core.requests import check_names
 from turnkeep.core.snapshot import Stop
@@ -42,7 +41,7 @@ async def advance(engine: Engine, args: Advance, attempt: int = 1) -> Progress:
     try:
         claim = await _claim(engine, args)
     except (KeyConflict, NotFound) as error:
-        return _unrecorded(args, _failure(error))
+        return _unrecorded(args, failed(error))
     if claim.record and claim.record.state.ended:
         return await _report(engine, args, claim, [], [])
     if claim.serial > args.mail.serial:
@@ -100,7 +99,7 @@ async def _admit(seat: Seat, args: Advance) -> None:
         if request.text is None and not head.rev:
             raise InvalidInput("The session is empty, so the turn needs a message: give `text`.")
     except (NotFound, InvalidInput) as error:
-        seat.machine.stop(_failure(error))
+        seat.machine.stop(failed(error))
         return
     agent = app.agents.get(request.agent or head.agent or "", app.first)
     seat.view = await seat.engine.history.load(args.session, head)
@@ -161,10 +160,6 @@ def _summary(state: TurnState) -> TurnState:
     """A sub-agent's output, or a large one, is read from Redis."""
     inline = not state.parent and len(canonical(state.output).encode()) <= INLINE_OUTPUT_BYTES
     return state.but(text=None, labels={}, output=state.output if inline else None)
-
-
-def _failure(error: TurnkeepError) -> Stop:
-    return Stop(status="failed", error=str(error), code=error.code)
 
 
 def _unrecorded(args: Advance, stop: Stop) -> Progress:

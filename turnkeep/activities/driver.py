@@ -18,9 +18,9 @@ from turnkeep.core.batch import Plan, Refusal
 from turnkeep.core.chain import last_reply
 from turnkeep.core.errors import InvalidInput, Unavailable
 from turnkeep.core.ledger import Ledger
-from turnkeep.core.machine import CallModel, Compact, Inspect, LookUp, Run
+from turnkeep.core.machine import CallModel, Compact, Inspect, LookUp, Run, failed
 from turnkeep.core.messages import ToolResult
-from turnkeep.core.snapshot import Call, Note, Stop
+from turnkeep.core.snapshot import Call, Note
 from turnkeep.core.state import Blocked
 
 # A lookup that keeps answering "retry" is not trusted further.
@@ -104,7 +104,7 @@ class Driver:
             for agent in wanting:
                 app = await seat.finish(self._engine.equipment.equip(app, agent.name))
         except InvalidInput as error:
-            self._machine.stop(Stop(status="failed", error=str(error), code=error.code))
+            self._machine.stop(failed(error))
             return False
         except Interrupted:
             raise Unavailable("The turn was stopped while it waited for a toolset.") from None

@@ -12,7 +12,7 @@ from contextlib import suppress
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render.escaping import escaped
 from turnkeep.cli.terminal import PipeClosed, Terminal
-from turnkeep.core.errors import InvalidInput, TurnkeepError
+from turnkeep.core.errors import InvalidInput, TurnkeepError, first_of
 
 
 def run_process(args: Namespace) -> Exit:
@@ -53,7 +53,7 @@ async def run_command(args: Namespace, terminal: Terminal) -> Exit:
 
 
 def _report(raised: Exception, terminal: Terminal) -> Exit:
-    error = _first(raised)
+    error = first_of(raised)
     if isinstance(error, PipeClosed):
         return Exit.PIPE_CLOSED
     with suppress(PipeClosed):
@@ -65,10 +65,6 @@ def _report(raised: Exception, terminal: Terminal) -> Exit:
 
 def _debugging() -> bool:
     return os.environ.get("TURNKEEP_DEBUG", "") not in ("", "0")
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _explained(error: BaseException) -> str:

@@ -105,3 +105,8 @@ class ContextOverflow(ModelFailure):
     """The prompt does not fit the model's window."""
 
     code = "context_overflow"
+
+
+def first_of(error: BaseException) -> BaseException:
+    """The error itself, or the first one inside a group."""
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

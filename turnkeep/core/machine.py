@@ -12,6 +12,7 @@ from typing import Any
 from turnkeep.core import results
 from turnkeep.core.batch import Batch, Plan, Refusal, deadline_of
 from turnkeep.core.chain import Head, Link, Summary, last_reply, messages_of
+from turnkeep.core.errors import TurnkeepError
 from turnkeep.core.ledger import Ledger, limit_reached
 from turnkeep.core.limits import MAX_BATCH_CALLS, MAX_SESSION_BYTES, Bounds
 from turnkeep.core.messages import ModelReply, ToolResult, Usage, UserMessage
@@ -64,6 +65,10 @@ def cancelled(cancel: Cancel) -> Stop:
     who = f" by {cancel.by}" if cancel.by else ""
     why = f": {cancel.reason}" if cancel.reason else "."
     return Stop(status="cancelled", error=f"The turn was cancelled{who}{why}", code="cancelled")
+
+
+def failed(error: TurnkeepError) -> Stop:
+    return Stop(status="failed", error=str(error), code=error.code)
 
 
 class Machine:

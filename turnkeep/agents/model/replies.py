@@ -60,9 +60,7 @@ def to_reply(response: ModelResponse) -> ModelReply:
 
 def to_response(reply: ModelReply) -> ModelResponse:
     """The response again, without the parts of a kind that this pydantic-ai does not know."""
-    provider = reply.provider.copy()
-    for name in provider.keys() - _STORED_FIELDS:
-        del provider[name]  # from a later release
+    provider = {name: value for name, value in reply.provider.items() if name in _STORED_FIELDS}
     if "timestamp" in provider:
         provider["timestamp"] = datetime.fromisoformat(provider["timestamp"])
     if reply.finish == "paused":

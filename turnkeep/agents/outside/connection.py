@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_ai.toolsets import AbstractToolset
 
 from turnkeep.agents.outside.tool import run_context
-from turnkeep.core.errors import Unavailable
+from turnkeep.core.errors import Unavailable, first_of
 from turnkeep.core.wire import clip, storable
 
 log = logging.getLogger("turnkeep")
@@ -20,8 +20,7 @@ _URL = re.compile(r"(https?://)(?:[^/\s]*@)?([^/?#\s'\"]*)[^\s'\"]*")
 
 
 def reason(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_of(error)
     said = _URL.sub(r"\1\2", str(error))
     return storable(clip(f"{type(error).__name__}: {said}".rstrip(": ."), 300))
 
