@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from turnkeep.agents.builtin import ask_user
     from turnkeep.agents.compaction import Compaction
     from turnkeep.agents.context import Context
+    from turnkeep.agents.guard import Guard, Reject, Retry
     from turnkeep.agents.todos import Todos
     from turnkeep.agents.tools import tool
     from turnkeep.agents.toolsets.toolset import Toolset
@@ -54,6 +55,7 @@ __all__ = [
     "Context",
     "Decision",
     "Event",
+    "Guard",
     "InvalidDecision",
     "InvalidInput",
     "KeyConflict",
@@ -62,7 +64,9 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "Receipt",
+    "Reject",
     "Resolution",
+    "Retry",
     "Session",
     "SessionBusy",
     "Settings",
@@ -85,7 +89,7 @@ __all__ = [
 
 # Searched in order, the quickest to import first.
 _MODULES = (
-    "core.errors", "settings", "core.limits", "core.messages", "core.asks.models",
+    "core.errors", "settings", "agents.guard", "core.limits", "core.messages", "core.asks.models",
     "core.turn.breakpoints", "core.session.chain", "core.turn.state", "agents.context",
     "agents.approval", "agents.tools", "agents.builtin", "agents.compaction", "agents.agent",
     "app", "client", "core.todos.items", "agents.todos", "agents.workspace",

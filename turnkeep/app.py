@@ -11,7 +11,13 @@ if TYPE_CHECKING:
 
 
 class App(AppDefinition):
-    """The first agent takes new sessions; after that, the agent that ended the last turn does."""
+    """The first agent takes new sessions; after that, the agent that ended the last turn does.
+
+    Args:
+        deps: a function that returns a context manager. Each worker enters it once, for `ctx.deps`.
+        state: a pydantic model whose fields all have defaults, for each session's `ctx.state`.
+        guards: they apply to every agent, before the agent's own.
+    """
 
     @asynccontextmanager
     async def dev(self) -> AsyncIterator["Client"]:

@@ -73,6 +73,7 @@ async def start_turn(
     break_on: Sequence[str] = (),
     labels: Mapping[str, str] | None = None,
     context: Mapping[str, Any] | None = None,
+    roles: Sequence[str] = (),
     outlive: bool = False,
 ) -> ChildTurn:
     """Start a turn of `app` as a child workflow. The arguments are those of `Session.send`.
@@ -85,6 +86,8 @@ async def start_turn(
         "break_on": [break_on] if isinstance(break_on, str) else list(break_on),
         "labels": dict(labels or {}),
         "context": dict(context or {}),
+        # Left out if empty, since release 0.1.0's workers refuse the field.
+        **({"roles": [roles] if isinstance(roles, str) else list(roles)} if roles else {}),
     }
     policies = workflow.ParentClosePolicy
     handle = await workflow.start_child_workflow(

@@ -112,7 +112,11 @@ class Turn(Script):
         def validate(name, args):
             found = stand_in(name, {})
             return ValidCall(
-                "once", pay.check(args), pay.spec.schema, found.policy, requesters=found.requesters
+                "once",
+                pay.check(args),
+                pay.spec.schema,
+                found.policies,
+                requesters=found.requesters,
             )
 
         self.run.validate = validate

@@ -153,7 +153,11 @@ class Runtime:
         senders.read(self.machine.links)
         requesters = sorted({*senders.names, *self.journal.request.senders})
         return ValidCall(
-            tool["effect"], ValidatedArgs(args=args), {}, policy, requesters=requesters
+            tool["effect"],
+            ValidatedArgs(args=args),
+            {},
+            [policy] if policy else [],
+            requesters=requesters,
         )
 
     def _about(self, action):

@@ -1,9 +1,10 @@
-"""Gives an agent the tools that its toolsets offer now."""
+"""Gives the tools that a toolset offers now."""
 
-import copy
 from typing import TYPE_CHECKING
 
-from turnkeep.agents.app import AppDefinition
+from turnkeep.agents.context import Context
+from turnkeep.agents.tools import Tool
+from turnkeep.agents.toolsets.toolset import Toolset
 
 if TYPE_CHECKING:
     from turnkeep.agents.toolsets.pool import Pool
@@ -15,21 +16,12 @@ class ToolsetLoader:
     def __init__(self) -> None:
         self._pool: Pool | None = None
 
-    async def load(self, app: AppDefinition, name: str) -> AppDefinition:
-        """`app`, in which the agent `name` has all its tools, each with a live connection.
-
-        Raises `Unavailable` while a server is down, and `InvalidInput` if the tools do not fit.
-        """
-        agent = app.agents.get(name)
-        if not (agent and agent.toolsets):
-            return app
+    async def tools(self, toolset: Toolset, ctx: Context) -> list[Tool]:
+        """Raises `Unavailable` while a server is down, and `InvalidInput` if the tools do not fit."""
         from turnkeep.agents.toolsets.pool import Pool
 
-        pool = self._pool = self._pool or Pool()
-        tools = [tool for toolset in agent.toolsets for tool in await pool.tools(toolset)]
-        loaded = copy.copy(app)
-        loaded.agents = {**app.agents, name: agent._with_tools(tools)}
-        return loaded
+        self._pool = self._pool or Pool()
+        return await self._pool.tools(toolset, ctx)
 
     async def close(self) -> None:
         if self._pool:

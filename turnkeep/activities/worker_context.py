@@ -1,18 +1,14 @@
 """What a worker's activities share."""
 
 import asyncio
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
 from turnkeep.activities.fixed_tokens import FixedTokens
+from turnkeep.activities.models import Models
 from turnkeep.activities.toolsets import ToolsetLoader
 from turnkeep.activities.view_cache import ViewCache
 from turnkeep.agents.app import AppDefinition
-from turnkeep.agents.context import Context
-from turnkeep.core.turn.snapshot import Call
-from turnkeep.core.turn.transaction import Journal
-from turnkeep.core.wire import digest
 from turnkeep.service.backend import Backend
 
 
@@ -57,6 +53,8 @@ class WorkerContext:
     backend: Backend
     tuning: Tuning
     views: ViewCache
+    deps: Any = None
+    models: Models = field(default_factory=Models)
     fixed_tokens: FixedTokens = field(default_factory=FixedTokens)
     toolsets: ToolsetLoader = field(default_factory=ToolsetLoader)
     last_attempts: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -64,19 +62,3 @@ class WorkerContext:
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     once_tools: set[asyncio.Task[Any]] = field(default_factory=set)
     """Those in flight. They outlive their activities, so that a late result is kept."""
-
-
-def context_for(journal: Journal, agent: str, call: Call | None = None) -> Context:
-    request, turn = journal.request, journal.record.state.id
-    tip = journal.snapshot.tip.ref if journal.snapshot else ""
-    return Context(
-        session=request.session,
-        turn=turn,
-        idempotency_key=call.key if call else digest(turn, tip, "model"),
-        agent=agent,
-        position=call.position if call else 0,
-        by=request.by,
-        # Copies, since a tool may change them.
-        labels=dict(request.labels),
-        context=deepcopy(request.context) if request.context else {},
-    )

@@ -1,13 +1,17 @@
 """An agent: a model, its instructions, and what it may call."""
 
 import copy
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from turnkeep.agents import builtin
-from turnkeep.agents.compaction import Compaction, check_model, window_for
+from turnkeep.agents.compaction import Compaction
 from turnkeep.agents.context import Context
+from turnkeep.agents.guard import Guard, checked_guards
+from turnkeep.agents.model_choice import ModelChoice, check_model
+from turnkeep.agents.output import FinalResult
+from turnkeep.agents.parameters import check_arity
 from turnkeep.agents.todos import Todos
 from turnkeep.agents.tools import FunctionTool, Tool, check_name
 from turnkeep.agents.toolsets.toolset import Toolset, is_toolset
@@ -16,11 +20,11 @@ from turnkeep.core.errors import InvalidInput
 from turnkeep.core.limits import Limits
 
 if TYPE_CHECKING:
-    from pydantic_ai.models import Model
+    from pydantic_ai.native_tools import AbstractNativeTool
     from pydantic_ai.settings import ModelSettings
     from pydantic_ai.toolsets import AbstractToolset
 
-    from turnkeep.agents.model import ModelCaller
+    ToolLike = Tool | Toolset | AbstractToolset[Any] | AbstractNativeTool | Callable[..., Any]
 
 DEFAULT_LIMITS = Limits()
 _NAME_LENGTH = 64 - len("delegate_to_")
@@ -30,12 +34,14 @@ class Agent:
     """A model with instructions and tools.
 
     Args:
-        model: a pydantic-ai model, or its name.
+        model: a pydantic-ai model, its name, or a function of the `Context` that returns either.
         instructions: text, or a function of the `Context` that returns it.
-        tools: `@tool`s, `Toolset`s and pydantic-ai toolsets. A plain function counts as a `once` tool.
+        tools: `@tool`s, `Toolset`s, and pydantic-ai's toolsets and provider-native tools. A plain
+            function counts as a `once` tool.
         handoffs: agents that it may hand the conversation to; a name hands back.
         subagents: agents that it may give tasks to, each in a session of its own.
-        output: a type that the final answer must match.
+        output: a type that the final answer must match, or pydantic-ai's `NativeOutput` of one.
+        guards: they apply while it has the turn, after the app's.
         limits: for turns that it starts. Given here, they also tighten a turn handed to it.
         compaction: how long sessions are summarised. On by default; None turns it off.
         todos: has a small model keep a todo list of its work, in the background.
@@ -47,9 +53,9 @@ class Agent:
         self,
         name: str,
         *,
-        model: "str | Model",
+        model: ModelChoice,
         instructions: str | Callable[[Context], str | Awaitable[str]] = "",
-        tools: "Iterable[Tool | Toolset | AbstractToolset[Any] | Callable[..., Any]]" = (),
+        tools: "Iterable[ToolLike]" = (),
         handoffs: "Iterable[Agent | str]" = (),
         subagents: "Iterable[Agent | str]" = (),
         output: Any = None,
@@ -59,6 +65,7 @@ class Agent:
         compaction: Compaction | bool | None = True,
         todos: Todos | None = None,
         workspace: Workspace | None = None,
+        guards: Iterable[Guard] = (),
     ) -> None:
         self.name = check_name(name, "an agent", _NAME_LENGTH)
         check_model(model, name)
@@ -76,7 +83,10 @@ class Agent:
             raise InvalidInput(
                 f"{name}: instructions is {instructions!r}; give text or a function."
             )
+        if callable(instructions):
+            check_arity(instructions, f"{name}: instructions", "ctx")
         self.model = model
+        self.guards = checked_guards(guards, name)
         self.instructions = instructions
         self.output = output
         self.limits = limits
@@ -87,15 +97,16 @@ class Agent:
         self.compaction = Compaction() if compaction is True else compaction or None
         self.handoffs = self._agents(handoffs, "handoffs")
         self.subagents = self._agents(subagents, "subagents")
-        self.final = None if output in (None, str) else builtin.FinalResult(name, output)
+        self.final = None if output in (None, str) else FinalResult(name, output)
         given = [Toolset(t) if is_toolset(t) else t for t in self._as_list(tools, "tools")]
         self.toolsets = [t for t in given if isinstance(t, Toolset)]
-        own = [t for t in given if not isinstance(t, Toolset)]
+        self.native_tools = [t for t in given if _is_native_tool(t)]
+        own = [t for t in given if not (isinstance(t, Toolset) or _is_native_tool(t))]
         self.tools: Mapping[str, Tool] = self._by_name(
-            *(t if isinstance(t, Tool) else FunctionTool(t) for t in own),
+            *(self._as_tool(t) for t in own),
             *(builtin.handoff(*_name_and_description(agent)) for agent in self.handoffs),
             *(builtin.delegate(*_name_and_description(agent)) for agent in self.subagents),
-            *([self.final] if self.final else []),
+            *([self.final] if self.final and not self.final.native else []),
         )
 
     def __repr__(self) -> str:
@@ -112,6 +123,20 @@ class Agent:
             raise InvalidInput(f"{self.name}: {what} takes agents or names, not {wrong[0]!r}.")
         return agents
 
+    def _as_tool(self, given: Any) -> Tool:
+        if isinstance(given, Agent):
+            raise InvalidInput(
+                f"{self.name}: {given.name} is an agent, not a tool. List it in subagents= to give "
+                "it tasks, or in handoffs= to hand it the conversation."
+            )
+        if isinstance(given, type) and issubclass(given, _native_tool_base()):
+            raise InvalidInput(f"{self.name}: a tool is a class; write {given.__name__}().")
+        if isinstance(given, Guard):
+            raise InvalidInput(
+                f"{self.name}: {type(given).__name__} is a guard. List it in guards=."
+            )
+        return given if isinstance(given, Tool) else FunctionTool(given)
+
     def _by_name(self, *tools: Tool) -> dict[str, Tool]:
         named: dict[str, Tool] = {}
         for tool in tools:
@@ -123,29 +148,27 @@ class Agent:
             named[tool.name] = tool
         return named
 
-    def _with_tools(self, toolset_tools: Iterable[Tool]) -> "Agent":
-        """Return a copy of the agent that also has these tools from its toolsets."""
-        tools = dict(self.tools)
-        for tool in toolset_tools:
+    def _with_tools(self, offered: Iterable[Tool]) -> "Agent":
+        """A copy of the agent that has just these tools."""
+        tools: dict[str, Tool] = {}
+        for tool in offered:
             if tools.setdefault(tool.name, tool) is not tool:
                 raise InvalidInput(
                     f"{self.name} is offered two tools named {tool.name!r}. "
                     'Tell them apart with Toolset(..., prefix="name").'
                 )
-        extended = copy.copy(self)
-        extended.tools, extended.caller = tools, self.caller
-        return extended
-
-    @cached_property
-    def caller(self) -> "ModelCaller":
-        from turnkeep.agents.model import ModelCaller
-
-        return ModelCaller(self.model, self.settings)
+        changed = copy.copy(self)
+        changed.tools = tools
+        return changed
 
 
-def window_of(agent: Agent) -> int | None:
-    """The token limit for the agent's prompts, or None if compaction is off."""
-    return window_for(agent.compaction, agent.caller) if agent.compaction else None
+def _native_tool_base() -> Any:
+    # Avoids the slow import of pydantic-ai: if a native tool exists, its module is loaded.
+    return getattr(sys.modules.get("pydantic_ai.native_tools"), "AbstractNativeTool", ())
+
+
+def _is_native_tool(value: object) -> bool:
+    return isinstance(value, _native_tool_base())
 
 
 def _name_and_description(agent: Agent | str) -> tuple[str, str]:

@@ -1,17 +1,37 @@
 """An app: the agents that one task queue serves."""
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
 from turnkeep.agents.agent import Agent
+from turnkeep.agents.deps import DepsFunction, checked_deps
+from turnkeep.agents.guard import Guard, checked_guards, defining
+from turnkeep.agents.model_choice import is_model_function
+from turnkeep.agents.state import StateModel
 from turnkeep.agents.tools import Tool
 from turnkeep.core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 
 class AppDefinition:
     """What a worker needs of an app. Users make a `turnkeep.App`, which can also start a worker."""
 
-    def __init__(self, *agents: Agent, name: str | None = None) -> None:
+    def __init__(
+        self,
+        *agents: Agent,
+        name: str | None = None,
+        deps: DepsFunction | None = None,
+        state: "type[BaseModel] | None" = None,
+        guards: Iterable[Guard] = (),
+    ) -> None:
         if not agents or not all(isinstance(agent, Agent) for agent in agents):
             raise InvalidInput("An App takes one or more agents: App(first, second).")
         self.name = name
+        self.deps = checked_deps(deps)
+        self.state = None if state is None else StateModel(state)
+        self.guards = checked_guards(guards, "App")
         self.first = agents[0]
         self.agents: dict[str, Agent] = {}
         for agent in agents:
@@ -37,6 +57,22 @@ class AppDefinition:
 
 def find_tool(app: AppDefinition, agent: str, name: str) -> Tool | None:
     return app.agents[agent].tools.get(name) if agent in app.agents else None
+
+
+def guards_of(app: AppDefinition, agent: str, method: str) -> list[Guard]:
+    """Those that define `method`, in the order that they run."""
+    own = app.agents[agent].guards if agent in app.agents else []
+    return defining([*app.guards, *own], method)
+
+
+def guards_messages(app: AppDefinition) -> bool:
+    return any(guards_of(app, agent, "message") for agent in app.agents)
+
+
+def todos_use_context(app: AppDefinition, agent: Agent) -> bool:
+    """Whether the agent's todo passes run any of the app's code."""
+    todos = agent.todos
+    return bool(todos and (is_model_function(todos.model) or guards_of(app, agent.name, "request")))
 
 
 def tool_names(app: AppDefinition) -> list[str] | None:

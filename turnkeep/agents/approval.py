@@ -73,9 +73,8 @@ def _roles(given: str | Iterable[str], name: str) -> list[str]:
     return sorted(set(roles))
 
 
-ApprovalRule = (
-    bool | Approval | Callable[[dict[str, Any]], bool | Approval | Awaitable[bool | Approval]]
-)
+ApprovalRule = bool | Approval | Callable[..., bool | Approval | Awaitable[bool | Approval]]
+"""A function takes `(args)` or `(ctx, args)`."""
 
 
 @dataclass(frozen=True)

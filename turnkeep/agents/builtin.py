@@ -1,19 +1,14 @@
 """The tools that the engine carries out itself: handing off, delegating, asking and answering."""
 
-import json
 from typing import Any
-
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_json
 
 from turnkeep.agents.context import Context
 from turnkeep.agents.tools import Tool
-from turnkeep.agents.unions import Unions
 from turnkeep.core.asks.models import ValidatedArgs
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.messages import ToolSpec
 from turnkeep.core.turn.snapshot import CallKind
-from turnkeep.core.wire import JsonObject, canonical, explain
+from turnkeep.core.wire import JsonObject
 
 
 class Builtin(Tool):
@@ -71,37 +66,3 @@ ask_user = Builtin(
     "ask_user", "question", "Ask the user a question and wait for the answer.", "question"
 )
 """List this in an agent's tools to let it ask a person. The turn waits, holding no worker."""
-
-
-class FinalResult(Builtin):
-    """Carries an answer of the agent's output type."""
-
-    def __init__(self, agent: str, output: Any) -> None:
-        super().__init__("final_result", "output", "Give the final answer.", None)
-        try:
-            self._adapter: TypeAdapter[Any] = TypeAdapter(output)
-            schema = self._adapter.json_schema()
-        except Exception as error:
-            reason = str(error).partition("\n")[0]
-            raise InvalidInput(f"{agent}'s output type has no JSON schema: {reason}") from None
-        self._unions = Unions(schema, self._adapter)
-        # Providers take only an object as a tool's arguments.
-        self._wrapped = schema.get("type") != "object"
-        if self._wrapped:
-            shared = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
-            schema = {"type": "object", "properties": {"response": schema}, **shared}
-            schema["required"] = ["response"]
-        self._spec = ToolSpec(self.name, self._spec.description, schema)
-
-    def check(self, args: JsonObject) -> ValidatedArgs:
-        if self._wrapped and "response" not in args:
-            raise InvalidInput("response: Field required")
-        given = args["response"] if self._wrapped else args
-        try:
-            value = self._adapter.validate_json(canonical(given))
-        except ValidationError as error:
-            raise InvalidInput(explain(error)) from None
-        self._unions.check(given, value)
-        answer = self._adapter.dump_python(value, mode="json", by_alias=True)
-        answer = json.loads(to_json(answer, inf_nan_mode="strings"))
-        return ValidatedArgs(args={"answer": answer}, source=args)

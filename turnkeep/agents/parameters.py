@@ -1,4 +1,4 @@
-"""Finds which of a callable's parameters the model fills in, and their types."""
+"""Reads users' functions: how they can be called, and which parameters the model fills in."""
 
 import inspect
 import re
@@ -10,6 +10,31 @@ from typing import Annotated, Any, Union
 
 from turnkeep.agents.context import Context
 from turnkeep.core.errors import InvalidInput
+
+_CONTEXT_TYPES = re.compile(r"^((?:\w+\.)*Context)\[.*\]$")
+
+
+def check_arity(function: object, what: str, *parameters: str) -> None:
+    """Refuse a function that cannot be called with just these parameters."""
+    way_out = f"Give a function of ({', '.join(parameters)})."
+    if not callable(function):
+        raise InvalidInput(f"{what} is {function!r}. {way_out}")
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return  # Some built-in functions have no signature.
+    try:
+        signature.bind(*parameters)
+    except TypeError:
+        raise InvalidInput(f"{what} takes ({', '.join(signature.parameters)}). {way_out}") from None
+
+
+def count_required(function: Callable[..., Any]) -> int:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return 0
+    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
 
 
 def unbound(function: Callable[..., Any]) -> tuple[Callable[..., Any], set[str]]:
@@ -44,7 +69,13 @@ def without_context(
     inner, bound = unbound(function)
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in bound]
     # Only these are resolved: other types may be imported for the type checker alone.
-    annotations = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
+    annotations = {
+        p.name: _CONTEXT_TYPES.sub(r"\1", p.annotation)
+        if isinstance(p.annotation, str)
+        else p.annotation
+        for p in parameters
+        if p.annotation is not p.empty
+    }
     hints = typing.get_type_hints(
         SimpleNamespace(__annotations__=annotations),
         getattr(_definition(function), "__globals__", {}),
@@ -79,4 +110,6 @@ def _definition(function: Callable[..., Any]) -> Any:
 def _is_context(hint: Any) -> bool:
     if typing.get_origin(hint) in (Annotated, Union, UnionType):
         return any(map(_is_context, typing.get_args(hint)))
-    return hint is Context
+    if type(hint).__name__ == "TypeAliasType":
+        return _is_context(hint.__value__)
+    return (typing.get_origin(hint) or hint) is Context

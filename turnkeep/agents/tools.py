@@ -12,7 +12,7 @@ from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack,
 
 from turnkeep.agents.approval import Approval, ApprovalRule
 from turnkeep.agents.context import Context
-from turnkeep.agents.parameters import local_names, unbound
+from turnkeep.agents.parameters import check_arity, count_required, local_names, unbound
 from turnkeep.agents.signature import Signature
 from turnkeep.agents.user_code import invoke, is_async
 from turnkeep.core.asks.models import Policy, ValidatedArgs
@@ -25,6 +25,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 OnError = Literal["report", "ask"]
+Enabled = Callable[[Context], object]
 
 DEFAULT_TIMEOUT = 3600.0
 
@@ -49,7 +50,10 @@ def check_options(
     approval: object = False,
     task_queue: object = None,
     on_error: object = "report",
+    enabled: object = None,
 ) -> None:
+    if enabled is not None:
+        check_arity(enabled, f"{name}: enabled", "ctx")
     if effect not in get_args(Effect):
         raise InvalidInput(f"{name}: effect is {effect!r}; use read, idempotent or once.")
     if on_error not in get_args(OnError):
@@ -62,6 +66,9 @@ def check_options(
         raise InvalidInput(
             f"{name}: approval is {approval!r}; give True, an Approval, or a function."
         )
+    if callable(approval):
+        parameters = ["ctx", "args"] if count_required(approval) > 1 else ["args"]
+        check_arity(approval, f"{name}: approval", *parameters)
     if not (task_queue is None or (isinstance(task_queue, str) and task_queue.strip())):
         raise InvalidInput(f"{name}: task_queue is {task_queue!r}; give a queue's name.")
 
@@ -84,6 +91,7 @@ class Options(TypedDict, total=False):
     task_queue: str | None
     substantive: bool
     on_error: OnError
+    enabled: Enabled | None
 
 
 class Tool(ABC):
@@ -91,6 +99,8 @@ class Tool(ABC):
 
     interruptible = True
     """Whether cancelling `run` stops the work."""
+    connection: str | None = None
+    """For a toolset with a connection for each key: a hash of the key. Approvals are bound to it."""
 
     def __init__(
         self,
@@ -103,11 +113,19 @@ class Tool(ABC):
         task_queue: str | None = None,
         substantive: bool = True,
         on_error: OnError = "report",
+        enabled: Enabled | None = None,
     ) -> None:
         self.name = check_name(name, "a tool")
         check_options(
-            name, effect=effect, approval=approval, task_queue=task_queue, on_error=on_error
+            name,
+            effect=effect,
+            approval=approval,
+            task_queue=task_queue,
+            on_error=on_error,
+            enabled=enabled,
         )
+        if lookup is not None:
+            check_arity(lookup, f"{name}: lookup", "ctx", "args")
         if effect != "once" and (lookup or task_queue):
             raise InvalidInput(f"{name}: only a `once` tool takes `lookup` or `task_queue`.")
         if not isinstance(substantive, bool):
@@ -116,6 +134,7 @@ class Tool(ABC):
         self.effect = effect
         self.on_error = on_error
         self.approval = approval
+        self.enabled = enabled
         self.timeout = DEFAULT_TIMEOUT if timeout is None else seconds(timeout, f"{name}'s timeout")
         self.lookup = lookup
         self.task_queue = task_queue
@@ -131,11 +150,12 @@ class Tool(ABC):
     @abstractmethod
     async def run(self, ctx: Context, validated: ValidatedArgs) -> Any: ...
 
-    async def policy(self, args: JsonObject) -> Policy | None:
+    async def policy(self, ctx: Context, args: JsonObject) -> Policy | None:
         """The approval policy for a call with these validated arguments, or None if it needs none."""
         rule: object = self.approval
         if callable(rule):
-            rule = await invoke(rule, json.loads(canonical(args)))
+            first = [ctx] if count_required(rule) == 2 else []
+            rule = await invoke(rule, *first, json.loads(canonical(args)))
         if isinstance(rule, Approval):
             return rule.policy
         if not isinstance(rule, bool):
@@ -260,7 +280,8 @@ def tool(
 
     Options:
         effect: "read" and "idempotent" may run again after a fault; "once", the default, never.
-        approval: True, an `Approval`, or a function of the validated arguments that returns one.
+        approval: True, an `Approval`, or a function of `(args)` or `(ctx, args)` that returns one.
+        enabled: a function of the `Context`. While it is false, the tool is neither offered nor run.
         timeout: how long one run may take; an hour by default.
         on_error: with "ask", every error but `ToolError` is an unknown outcome. With "report",
             the default, only an error that says so is, such as a timeout or an HTTP 502.

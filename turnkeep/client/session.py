@@ -65,6 +65,7 @@ class Session:
         break_on: Sequence[str | Breakpoint] = (),
         labels: Mapping[str, str] | None = None,
         context: Mapping[str, Any] | None = None,
+        roles: Sequence[str] = (),
     ) -> Turn:
         """Start a turn. Once this returns, the message is safe.
 
@@ -75,9 +76,10 @@ class Session:
             if_busy: with a turn open, wait for it, raise `SessionBusy`, join it, or cancel it.
             break_on: agents, tools or "*" to stop before.
             context: JSON for tools and instructions. The model does not see it.
+            roles: the sender's, for `ctx.roles`.
         """
         fields = {"text": text, "agent": agent, "key": key, "by": by, "if_busy": if_busy}
-        extras = {"break_on": break_on, "labels": labels, "context": context}
+        extras = {"break_on": break_on, "labels": labels, "context": context, "roles": roles}
         files = await asyncio.to_thread(_attached, attachments) if attachments else None
         request = parse_request({"session": self.id, "attachments": files, **fields, **extras})
         if text is None and not (await self._store.chains.head(self.id)).rev:
@@ -151,6 +153,11 @@ class Session:
         if state.status != "completed":
             return Compacted(status="failed", reason=state.error, usage=state.usage)
         return Compacted.model_validate(state.output)
+
+    async def state(self) -> JsonObject:
+        """The app's state for the session, as of its newest step. Empty before its first turn."""
+        chains = self._store.chains
+        return (await chains.state(self.id, await chains.head(self.id)))[1] or {}
 
     async def todos(self) -> list[Todo]:
         """The list that the agent's small model keeps. It can still change after a turn has ended."""

@@ -229,6 +229,8 @@ class Turn:
             deleted = await self._store.tombstones.has(self.id, first_run_id_of(workflow))
             if ours and workflow.status in OPEN and not deleted:
                 details = first_run_id_of(workflow), workflow.task_queue, workflow.start_time
-                return TurnRecord.queued(self.id, request, *details), None
+                record = TurnRecord.queued(self.id, request, *details)
+                guarded = await self._store.workers.guard_messages(workflow.task_queue)
+                return record.with_text_hidden() if guarded else record, None
         app = self._backend.settings.app
         raise NotFound(f"App {app!r} has no turn {self.id!r}. List its turns with: turnkeep ps")

@@ -121,6 +121,12 @@ class ContextOverflow(ModelFailure):
     code = "context_overflow"
 
 
+class Rejected(ModelFailure):
+    """A guard blocked a message, a request, a call, a result or an answer."""
+
+    code = "rejected"
+
+
 def first_of(error: BaseException) -> BaseException:
     """The error itself, or the first one inside a group."""
     return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

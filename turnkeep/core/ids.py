@@ -16,6 +16,11 @@ def root_of(session: str) -> str:
     return session.partition(SUBSESSION)[0]
 
 
+def tenant_of(session: str) -> str:
+    tenant, slash, _ = root_of(session).partition("/")
+    return tenant if slash else ""
+
+
 @lru_cache(maxsize=4096)
 def session_hash(session: str) -> str:
     """A short name that is safe in any key or id. A sub-agent's starts with its root's."""

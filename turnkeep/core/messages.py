@@ -5,9 +5,9 @@ whole, and so that reading history never imports pydantic-ai.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -87,6 +87,11 @@ class ModelReply(Wire):
     @property
     def text(self) -> str:
         return "".join(part["content"] for part in self.parts if part["part_kind"] == "text")
+
+    def with_parts(self, parts: list[JsonObject]) -> "ModelReply":
+        """Other content, without the ids by which a provider could bring the first back."""
+        maker = {k: v for k, v in self.provider.items() if k in ("model_name", "provider_name")}
+        return self.replace(parts=parts, provider=maker, masked_args=None)
 
     @property
     def is_final(self) -> bool:
@@ -176,9 +181,27 @@ class ToolSpec:
 
 
 @dataclass(frozen=True, slots=True)
+class NativeOutputSpec:
+    """The options of pydantic-ai's `NativeOutput`."""
+
+    name: str
+    description: str | None
+    strict: bool | None
+    template: str | Literal[False] | None
+
+
+@dataclass(frozen=True, slots=True)
 class Prompt:
     instructions: str
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
     output: ToolSpec | None = None
     """The tool that the model must call with its final answer."""
+    native_output: NativeOutputSpec | None = None
+    """If set, the provider holds the reply's text to `output`'s schema, and no such tool is offered."""
+    native_tools: Sequence[Any] = ()
+    guard: Callable[[list[Any]], Awaitable[list[Any]]] | None = None
+    """Given the pydantic-ai messages, returns those to send."""
+    trace_input: bool = True
+    trace_output: bool = True
+    """False keeps text that a guard may withhold out of traces."""

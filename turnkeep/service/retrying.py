@@ -33,6 +33,7 @@ async def retry(backend: Backend, record: TurnRecord, by: str | None) -> TurnRec
         session=state.session,
         agent=state.agent,
         by=state.by,
+        roles=kept.roles,
         labels=state.labels,
         context=kept.context,
         retry=Retry(turn=state.id, by=sorted(retried_by)),

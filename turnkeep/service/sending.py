@@ -49,13 +49,13 @@ async def send(backend: Backend, request: Request, turn: str | None = None) -> T
     if not lookup.holder and (prefetch := backend.prefetchers.get(backend.task_queue)):
         prefetch(session, lookup.head)
     request = request.replace(sent_at=now(), traceparent=telemetry.traceparent())
-    record = _record(backend, turn, request, lookup)
-    await store.turns.add_to_indexes(record.state)
-    large = size > limits.INLINE_TEXT_BYTES
-    if large:
+    record, _ = await store.turns.add_to_indexes(_record(backend, turn, request, lookup))
+    # Temporal's history cannot be edited, so a message that a guard may change stays out of it.
+    in_redis = size > limits.INLINE_TEXT_BYTES or record.text_hidden
+    if in_redis:
         await store.turns.store_input(turn, request)
     first_run_id = await backend.temporal.start(
-        turn, request.without_content() if large else request, backend.task_queue
+        turn, request.without_content() if in_redis else request, backend.task_queue
     )
     if first_run_id is None:
         return _check_repeat(await _started_before(backend, record.state, request), request)
@@ -140,7 +140,8 @@ async def enqueue_started(
         raise LookupError(turn)
     whole = whole.replace(sent_at=request.sent_at)
     record = _record(backend, turn, whole, lookup).replace(first_run_id=first_run_id)
-    if await store.turns.add_to_indexes(record.state):
+    record, reused = await store.turns.add_to_indexes(record)
+    if reused:
         raise id_reused(turn)
     return await enqueue(backend, record, whole)
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from turnkeep.core.errors import KeyConflict, SessionBusy, StoreBehind
 from turnkeep.core.session.chain import Entry, Head, Link, NewLink
-from turnkeep.core.wire import canonical, digest
+from turnkeep.core.wire import JsonObject, canonical, digest
 from turnkeep.store.database import Database
 from turnkeep.store.index import Index
 from turnkeep.store.keys import SessionKeys
@@ -40,6 +40,16 @@ class Chains:
         """The entries that the model's view is made of."""
         pinned = [link for rev in head.pinned for link in await self.read(session, rev, rev)]
         return pinned + await self.read(session, head.first, head.rev)
+
+    async def state(self, session: str, head: Head) -> tuple[int, JsonObject | None]:
+        """The session's state at `head`, and the revision that holds it, or 0."""
+        last, size = (head.rev, _PAGE) if head.state_rev is None else (head.state_rev, 1)
+        while last > 0:
+            for link in reversed(await self.read(session, max(1, last - size + 1), last)):
+                if link.entry.state is not None:
+                    return link.entry.rev, link.entry.state
+            last -= size
+        return 0, None
 
     async def copy(self, session: str, last: int) -> list[NewLink]:
         """Entries with their first bytes, so that a copy keeps their references."""

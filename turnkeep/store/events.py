@@ -1,13 +1,14 @@
 """Each turn's event stream. A sub-agent's events are copied to the turns above it as written."""
 
 import re
+import secrets
 from collections.abc import Sequence
 
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.turn.requests import Request
 from turnkeep.core.turn.state import Event
 from turnkeep.store.database import Database
-from turnkeep.store.script import Script, equals
+from turnkeep.store.script import Script, differs, equals
 
 _PAGE = 500
 # Renamed in a parent's stream, so that it has only one `turn.started` and one `turn.ended`.
@@ -35,6 +36,18 @@ class Events:
             ]
             with script.when(equals(1, "HEXISTS", keys.journal, "request")):
                 self._append(script, keys.events, copies)
+
+    async def add_if_open(self, turn: str, request: Request, events: Sequence[Event]) -> None:
+        """For events that change nothing, and so need no claim on the journal."""
+        journal = self._db.keys.session(request.session).turn(turn).journal
+        op, script = secrets.token_hex(8), Script()
+        with (
+            script.when(equals(1, "HEXISTS", journal, "request")),
+            script.when(differs(op, "HGET", journal, "events-op")),
+        ):
+            script.do("HSET", journal, "events-op", op)
+            self.add(script, turn, request, events)
+        await self._db.run(script)
 
     def _append(self, script: Script, key: str, events: Sequence[Event]) -> None:
         for event in events:

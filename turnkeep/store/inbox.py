@@ -19,6 +19,7 @@ from turnkeep.store.index import Index, IndexEntry
 from turnkeep.store.script import Refused, Script, below, differs, equals
 
 LAST_VERSION = 2**52
+_UNSEEN = "[A message that the guards have yet to see.]"
 _LATER_MESSAGES = 50
 _PENDING_DECISIONS = 32
 
@@ -232,11 +233,10 @@ class Inbox:
         for ask, root, queue in zip(live, roots, reads[: len(live)], strict=True):
             if queue:
                 values = await db.read("HMGET", root.turns, *queue)
-                turns = [db.unpack(TurnRecord, value).state for value in values if value]
+                records = [db.unpack(TurnRecord, value) for value in values if value]
                 later = [
-                    LaterMessage(turn=t.id, text=t.text, by=t.by, sent_at=t.created_at)
-                    for t in turns
-                    if t.text
+                    LaterMessage(turn=t.id, text=t.text or _UNSEEN, by=t.by, sent_at=t.created_at)
+                    for t in (r.state for r in records if r.state.text or r.text_hidden)
                 ]
                 updated[ask.id] = updated.get(ask.id, ask).replace(later_messages=later)
             if ask.attempt:

@@ -76,8 +76,10 @@ class Index:
         """
         return f"{self._db.keys.shared}unended:{hashed.partition('.')[0]}"
 
-    async def add_turn(self, turn: TurnState) -> list[str]:
-        """Returns the hashes of other sessions in which this turn id has been used."""
+    async def add_turn(self, turn: TurnState, task_queue: str = "") -> tuple[list[str], bool]:
+        """Returns the hashes of other sessions in which this turn id has been used, and whether
+        the queue's app has a message guard. That is read here to save a send a round trip."""
+        keys = self._db.keys
         entry, script = IndexEntry.of(turn), Script()
         lists = self._lists_of(turn)
         for key in lists:
@@ -87,8 +89,10 @@ class Index:
         if not turn.parent:
             script.do("ZADD", self.sessions, turn.created_at.timestamp(), entry.session_hash)
         script.read("uses", "ZRANGEBYLEX", self.turn_ids, f"[{turn.id}\0", f"({turn.id}\1")
-        uses = (await self._db.run(script))["uses"]
-        return [hashed for use in uses if (hashed := _split(use)[1]) != entry.session_hash]
+        script.read("guarded", "HEXISTS", keys.about, keys.guards_messages(task_queue))
+        read = await self._db.run(script)
+        others = [h for use in read["uses"] if (h := _split(use)[1]) != entry.session_hash]
+        return others, bool(read["guarded"])
 
     async def has_turn(self, turn: TurnState) -> bool:
         entry = IndexEntry.of(turn)

@@ -67,6 +67,10 @@ class Keys:
         self.about = self.shared + "about"
         """Hash: facts about the whole app."""
 
+    def guards_messages(self, task_queue: str) -> str:
+        """The field of `about` that is set while that queue's app has a message guard."""
+        return f"guards-messages:{digest(task_queue)}"
+
     def session(self, session: str) -> SessionKeys:
         return self.at(session_hash(session))
 

@@ -57,10 +57,15 @@ class Turns:
             open_asks=pairs(read["open_asks"]),
         )
 
-    async def add_to_indexes(self, state: TurnState) -> bool:
-        """Call this before `enqueue`. Returns whether another session has a turn with this id."""
-        others = await self._index.add_turn(state)
-        return any(await self.records([(state.id, hashed) for hashed in others]))
+    async def add_to_indexes(self, record: TurnRecord) -> tuple[TurnRecord, bool]:
+        """Call this before `enqueue`.
+
+        Returns the record to queue, without its text if a message guard must see that first, and
+        whether another session has a turn with this id.
+        """
+        others, guarded = await self._index.add_turn(record.state, record.task_queue)
+        reused = any(await self.records([(record.state.id, hashed) for hashed in others]))
+        return record.with_text_hidden() if guarded else record, reused
 
     async def keep_in_indexes(self, state: TurnState) -> None:
         """Call this after `enqueue`. A deletion between the two takes the turn for a failed send."""

@@ -13,6 +13,7 @@ class WorkerInfo(Wire):
     agents: list[str]
     tools: list[str] | None = None
     """None if some are only known once an outside server has been asked."""
+    guards_messages: bool = False
     seen_at: float = 0
 
 
@@ -21,7 +22,7 @@ class WorkerRegistry:
         self._db = db
         self._key = db.keys.shared + "workers"
 
-    async def report(self, worker: WorkerInfo) -> None:
+    async def report(self, worker: WorkerInfo, *, starting: bool = False) -> None:
         # Redis's clock, since those of workers and clients may differ.
         seconds, micros = await self._db.ask_node("TIME") or (0, 0)
         script = Script()
@@ -30,7 +31,18 @@ class WorkerRegistry:
             "HSET", self._key, worker.id, worker.replace(seen_at=seconds + micros / 1e6).encode()
         )
         script.do("EXPIRE", self._key, 60)
+        # This outlasts the worker, since messages are sent while none is up. During a deploy,
+        # a worker that has a guard sets it again.
+        flag = self._db.keys.about, self._db.keys.guards_messages(worker.task_queue)
+        if worker.guards_messages:
+            script.do("HSET", *flag, 1)
+        elif starting:
+            script.do("HDEL", *flag)
         await self._db.run(script)
+
+    async def guard_messages(self, task_queue: str) -> bool:
+        keys = self._db.keys
+        return bool(await self._db.read("HEXISTS", keys.about, keys.guards_messages(task_queue)))
 
     async def leave(self, *ids: str) -> None:
         script = Script()

@@ -78,14 +78,15 @@ async def model_request(
             span.set_attributes(usage_attributes(usage))
             names.tokens.record(usage.input_tokens, {**labels, names.TOKEN_TYPE: "input"})
             names.tokens.record(usage.output_tokens, {**labels, names.TOKEN_TYPE: "output"})
-        if _captures_content(span):
+        if _captures_content(span) and prompt.trace_input and not prompt.guard:
             sent = [_genai_message(message) for message in prompt.messages[-_CONTENT_MESSAGES:]]
+            span.set_attribute(names.INPUT_MESSAGES, canonical(sent))
+        if _captures_content(span) and prompt.trace_output:
             schemas = {tool.name: tool.schema for tool in prompt.tools}
             answer = {
                 **_genai_message(reply.with_secrets_masked(schemas)),
                 "finish_reason": reply.finish,
             }
-            span.set_attribute(names.INPUT_MESSAGES, canonical(sent))
             span.set_attribute(names.OUTPUT_MESSAGES, canonical([answer]))
         return reply
 

@@ -22,8 +22,6 @@ def with_models(app: App, models: Mapping[str, Model]) -> App:
     copied.agents = {name: copy.copy(agent) for name, agent in app.agents.items()}
     copied.first = copied.agents[app.first.name]
     for name, agent in copied.agents.items():
-        # The cached caller's connections belong to the event loop of the worker that made them.
-        vars(agent).pop("caller", None)
         agent.workspace = None  # a test must leave no checkpoint in the user's repository
         agent.toolsets = [copy.copy(each) for each in agent.toolsets]
         for toolset in agent.toolsets:

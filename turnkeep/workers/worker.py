@@ -25,7 +25,9 @@ from turnkeep.activities.heartbeats import BEATS_PER_TIMEOUT
 from turnkeep.activities.registry import Activities
 from turnkeep.activities.view_cache import ViewCache
 from turnkeep.activities.worker_context import Tuning, WorkerContext
-from turnkeep.agents.app import AppDefinition, tool_names
+from turnkeep.agents.app import AppDefinition, guards_messages, tool_names
+from turnkeep.agents.deps import opened
+from turnkeep.agents.model_choice import is_model_function
 from turnkeep.agents.tools import check_options
 from turnkeep.client import Client, backend_of
 from turnkeep.core.errors import InvalidInput, ModelFailure, Unavailable
@@ -58,13 +60,26 @@ async def running(
     if not isinstance(app, AppDefinition):
         raise InvalidInput(f"A worker runs an App, not {type(app).__name__}. Give it App(agent).")
     backend, tuning = backend_of(client), tuning or Tuning()
-    store = backend.store
-    context = WorkerContext(app, backend, tuning, ViewCache(store.chains, tuning.cache_bytes))
     logs.install()
     exporting.configure()
     check_options("The worker", task_queue=task_queue)
-    queue = task_queue or backend.task_queue
-    await asyncio.to_thread(_check_agents, app, models=queue == backend.task_queue)
+    async with opened(app.deps) as deps:
+        views = ViewCache(backend.store.chains, tuning.cache_bytes)
+        async with _polling(
+            WorkerContext(app, backend, tuning, views, deps), task_queue or backend.task_queue
+        ):
+            yield
+
+
+@asynccontextmanager
+async def _polling(context: WorkerContext, queue: str) -> AsyncIterator[None]:
+    app, backend, tuning, store = (
+        context.app,
+        context.backend,
+        context.tuning,
+        context.backend.store,
+    )
+    await asyncio.to_thread(_check_agents, context, models=queue == backend.task_queue)
     await store.set_metadata("temporal", await backend.temporal.identity())
     await store.set_metadata("key", store.cipher.key_id)
     unsafe, hidden = await store.inspection.durability()
@@ -75,10 +90,11 @@ async def running(
         task_queue=queue,
         agents=list(app.agents),
         tools=tool_names(app),
+        guards_messages=guards_messages(app),
     )
     activities = Activities(context)
     worker = await _worker(context, activities, info)
-    await store.workers.report(info)
+    await store.workers.report(info, starting=True)
     background = [
         asyncio.create_task(_report(context, info)),
         asyncio.create_task(Sweep(context).run()),
@@ -110,9 +126,14 @@ async def running(
         await asyncio.to_thread(exporting.flush)
 
 
-def _check_agents(app: AppDefinition, *, models: bool) -> None:
+def _check_agents(context: WorkerContext, *, models: bool) -> None:
     """Also does the slow imports, which would otherwise stall the first turn."""
-    for agent in app.agents.values():
+
+    def check(model: Any, settings: Any = None) -> None:
+        if model and not is_model_function(model):
+            context.models.caller(model, settings).check()
+
+    for agent in context.app.agents.values():
         if agent.workspace:
             _ = agent.workspace.repo
         for tool in agent.tools.values():
@@ -120,15 +141,13 @@ def _check_agents(app: AppDefinition, *, models: bool) -> None:
         if not models:
             continue
         try:
-            agent.caller.check()
-            if agent.compaction and agent.compaction.caller:
-                agent.compaction.caller.check()
+            check(agent.model, agent.settings)
+            check(agent.compaction and agent.compaction.model)
         except ModelFailure as error:
             # Other agents may work, and waiting turns can still be decided.
             log.warning("Turns of %s will fail: %s", agent.name, error)
         try:
-            if agent.todos:
-                agent.todos.caller.check()
+            check(agent.todos and agent.todos.model)
         except ModelFailure as error:
             log.warning("%s will have no todo list: %s", agent.name, error)
 

@@ -7,23 +7,25 @@ run, so each goes on from the newest step that any run wrote.
 from contextlib import suppress
 
 from turnkeep.activities.advance import crash_loop
+from turnkeep.activities.advance.admission import admit
 from turnkeep.activities.advance.driver import Driver
+from turnkeep.activities.advance.inputs import apply_inputs
 from turnkeep.activities.advance.lease import Interrupted, TurnLease
+from turnkeep.activities.scope import check_state, load_state
 from turnkeep.activities.todos.trigger import TodoTrigger
 from turnkeep.activities.worker_context import WorkerContext
-from turnkeep.agents.app import tool_names
+from turnkeep.agents.app import guards_messages
 from turnkeep.clock import now
-from turnkeep.core.errors import InvalidInput, KeyConflict, NotFound, StoreBehind, Unavailable
+from turnkeep.core.errors import KeyConflict, NotFound, StoreBehind, Unavailable
 from turnkeep.core.limits import INLINE_OUTPUT_BYTES
 from turnkeep.core.session.chain import Step, steps_of
 from turnkeep.core.turn import endings, protocol
 from turnkeep.core.turn.protocol import AdvanceArgs, AdvanceResult, Cancel
-from turnkeep.core.turn.requests import check_names
 from turnkeep.core.turn.snapshot import Ending
 from turnkeep.core.turn.state import TurnState
 from turnkeep.core.wire import canonical
-from turnkeep.service import retrying, sending
-from turnkeep.service.reconcile import end_subagent, wake_next
+from turnkeep.service import sending
+from turnkeep.service.reconcile import wake_next
 from turnkeep.store import Claim
 from turnkeep.telemetry import turns as telemetry
 
@@ -49,20 +51,26 @@ async def advance(
         return AdvanceResult(skipped="behind")
     if claim.journal is None:
         return _unrecorded(args, endings.cancelled(cancel or Cancel()))
-    if not cancel and claim.holder != args.turn:
-        await sending.interrupt(worker.backend, claim.journal.record)
-        return AdvanceResult(skipped="queued")
 
     lease = TurnLease(worker, claim)
+    machine = lease.machine
+    if not claim.snapshot and guards_messages(worker.app):
+        machine.message_awaits_guards()
+    if not cancel and claim.holder != args.turn:
+        if machine.tx.change.dirty:
+            await lease.write()
+        await sending.interrupt(worker.backend, claim.journal.record)
+        return AdvanceResult(skipped="queued")
     try:
         if not cancel:
             await crash_loop.recover(lease, worker_lost=worker_lost)
-        if claim.snapshot and not lease.machine.tx.state.ended:
-            await _apply_inputs(lease, args, writes_lost=writes_lost)
+        await _load_state(lease, ending=bool(cancel) or machine.is_ending or machine.is_overdue)
+        if claim.snapshot and not machine.tx.state.ended:
+            await apply_inputs(lease, args.inputs, writes_lost=writes_lost)
         if cancel:
-            lease.machine.cancelled(cancel, writes_lost=writes_lost)
-        elif not lease.machine.is_ending:
-            await (_load_view(lease) if claim.snapshot else _admit(lease, args))
+            machine.cancelled(cancel, writes_lost=writes_lost)
+        elif not machine.is_ending:
+            await (_load_view(lease) if claim.snapshot else admit(lease, args.inputs))
         with telemetry.within(worker.backend.settings.app, lease.journal):
             await Driver(lease, args.inputs.version, activity_attempt).run()
     except Interrupted:
@@ -92,42 +100,24 @@ async def _claim(worker: WorkerContext, args: AdvanceArgs) -> Claim:
     return claim
 
 
+async def _load_state(lease: TurnLease, *, ending: bool) -> None:
+    """State that is missing, or that the app refuses, parks the turn. It can still end."""
+    if lease.worker.app.state is None:
+        return
+    try:
+        lease.claim.head = await load_state(lease.worker, lease.journal, lease.claim.head)
+        check_state(lease.worker, lease.journal)
+    except Unavailable as error:
+        if not ending:
+            await lease.park(error)
+    if not lease.machine.is_ending:
+        lease.machine.blocked(None)
+
+
 async def _load_view(lease: TurnLease) -> None:
     assert lease.claim.snapshot
     view = await lease.worker.views.load(lease.claim.session, lease.claim.snapshot.tip)
     lease.machine.view_loaded(view)
-
-
-async def _admit(lease: TurnLease, args: AdvanceArgs) -> None:
-    worker, machine = lease.worker, lease.machine
-    app, request, head = worker.app, lease.journal.request, lease.claim.head
-    try:
-        check_names(
-            request.agent, [] if request.parents else request.break_on, app.agents, tool_names(app)
-        )
-        if request.text is None and not head.rev:
-            raise InvalidInput("The session is empty, so the turn needs a message: give `text`.")
-        if request.retry and not request.parents:
-            await retrying.check_is_last(worker.backend, request.session, request.retry.turn)
-    except (NotFound, InvalidInput) as error:
-        machine.end(endings.failed(error))
-        return
-    agent = app.agents.get(request.agent or head.agent or "", app.first)
-    machine.admitted(head, await worker.views.load(args.session, head), agent.name, agent.limits)
-    machine.inputs_received(args.inputs)
-    if request.if_busy == "interrupt":
-        # If a newer interrupt is queued, cancel this turn too, so that only the newest runs.
-        for later in await worker.backend.store.turns.queued(args.session):
-            if later.interrupts:
-                machine.cancelled(sending.interruption(later))
-
-
-async def _apply_inputs(lease: TurnLease, args: AdvanceArgs, *, writes_lost: bool) -> None:
-    machine = lease.machine
-    machine.inputs_received(args.inputs)
-    for call in machine.snapshot.subagent_calls:
-        if writes_lost or call.key in args.inputs.ended_subagents:
-            machine.subagent_ended(call, await end_subagent(lease.worker.backend, call))
 
 
 async def _result(

@@ -8,13 +8,15 @@ import logging
 from turnkeep.activities.advance.backoff import Backoff
 from turnkeep.activities.advance.lease import Interrupted, TurnLease
 from turnkeep.activities.advance.model_call import wait_to_retry
+from turnkeep.activities.choices import caller_for
+from turnkeep.activities.guards import Guards
 from turnkeep.agents.agent import Agent
-from turnkeep.agents.compaction import Compaction, summariser_window, window_for
+from turnkeep.agents.compaction import Compaction, window_for
 from turnkeep.agents.model import ModelCaller
 from turnkeep.core.compaction import cuts, summaries
 from turnkeep.core.compaction.cuts import Cut
 from turnkeep.core.compaction.summaries import SummaryJob
-from turnkeep.core.errors import ContextOverflow, ModelBusy, ModelFailure, RequestRefused
+from turnkeep.core.errors import ContextOverflow, ModelBusy, ModelFailure, Rejected, RequestRefused
 from turnkeep.core.messages import Prompt, Usage, UserMessage
 from turnkeep.core.session.chain import Summary
 from turnkeep.core.session.reduction import Reduction
@@ -36,12 +38,16 @@ class _Unusable(Exception):
 
 
 class Compactor:
-    def __init__(self, lease: TurnLease, agent: Agent, cause: CompactionCause) -> None:
+    def __init__(
+        self, lease: TurnLease, agent: Agent, caller: ModelCaller, cause: CompactionCause
+    ) -> None:
         self._lease = lease
         self._agent = agent
+        self._caller = self._summariser = caller
+        self._scope = lease.scope(agent.name)
         self._cause = cause
         self._settings = agent.compaction or Compaction()
-        self._window = window_for(self._settings, agent.caller)
+        self._window = window_for(self._settings, caller)
         self._view = lease.machine.view
         self._started = lease.machine.tx.now
         self._backoff = Backoff(lease.worker.tuning)
@@ -60,6 +66,12 @@ class Compactor:
         if isinstance(cut, str):
             lease.machine.compaction_ended(self._cause, result.replace(reason=cut))
             return
+        if self._settings.model:
+            try:
+                self._summariser = await caller_for(self._scope, self._settings.model, "Compaction")
+            except ModelFailure as error:
+                lease.machine.end(endings.failed(error))
+                return
         lease.machine.compaction_started(self._cause, before)
         await lease.write()
         rounds = await self._unsummarised(cut)
@@ -70,13 +82,16 @@ class Compactor:
             # After a refusal, the aim may be to get rid of a message rather than to save room.
             if not self._depth:
                 self._check_smaller(summary, cut, rounds)
+        except Rejected as error:
+            lease.machine.end(endings.failed(error))
+            return
         except (ModelFailure, _Unusable) as error:
             result = result.replace(status="failed", reason=clip(str(error), 500))
             log.warning("Compaction of session %r failed: %s", lease.claim.session, result.reason)
             if not is_needed:
                 lease.machine.compaction_ended(self._cause, result)
                 return
-            if isinstance(error, ModelBusy) and not self._settings.caller:
+            if isinstance(error, ModelBusy) and self._settings.model is None:
                 # The agent's own model is down, so a note would lose the history for nothing.
                 lease.machine.end(endings.failed(error))
                 return
@@ -104,10 +119,11 @@ class Compactor:
         return rounds_of(await chains.read(self._lease.claim.session, through + 1, cut.through))
 
     def _job(self, rounds: list[Round]) -> SummaryJob:
-        window = summariser_window(self._settings, self._agent.caller)
+        # A summariser whose own window is unknown is taken to have the agent's.
+        window = (self._settings.model and self._summariser.window) or self._window
         # What the agent's provider has refused must not come back to it in a summary.
         known = self._lease.machine.snapshot.tip.reductions or {}
-        reduction = known.get(self._agent.caller.name) or Reduction()
+        reduction = known.get(self._caller.name) or Reduction()
         previous = cuts.last_real_summary(self._view.summary)[0]
         if previous and reduction.omits("text", (next(self._view.numbered())[0], 0)):
             previous = None
@@ -141,6 +157,8 @@ class Compactor:
                         return summary
                     failures += 1
                     break
+                except Rejected:
+                    raise
                 except ModelFailure as error:
                     if is_needed and isinstance(error, ModelBusy):
                         if (delay := backoff.failed(error, lease.machine.tx.now)) is None:
@@ -178,9 +196,10 @@ class Compactor:
             return known
         if lease.claim.cancel or lease.worker.stopping.is_set():
             raise Interrupted
-        caller: ModelCaller = self._settings.caller or self._agent.caller
-        prompt = Prompt(summaries.INSTRUCTIONS, [UserMessage(text=request)])
-        reply = await lease.run(caller.request(prompt, lambda _: None))
+        prompt = Prompt(
+            summaries.INSTRUCTIONS, [UserMessage(text=request)], guard=Guards(self._scope).request
+        )
+        reply = await lease.run(self._summariser.request(prompt, lambda _: None))
         summary = reply.text.strip() if reply.finish == "stop" else None
         lease.machine.summariser_replied(key, summary, reply.usage or Usage())
         if reply.finish == "refused":

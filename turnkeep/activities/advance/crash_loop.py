@@ -14,7 +14,6 @@ from temporalio import activity
 
 from turnkeep.activities.advance.lease import TurnLease
 from turnkeep.activities.worker_context import WorkerContext
-from turnkeep.clock import now
 from turnkeep.core.errors import Unavailable
 from turnkeep.core.limits import MAX_CRASHES
 from turnkeep.core.turn import endings
@@ -44,9 +43,8 @@ async def recover(lease: TurnLease, *, worker_lost: bool) -> None:
         log.warning("A worker died or froze while this turn %s.", doing)
         machine.worker_lost()
         await lease.write()
-    crashes, snapshot = lease.journal.record.crashes, lease.journal.snapshot
-    overdue = snapshot and snapshot.deadline and snapshot.deadline <= now()
-    if not (crashes and crashes.waiting) or machine.is_ending or overdue:
+    crashes = lease.journal.record.crashes
+    if not (crashes and crashes.waiting) or machine.is_ending or machine.is_overdue:
         return
     unit = worker.tuning.heartbeat_timeout
     await lease.sleep(unit * 2 ** (crashes.count - 2) * random.uniform(0.1, 0.7))

@@ -1,14 +1,17 @@
 """A turn's agents and tools as this worker has them. A deploy may have changed or removed any."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from turnkeep.activities import choices
 from turnkeep.activities.advance.lease import Interrupted, TurnLease
 from turnkeep.activities.advance.requesters import requesters_of
-from turnkeep.activities.tools.validation import no_such_tool, validate_call
+from turnkeep.activities.tools.validation import guard_call, no_such_tool, validate_call
 from turnkeep.activities.worker_context import NotDeployed
-from turnkeep.agents.agent import Agent, window_of
-from turnkeep.agents.app import find_tool
+from turnkeep.agents.agent import Agent
+from turnkeep.agents.app import find_tool, todos_use_context
+from turnkeep.agents.compaction import window_for
 from turnkeep.agents.tools import Tool
 from turnkeep.core.asks.models import ValidatedArgs
 from turnkeep.core.errors import Unavailable
@@ -16,11 +19,18 @@ from turnkeep.core.session.chain import last_reply
 from turnkeep.core.turn.actions import AgentProfile
 from turnkeep.core.turn.gates import InvalidCall, ValidCall
 from turnkeep.core.turn.snapshot import Call
-from turnkeep.core.turn.state import Blocked
+
+if TYPE_CHECKING:
+    from turnkeep.agents.model import ModelCaller
 
 
 class DeployedCode:
-    """`profile` and `validate` raise `InvalidInput` if a toolset's tools do not fit its agent."""
+    """`profile` and `validate` raise `InvalidInput` or `ModelFailure` for a fault in the app."""
+
+    agent: Agent
+    """The last that `profile` found, with the tools that it is offered."""
+    caller: "ModelCaller"
+    """Its model."""
 
     def __init__(self, lease: TurnLease, activity_attempt: int) -> None:
         self._lease = lease
@@ -30,66 +40,72 @@ class DeployedCode:
         self.validated: dict[str, tuple[Tool, ValidatedArgs]] = {}
         """By call key."""
 
-    def agent(self, name: str) -> Agent:
-        return self._app.agents.get(name, self._app.first)
-
     async def profile(self, name: str) -> AgentProfile:
-        if self._lease.journal.request.kind != "compaction":
-            await self._load_toolsets([name])
+        lease = self._lease
         if name not in self._app.agents and self._try_other_workers:
             raise NotDeployed(f"This worker has no agent {name!r}. Looking for one that has.")
-        agent = self.agent(name)
-        window = window_of(agent)
+        agent = declared = self._app.agents.get(name, self._app.first)
+        if lease.journal.request.kind != "compaction":
+            agent = await self._with_its_tools(declared)
+        caller = await choices.caller_for(
+            lease.scope(agent.name), agent.model, agent.name, agent.settings
+        )
+        self.agent, self.caller = agent, caller
+        window = window_for(agent.compaction, caller) if agent.compaction else None
         return AgentProfile(
             name=agent.name,
             window=window,
-            fixed_tokens=self._lease.worker.fixed_tokens.of(agent) if window else 0,
+            fixed_tokens=lease.worker.fixed_tokens.of(agent) if window else 0,
             has_output_type=agent.final is not None,
             has_todos=agent.todos is not None,
-            schemas={name: tool.spec.schema for name, tool in agent.tools.items()},
-            model=agent.caller.name,
+            todos_use_context=todos_use_context(self._app, agent),
+            # A model may call a tool that it was not offered, and its secrets need masking too.
+            schemas={n: tool.spec.schema for n, tool in {**declared.tools, **agent.tools}.items()},
+            model=caller.name,
         )
 
     async def validate(self, calls: Sequence[Call]) -> dict[str, ValidCall | InvalidCall]:
-        await self._load_toolsets(call.agent for call in calls)
-        return {call.key: await self._validate(call) for call in calls}
+        names = {call.agent for call in calls} & self._app.agents.keys()
+        agents = {name: await self._with_its_tools(self._app.agents[name]) for name in names}
+        return {call.key: await self._validate(call, agents.get(call.agent)) for call in calls}
 
-    async def _validate(self, call: Call) -> ValidCall | InvalidCall:
-        app, machine = self._app, self._lease.machine
-        tool = find_tool(app, call.agent, call.tool)
+    async def _validate(self, call: Call, agent: Agent | None) -> ValidCall | InvalidCall:
+        machine, scope = self._lease.machine, self._lease.scope(call.agent, call)
+        tool = agent.tools.get(call.tool) if agent else None
         if tool is None:
-            if call.kind and self._try_other_workers:
+            is_disabled = find_tool(self._app, call.agent, call.tool)
+            if call.kind and self._try_other_workers and not is_disabled:
                 raise NotDeployed(
                     f"This worker has no tool {call.tool!r}. Looking for one that has."
                 )
-            return no_such_tool(app, call)
-        if known := machine.tx.call_record(call.key).validated:
-            found = await validate_call(app, tool, known.input)
+            return no_such_tool(agent, call)
+        record = machine.tx.call_record(call.key)
+        if record.validated:
+            found = await validate_call(scope, tool, record.validated.input)
         else:
             reply = last_reply(machine.links)
             assert reply
-            found = await validate_call(app, tool, reply[1][call.position].args)
+            found = await validate_call(scope, tool, reply[1][call.position].args)
+        if isinstance(found, ValidCall):
+            found = await guard_call(scope, found, record.guard_verdict)
         if isinstance(found, ValidCall):
             self.validated[call.key] = tool, found.validated
-            if found.policy and not found.policy.allow_self:
-                requesters = await requesters_of(self._lease, found.policy.requesters)
-                return dataclasses.replace(found, requesters=requesters)
+            if barred := {policy.requesters for policy in found.policies if not policy.allow_self}:
+                whom = await requesters_of(
+                    self._lease, "session" if "session" in barred else "request"
+                )
+                return dataclasses.replace(found, requesters=whom)
         return found
 
-    async def _load_toolsets(self, names: Iterable[str]) -> None:
+    async def _with_its_tools(self, agent: Agent) -> Agent:
         lease = self._lease
-        if not (agents := {agent.name for agent in map(self.agent, names) if agent.toolsets}):
-            return
-        app = lease.worker.app
+        if choices.has_fixed_tools(agent):
+            return agent
         try:
-            for name in agents:
-                app = await lease.run(lease.worker.toolsets.load(app, name))
+            agent = await lease.run(choices.with_its_tools(lease.scope(agent.name), agent))
         except Interrupted:
             raise Unavailable("The turn was stopped while it waited for a toolset.") from None
         except Unavailable as error:
-            lease.machine.blocked(Blocked(reason="retrying", detail=str(error)))
-            if lease.machine.tx.change.dirty:
-                await lease.write()
-            raise  # Temporal tries the activity again.
-        self._app = app
+            await lease.park(error)
         lease.machine.blocked(None)
+        return agent

@@ -11,12 +11,13 @@ from turnkeep.activities.advance.deployed_code import DeployedCode
 from turnkeep.activities.advance.lease import Interrupted, TurnLease
 from turnkeep.activities.advance.model_call import call_model
 from turnkeep.activities.advance.running_tools import RunningTools
+from turnkeep.activities.guards import Guards
+from turnkeep.activities.scope import Scope
 from turnkeep.activities.todos.trigger import TodoTrigger
-from turnkeep.activities.tools import execute
-from turnkeep.activities.worker_context import context_for
+from turnkeep.activities.tools.call import look_up
 from turnkeep.agents.app import find_tool
 from turnkeep.clock import now
-from turnkeep.core.errors import InvalidInput
+from turnkeep.core.errors import InvalidInput, ModelFailure
 from turnkeep.core.turn import actions, endings
 from turnkeep.core.turn.snapshot import Call
 
@@ -91,17 +92,16 @@ class Driver:
             case actions.LoadAgent(name):
                 try:
                     machine.agent_loaded(await self._code.profile(name))
-                except InvalidInput as error:
+                except (InvalidInput, ModelFailure) as error:
                     machine.end(endings.failed(error))
             case actions.Steer(turn):
-                queued = await self._worker.backend.store.journals.read(lease.claim.session, turn)
-                machine.steered(turn, queued.journal)
-            case actions.Compact(name, cause):
+                await self._steer(turn)
+            case actions.Compact(_, cause):
                 self._todos.request_pass(machine.snapshot)
-                await Compactor(lease, self._code.agent(name), cause).run()
-            case actions.CallModel(name):
+                await Compactor(lease, self._code.agent, self._code.caller, cause).run()
+            case actions.CallModel():
                 self._todos.request_pass(machine.snapshot)
-                await call_model(lease, self._code.agent(name))
+                await call_model(lease, self._code.agent, self._code.caller)
             case actions.LookUpOutcome(call):
                 await self._look_up(call)
             case actions.ValidateCalls() | actions.RunTools():
@@ -121,12 +121,21 @@ class Driver:
         if not self._has_new_inputs():
             self._machine.calls_validated(validations)
 
+    async def _steer(self, turn: str) -> None:
+        lease, guarded = self._lease, None
+        queued = (await self._worker.backend.store.journals.read(lease.claim.session, turn)).journal
+        if queued and lease.journal.request.may_be_steered_by(queued.request):
+            agent, state = self._machine.snapshot.agent, lease.journal.session_state
+            guards = Guards(Scope(self._worker, queued.request, turn, agent, state))
+            if guards.on("message"):
+                guarded = await lease.run(guards.message(queued.request.message))
+        self._machine.steered(turn, queued, guarded)
+
     async def _look_up(self, call: Call) -> None:
-        journal = self._lease.journal
-        found = await execute.look_up(
+        found, state = await look_up(
+            self._lease.scope(call.agent, call),
             find_tool(self._worker.app, call.agent, call.tool),
-            context_for(journal, call.agent, call),
-            journal.call_records[call.key].validated,
+            self._lease.journal.call_records[call.key].validated,
         )
         outcome, result = (found.outcome, found.result) if found else (None, None)
-        self._machine.outcome_looked_up(call, outcome, result)
+        self._machine.outcome_looked_up(call, outcome, result, state)

@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import Collection, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from turnkeep.activities import heartbeats, workspace
+from turnkeep.activities.scope import Scope
 from turnkeep.activities.worker_context import WorkerContext
 from turnkeep.clock import now
 from turnkeep.core.errors import Unavailable
 from turnkeep.core.session.chain import Step
 from turnkeep.core.turn.machine import TurnMachine
-from turnkeep.core.turn.state import Event
+from turnkeep.core.turn.snapshot import Call
+from turnkeep.core.turn.state import Blocked, Event
 from turnkeep.store import Claim
 
 # Most steps end sooner than this, and so never pay for a subscription.
@@ -52,6 +54,16 @@ class TurnLease:
         self.merged_turns += [other.turn for other in change.merged]
         if not self.journal.record.crashes:
             self._end_isolation()
+
+    def scope(self, agent: str, call: Call | None = None) -> Scope:
+        return Scope.of(self.worker, self.journal, agent, call)
+
+    async def park(self, error: Unavailable) -> NoReturn:
+        """Tell readers why the turn cannot go on, and have Temporal try the activity again."""
+        self.machine.blocked(Blocked(reason="retrying", detail=str(error)))
+        if self.machine.tx.change.dirty:
+            await self.write()
+        raise error
 
     async def isolate(self) -> None:
         """Wait for the worker's one place for a suspect. It is held until the step is over."""

@@ -2,14 +2,21 @@
 
 import asyncio
 import secrets
+from typing import TYPE_CHECKING
 
+from turnkeep.activities.advance.answer_review import review
 from turnkeep.activities.advance.backoff import Backoff
 from turnkeep.activities.advance.lease import Interrupted, TurnLease
-from turnkeep.activities.worker_context import context_for
+from turnkeep.activities.guards import Guards
+from turnkeep.activities.scope import Scope
 from turnkeep.agents.agent import Agent
 from turnkeep.agents.user_code import invoke
 from turnkeep.core.errors import ModelFailure, describe
 from turnkeep.core.messages import ModelReply, Prompt
+from turnkeep.core.turn.answers import Review
+
+if TYPE_CHECKING:
+    from turnkeep.agents.model import ModelCaller
 
 # The first words go out almost at once; later ones are gathered, since each write is synced to disk.
 _FIRST_DELTA_SECONDS = 0.005
@@ -17,10 +24,11 @@ _DELTA_SECONDS = 0.04
 
 
 class _Stream:
-    """Writes one attempt's text as events, as it arrives."""
+    """Writes one attempt's text as events, as it arrives. While it is `held`, it writes none."""
 
-    def __init__(self, lease: TurnLease) -> None:
+    def __init__(self, lease: TurnLease, *, held: bool) -> None:
         self._lease = lease
+        self.held = held
         self._begin()
 
     def _begin(self) -> None:
@@ -39,8 +47,16 @@ class _Stream:
         self._parts.append(text)
         self._schedule()
 
+    def release(self, text: str) -> None:
+        """`text` takes the place of what was held, and goes out with the step's own write."""
+        self._parts, self.held = [text] if text else [], False
+
     def _schedule(self) -> None:
-        if self._timer is None and not self._closed and self._sent < len(self._parts):
+        if (
+            self._timer is None
+            and not (self._closed or self.held)
+            and self._sent < len(self._parts)
+        ):
             delay = _DELTA_SECONDS if self._sent else _FIRST_DELTA_SECONDS
             self._timer = asyncio.get_running_loop().call_later(delay, self._start)
 
@@ -65,7 +81,7 @@ class _Stream:
             self._timer.cancel()
         if self._sending:
             await self._sending
-        if keep and self._sent < len(self._parts):
+        if keep and not self.held and self._sent < len(self._parts):
             self._lease.machine.stream_ended(self.id, self._unsent())
 
     async def withdraw(self) -> None:
@@ -86,13 +102,14 @@ class _Stream:
                 pending.cancel()
 
 
-async def call_model(lease: TurnLease, agent: Agent) -> None:
+async def call_model(lease: TurnLease, agent: Agent, caller: "ModelCaller") -> None:
     """Ask the model, and report the outcome to the machine."""
     machine, started = lease.machine, lease.machine.tx.now
     backoff = Backoff(lease.worker.tuning)
+    scope = lease.scope(agent.name)
     while True:
-        stream = _Stream(lease)
-        request = asyncio.create_task(_request(lease, agent, stream))
+        stream = _Stream(lease, held=bool(Guards(scope).on("answer")))
+        request = asyncio.create_task(_request(lease, scope, agent, caller, stream))
         try:
             finished = await lease.wait([request])
             request.cancel()
@@ -102,12 +119,13 @@ async def call_model(lease: TurnLease, agent: Agent) -> None:
             stream.abort()
         machine.blocked(None)
         if not finished:
-            if stream.text:
+            if stream.text and not stream.held:
                 partial = ModelReply.of(stream.text).replace(finish="cancelled")
                 machine.model_replied(partial, stream.id, started, backoff.errors)
             raise Interrupted
         try:
-            machine.model_replied(request.result(), stream.id, started, backoff.errors)
+            reply, verdict = request.result()
+            machine.model_replied(reply, stream.id, started, backoff.errors, verdict)
         except ModelFailure as error:
             delay = backoff.failed(error, machine.tx.now, had_text=bool(stream.text))
             if delay is not None:
@@ -123,22 +141,38 @@ async def wait_to_retry(lease: TurnLease, backoff: Backoff, delay: float) -> Non
     await lease.sleep(delay)
 
 
-async def _request(lease: TurnLease, agent: Agent, stream: _Stream) -> ModelReply:
+async def _request(
+    lease: TurnLease, scope: Scope, agent: Agent, caller: "ModelCaller", stream: _Stream
+) -> tuple[ModelReply, Review]:
+    machine, guards, final = lease.machine, Guards(scope), agent.final
+    prompt = Prompt(
+        instructions=await _instructions(scope, agent),
+        messages=machine.prompt_messages(),
+        tools=[tool.spec for tool in agent.tools.values() if tool is not final],
+        output=final.spec if final else None,
+        native_output=final.native if final else None,
+        native_tools=agent.native_tools,
+        guard=guards.request,
+        trace_input=not machine.has_drafts,
+        trace_output=not stream.held,
+    )
+    if (recovery := machine.snapshot.recovery) and recovery.probing:
+        return await caller.request(prompt, lambda _: None), Review()
+    reply, verdict = await review(
+        await caller.request(prompt, stream.add, stream.withdraw), final, guards
+    )
+    if stream.held and not verdict.withheld:
+        stream.release(reply.text)
+    return reply, verdict
+
+
+async def _instructions(scope: Scope, agent: Agent) -> str:
+    if isinstance(agent.instructions, str):
+        return agent.instructions
     try:
-        instructions = agent.instructions
-        if not isinstance(instructions, str):
-            instructions = str(await invoke(instructions, context_for(lease.journal, agent.name)))
+        with scope.reading(f"The instructions function of {agent.name}") as ctx:
+            return str(await invoke(agent.instructions, ctx))
     except Exception as error:
         raise ModelFailure(
             f"The instructions of {agent.name} raised {describe(error)}. Fix the function."
         ) from error
-    prompt = Prompt(
-        instructions=instructions,
-        messages=lease.machine.prompt_messages(),
-        tools=[tool.spec for tool in agent.tools.values() if tool is not agent.final],
-        output=agent.final.spec if agent.final else None,
-    )
-    recovery = lease.machine.snapshot.recovery
-    if recovery and recovery.probing:
-        return await agent.caller.request(prompt, lambda _: None)
-    return await agent.caller.request(prompt, stream.add, stream.withdraw)

@@ -8,18 +8,21 @@ from turnkeep.activities import workspace
 from turnkeep.activities.advance.deployed_code import DeployedCode
 from turnkeep.activities.advance.lease import TurnLease
 from turnkeep.activities.tools import execute
-from turnkeep.activities.worker_context import context_for
+from turnkeep.activities.tools.call import run_call
 from turnkeep.clock import now
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.turn import protocol
 from turnkeep.core.turn.snapshot import Call
+from turnkeep.core.wire import JsonObject
+
+_Returned = tuple[ToolResult, JsonObject | None]
 
 
 class RunningTools:
     def __init__(self, lease: TurnLease, code: DeployedCode) -> None:
         self._lease = lease
         self._code = code
-        self._tasks: dict[asyncio.Task[ToolResult], tuple[Call, datetime]] = {}
+        self._tasks: dict[asyncio.Task[_Returned], tuple[Call, datetime]] = {}
 
     @property
     def any_running(self) -> bool:
@@ -33,16 +36,21 @@ class RunningTools:
             self._tasks[asyncio.create_task(self._run(call))] = call, now()
         return bool(new)
 
-    async def _run(self, call: Call) -> ToolResult:
+    async def _run(self, call: Call) -> _Returned:
         lease = self._lease
         tool, validated = self._code.validated[call.key]
-        ctx = context_for(lease.journal, call.agent, call)
+        scope = lease.scope(call.agent, call)
         tracking = workspace.tracking(lease.worker, lease.journal, call)
+
+        def stop_timeout() -> None:
+            if not timeout.expired():
+                timeout.reschedule(None)
+
         try:
-            async with tracking, asyncio.timeout(tool.timeout):
-                return await execute.run_tool(tool, ctx, validated)
+            async with tracking, asyncio.timeout(tool.timeout) as timeout:
+                return await run_call(scope, tool, validated, stop_timeout)
         except TimeoutError:
-            return execute.timed_out(tool)
+            return execute.timed_out(tool), None
 
     async def collect(self) -> bool:
         """Wait for a result, and report it. False if a cancel or the deadline interrupted them."""
@@ -54,7 +62,8 @@ class RunningTools:
             machine.set_time(now())
         for task, (call, started) in list(self._tasks.items()):
             if task.done():
-                machine.tool_returned(call, task.result(), started)
+                result, state = task.result()
+                machine.tool_returned(call, result, started, state)
             elif not any_returned:
                 task.cancel()
                 machine.tool_interrupted(call)

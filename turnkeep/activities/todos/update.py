@@ -1,10 +1,15 @@
 """One pass of the small model over a turn's rounds. It may run twice or late."""
 
 import asyncio
+import dataclasses
 import logging
 
+from turnkeep.activities.choices import caller_for
+from turnkeep.activities.guards import Guards
+from turnkeep.activities.scope import Scope
 from turnkeep.activities.worker_context import NotDeployed, WorkerContext
-from turnkeep.agents.todos import Todos
+from turnkeep.agents.app import todos_use_context
+from turnkeep.agents.model import ModelCaller
 from turnkeep.clock import now
 from turnkeep.core.errors import ModelFailure, StoreBehind, Unavailable, describe
 from turnkeep.core.messages import ModelReply, Prompt, Usage
@@ -12,6 +17,8 @@ from turnkeep.core.session.chain import Link
 from turnkeep.core.todos.items import written
 from turnkeep.core.todos.passes import PassRequest
 from turnkeep.core.todos.prompt import BUDGET, prompt_for
+from turnkeep.core.turn.requests import Request
+from turnkeep.core.turn.state import RetryInput
 
 log = logging.getLogger("turnkeep")
 
@@ -29,12 +36,13 @@ async def todo_pass(worker: WorkerContext, request: PassRequest, attempt: int) -
         if attempt < worker.tuning.deploy_tries:
             raise NotDeployed(f"This worker keeps no todo list for {request.agent!r}.")
         return False
-    caller = agent.todos.caller
-    budget = min(BUDGET, caller.window // 2) if caller.window else BUDGET
     items, usage = None, Usage()
     try:
+        scope = await _scope(worker, request, todos_use_context(worker.app, agent))
+        caller = await caller_for(scope, agent.todos.model, "Todos")
+        budget = min(BUDGET, caller.window // 2) if caller.window else BUDGET
         prompt = prompt_for(state, request, await _links(worker, request), budget)
-        reply = await _ask(worker, agent.todos, prompt)
+        reply = await _ask(worker, caller, dataclasses.replace(prompt, guard=Guards(scope).request))
     except (ModelFailure, StoreBehind, TimeoutError) as error:
         log.warning("A todo pass of turn %s failed: %s", request.turn, describe(error))
     else:
@@ -43,6 +51,23 @@ async def todo_pass(worker: WorkerContext, request: PassRequest, attempt: int) -
             log.warning("A todo pass of turn %s gave a list that cannot be read.", request.turn)
     await lists.write(request, items, usage, now().isoformat())
     return items is not None
+
+
+async def _scope(worker: WorkerContext, request: PassRequest, is_used: bool) -> Scope:
+    """The turn may have ended. Its record then has what a context needs."""
+    store, sent, state = worker.backend.store, Request(session=request.session), None
+    if is_used:
+        claim = await store.journals.read(request.session, request.turn)
+        if claim.journal:
+            sent = claim.journal.request
+        elif record := claim.record:
+            kept, turn = record.retry_input or RetryInput(), record.state
+            sent = sent.replace(
+                by=turn.by, labels=turn.labels, roles=kept.roles, context=kept.context
+            )
+        if worker.app.state:
+            _, state = await store.chains.state(request.session, claim.head)
+    return Scope(worker, sent, request.turn, request.agent, state)
 
 
 async def _links(worker: WorkerContext, request: PassRequest) -> list[Link]:
@@ -57,9 +82,9 @@ async def _links(worker: WorkerContext, request: PassRequest) -> list[Link]:
     return links
 
 
-async def _ask(worker: WorkerContext, todos: Todos, prompt: Prompt) -> ModelReply:
+async def _ask(worker: WorkerContext, caller: ModelCaller, prompt: Prompt) -> ModelReply:
     if not worker.stopping.is_set():
-        request = asyncio.create_task(todos.caller.request(prompt, lambda _: None))
+        request = asyncio.create_task(caller.request(prompt, lambda _: None))
         stopping = asyncio.create_task(worker.stopping.wait())
         try:
             async with asyncio.timeout(worker.tuning.todo_timeout):

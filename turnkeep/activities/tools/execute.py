@@ -1,7 +1,5 @@
 """Runs a user's tool, and tells a definite failure from an effect that may have happened."""
 
-import asyncio
-import json
 import logging
 from typing import Any
 
@@ -9,30 +7,22 @@ from pydantic_core import to_json
 
 from turnkeep.activities.tools.doubt import may_have_happened
 from turnkeep.activities.tools.returned_files import result_with_files
-from turnkeep.agents.approval import Resolution
 from turnkeep.agents.context import Context
 from turnkeep.agents.tools import ReportedFailure, Tool
-from turnkeep.agents.user_code import contained, invoke
+from turnkeep.agents.user_code import contained
 from turnkeep.core.asks.models import ValidatedArgs
 from turnkeep.core.errors import ToolError, describe
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.text import clip, storable
 from turnkeep.core.turn import results
-from turnkeep.telemetry import steps as telemetry
 
 log = logging.getLogger("turnkeep")
 
-_LOOKUP_SECONDS = 60.0
 _PARTLY_DONE = "The tool may have done part of its work."
 
 
 async def run_tool(tool: Tool, ctx: Context, validated: ValidatedArgs) -> ToolResult:
     """Run it once. Status `unknown` means that its effect may have happened."""
-    about = tool.name, ctx.agent, ctx.session, ctx.idempotency_key, validated.args
-    return await telemetry.tool_run(*about, lambda: _run(tool, ctx, validated))
-
-
-async def _run(tool: Tool, ctx: Context, validated: ValidatedArgs) -> ToolResult:
     try:
         value = await contained(tool.run(ctx, validated))
     except ToolError as error:
@@ -82,23 +72,3 @@ def _shown(value: object) -> str:
         return clip(repr(value), 16000)
     except BaseException:
         return object.__repr__(value)
-
-
-async def look_up(
-    tool: Tool | None, ctx: Context, validated: ValidatedArgs | None
-) -> Resolution | None:
-    """What the tool can find out about a lost call. With None, a person is asked."""
-    if not (tool and tool.lookup and validated):
-        return None
-    try:
-        async with asyncio.timeout(_LOOKUP_SECONDS):
-            found = await invoke(tool.lookup, ctx, json.loads(to_json(validated.args)))
-        if found is None:
-            return None
-        if not isinstance(found, Resolution):
-            raise TypeError(f"it returned {found!r}, not a Resolution or None")
-        result = json.loads(to_json(found.result, inf_nan_mode="strings", fallback=repr))
-    except Exception as error:
-        log.warning("The lookup of %s failed, so a person is asked: %s", tool.name, describe(error))
-        return None
-    return Resolution(found.outcome, result)

@@ -8,10 +8,11 @@ import asyncio
 from contextlib import AsyncExitStack
 
 from turnkeep.activities import workspace
+from turnkeep.activities.scope import Scope
 from turnkeep.activities.tools import execute
-from turnkeep.activities.tools.validation import validate_call
-from turnkeep.activities.worker_context import WorkerContext, context_for
-from turnkeep.agents.app import find_tool
+from turnkeep.activities.tools.call import run_call
+from turnkeep.activities.tools.validation import tool_for, validate_call
+from turnkeep.activities.worker_context import WorkerContext
 from turnkeep.agents.tools import Tool
 from turnkeep.clock import now
 from turnkeep.core.errors import InvalidInput, Unavailable
@@ -44,11 +45,10 @@ async def run_once(worker: WorkerContext, args: RunOnceArgs) -> AttemptOutcome:
     assert validated
     try:
         # Before the marker, so that a toolset that is down does not make the outcome unknown.
-        app = await worker.toolsets.load(worker.app, call.agent)
+        scope, tool = await tool_for(worker, claim.journal, call)
     except (Unavailable, InvalidInput) as error:
         return not_started(str(error))
-    tool = find_tool(app, call.agent, call.tool)
-    valid = tool and await validate_call(app, tool, validated.input)
+    valid = tool and await validate_call(scope, tool, validated.input)
     if not (tool and isinstance(valid, ValidCall) and _is_unchanged(call, valid)):
         return not_started(f"{call.tool} is missing or different on this worker.")
     if worker.stopping.is_set():
@@ -59,34 +59,33 @@ async def run_once(worker: WorkerContext, args: RunOnceArgs) -> AttemptOutcome:
         marker = CallRecord(started_at=now())
         if not await store.attempts.begin(claim, args.attempt, marker):
             return not_started()
-        return await _run(worker, claim, call, tool, valid, marker, tracked.pop_all())
+        return await _run(scope, claim, tool, valid, marker, tracked.pop_all())
 
 
 def _is_unchanged(call: Call, valid: ValidCall) -> bool:
     """Whether this worker's code makes the same arguments, and finds the approval enough."""
-    same = valid.validated.digest == call.digest
-    return same and (valid.policy is None or call.is_approved_under(valid.policy))
+    same = (valid.validated.digest, valid.connection) == (call.digest, call.connection)
+    return same and all(map(call.is_approved_under, valid.policies))
 
 
 async def _run(
-    worker: WorkerContext,
+    scope: Scope,
     claim: Claim,
-    call: Call,
     tool: Tool,
     valid: ValidCall,
     marker: CallRecord,
     tracked: AsyncExitStack,
 ) -> AttemptOutcome:
+    worker, call = scope.worker, scope.call
     assert claim.journal
-    ctx = context_for(claim.journal, call.agent, call)
+    assert call
     returned = asyncio.Event()
 
     async def run_and_record() -> AttemptOutcome:
-        result = await execute.run_tool(tool, ctx, valid.validated)
-        returned.set()
+        result, state = await run_call(scope, tool, valid.validated, returned.set)
         if result.status == "unknown":
             return AttemptOutcome(attempt=call.attempt_id, outcome="lost", detail=result.note)
-        ran = marker.replace(result=result, ended_at=now())
+        ran = marker.replace(result=result, state=state, ended_at=now())
         await worker.backend.store.attempts.end(claim, call.attempt_id, ran)
         return AttemptOutcome(attempt=call.attempt_id, outcome="recorded")
 

@@ -1,14 +1,16 @@
 """One request to a model, streamed where it can be. Retrying is the engine's job."""
 
 import asyncio
+import copy
 import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
 from pydantic_ai.direct import model_request
-from pydantic_ai.messages import InstructionPart, ModelRequest
+from pydantic_ai.messages import InstructionPart, ModelMessage, ModelRequest
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
+from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition, ToolDefinitionKind
 
@@ -125,13 +127,11 @@ class _ResolvedModel:
         instructions = storable(prompt.instructions)
         if instructions and messages and isinstance(messages[-1], ModelRequest):
             messages[-1] = replace(messages[-1], instructions=instructions)
-        parameters = ModelRequestParameters(
-            instruction_parts=[InstructionPart(content=instructions)] if instructions else [],
-            function_tools=[_definition(tool, "function") for tool in prompt.tools],
-            output_tools=[_definition(prompt.output, "output")] if prompt.output else [],
-            output_mode="tool" if prompt.output else "text",
-            allow_text_output=prompt.output is None,
-        )
+        if prompt.guard:
+            # A copy, since the converted history is cached and a guard may change it in place.
+            messages = await prompt.guard(copy.deepcopy(messages))
+            instructions = _instructions_in(messages, instructions)
+        parameters = _parameters(prompt, instructions)
         if not self._is_stand_in:
             await self._connections.open()
             messages = self.model.prepare_messages(messages, parameters)
@@ -152,6 +152,28 @@ class _ResolvedModel:
         if streamed.replaced.requests:
             return reply.replace(usage=streamed.replaced + (reply.usage or Usage()))
         return reply
+
+
+def _instructions_in(messages: list[ModelMessage], default: str) -> str:
+    given = (m.instructions for m in reversed(messages) if isinstance(m, ModelRequest))
+    return next((each for each in given if each is not None), default)
+
+
+def _parameters(prompt: Prompt, instructions: str) -> ModelRequestParameters:
+    parameters = ModelRequestParameters(
+        instruction_parts=[InstructionPart(content=instructions)] if instructions else [],
+        function_tools=[_definition(tool, "function") for tool in prompt.tools],
+        native_tools=list(prompt.native_tools),
+    )
+    if prompt.output and (native := prompt.native_output):
+        parameters.output_mode, parameters.prompted_output_template = "native", native.template
+        parameters.output_object = OutputObjectDefinition(
+            prompt.output.schema, native.name, native.description, native.strict
+        )
+    elif prompt.output:
+        parameters.output_mode, parameters.allow_text_output = "tool", False
+        parameters.output_tools = [_definition(prompt.output, "output")]
+    return parameters
 
 
 def _definition(tool: ToolSpec, kind: ToolDefinitionKind) -> ToolDefinition:

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.toolsets import AbstractToolset
 
+from turnkeep.agents.context import Context
 from turnkeep.agents.tools import Tool
 from turnkeep.agents.toolsets.connection import Connection
 from turnkeep.agents.toolsets.tool import ExternalTool, run_context
@@ -21,7 +22,7 @@ class Pool:
         self._toolsets: dict[int, Connection] = {}
         self._servers: dict[int, Any] = {}
 
-    async def tools(self, toolset: Toolset) -> list[Tool]:
+    async def tools(self, toolset: Toolset, ctx: Context) -> list[Tool]:
         """The toolset's current tools. `Unavailable` is transient; `InvalidInput` is a bug."""
         connection = self._connection(toolset.toolset)
         live = await connection.ready()

@@ -78,9 +78,9 @@ class ExternalTool(Tool):
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
             raise InvalidInput("; ".join(faults)) from None
 
-    async def policy(self, args: JsonObject) -> Policy | None:
+    async def policy(self, ctx: Context, args: JsonObject) -> Policy | None:
         given = self._unmasked.get(canonical(args), args)
-        policy = await super().policy(given)
+        policy = await super().policy(ctx, given)
         if policy is None and await self._toolset_requires_approval(given):
             policy = Policy()
         if policy is not None:

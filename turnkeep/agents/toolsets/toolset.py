@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 
 from turnkeep.agents.approval import ApprovalRule
-from turnkeep.agents.tools import OnError, Options, check_name, check_options
+from turnkeep.agents.tools import Enabled, OnError, Options, check_name, check_options
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.messages import Effect
 from turnkeep.core.wire import Duration, digest, seconds
@@ -35,6 +35,7 @@ class Toolset:
         timeout: how long one call may take.
         task_queue: where its `once` tools run.
         prefix: the model sees each tool as `prefix_name`.
+        enabled: a function of the `Context`. While it is false, none of its tools is offered.
 
     The first pattern that matches a name, with or without the prefix, counts.
     """
@@ -49,6 +50,7 @@ class Toolset:
         timeout: Duration | None = None,
         task_queue: str | None = None,
         prefix: str | None = None,
+        enabled: Enabled | None = None,
     ) -> None:
         if not is_toolset(toolset):
             raise InvalidInput(
@@ -62,7 +64,8 @@ class Toolset:
         self._on_error: dict[str, OnError] = _by_pattern(on_error, "on_error")
         self._timeout = None if timeout is None else seconds(timeout, "Toolset's timeout")
         self._task_queue = task_queue
-        check_options("Toolset", task_queue=task_queue)
+        self._enabled = enabled
+        check_options("Toolset", task_queue=task_queue, enabled=enabled)
         for each in self._effects.values():
             check_options("Toolset", effect=each)
         for rule in self._approvals.values():

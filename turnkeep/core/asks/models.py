@@ -62,10 +62,18 @@ class Grant(Wire):
     tool: str
     policy: Policy
     by: list[str]
+    connection: str | None = None
 
-    def allows(self, agent: str, tool: str, policy: Policy, requesters: Collection[str]) -> bool:
+    def allows(
+        self,
+        agent: str,
+        tool: str,
+        connection: str | None,
+        policy: Policy,
+        requesters: Collection[str],
+    ) -> bool:
         return (
-            (self.agent, self.tool) == (agent, tool)
+            (self.agent, self.tool, self.connection) == (agent, tool, connection)
             and policy.allow_remember
             and self.policy.covers(policy)
             and (policy.allow_self or not set(self.by).intersection(requesters))

@@ -13,7 +13,7 @@ from pydantic import Field
 from turnkeep.core.asks.models import Grant
 from turnkeep.core.messages import Message, ModelReply, ToolCall, ToolResult, Usage, UserMessage
 from turnkeep.core.session.reduction import Reduction
-from turnkeep.core.wire import Wire, digest, stored_as
+from turnkeep.core.wire import JsonObject, Wire, digest, stored_as
 
 
 class Summary(Wire):
@@ -55,6 +55,8 @@ class Entry(Wire):
     ended_at: datetime | None = None
     retries: list[str] | None = None
     """Why earlier tries of the step failed."""
+    state: JsonObject | None = None
+    """The session's whole state from here on, if this entry changed it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,11 +104,18 @@ class Head(Wire):
     """Automatic compactions that have failed in a row."""
     reductions: dict[str, Reduction] | None = None
     """By model's name, what made its provider accept the view. If lost, it is found again."""
+    state_rev: int | None = None
+    """The newest entry that has a state, or 0. None if unknown: release 0.1.0 drops this field."""
 
     def after(self, link: Link) -> "Head":
         entry, body = link.entry, link.entry.body
         agent = (body.handoff if isinstance(body, ToolResult) else entry.agent) or self.agent
-        head = self.replace(rev=entry.rev, ref=link.ref, size=self.size + link.size, agent=agent)
+        before = self.state_rev if self.rev else 0
+        state_rev = before if entry.state is None else entry.rev
+        size = self.size + link.size
+        head = self.replace(
+            rev=entry.rev, ref=link.ref, size=size, agent=agent, state_rev=state_rev
+        )
         if not isinstance(body, Summary):
             return head
         failures = self.failures if body.degraded else 0

@@ -22,6 +22,7 @@ class AgentProfile:
     """The estimate for its instructions and tools."""
     has_output_type: bool = False
     has_todos: bool = False
+    todos_use_context: bool = False
     schemas: Mapping[str, JsonObject] = field(default_factory=dict)
     """Its tools' parameters, by name."""
     model: str = ""

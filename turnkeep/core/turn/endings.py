@@ -33,6 +33,10 @@ def limit_reached(name: str, limits: StoredLimits) -> Ending:
     return Ending(status="failed", error=error, code="limit", limit=name)
 
 
+def rejected(what: str, why: str) -> Ending:
+    return Ending(status="failed", error=f"The {what} was rejected: {why}", code="rejected")
+
+
 def refused(text: str) -> Ending:
     return Ending(status="failed", error=f"The model refused: {text}", code="refused")
 
@@ -40,7 +44,7 @@ def refused(text: str) -> Ending:
 def bad_output(reason: str | None) -> Ending:
     error = (
         f"The model's last {MAX_BAD_REPLIES} replies were cut off, were refused, or did not match "
-        "the output type."
+        "the output type or its guards."
     )
     return Ending(status="failed", error=f"{error} {reason or ''}".strip(), code="bad_output")
 

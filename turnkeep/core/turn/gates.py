@@ -15,7 +15,7 @@ from turnkeep.core.messages import ToolResult
 from turnkeep.core.text import clip
 from turnkeep.core.turn import endings, results
 from turnkeep.core.turn.requests import Request, Retry
-from turnkeep.core.turn.snapshot import Call, CallKind, Ending
+from turnkeep.core.turn.snapshot import Call, CallKind, Ending, GuardVerdict
 from turnkeep.core.turn.state import PREVIEW_CHARS
 from turnkeep.core.turn.tool_calls import ToolCalls
 from turnkeep.core.turn.transaction import TurnTransaction
@@ -35,15 +35,17 @@ class ValidCall:
     validated: ValidatedArgs
     parameters: JsonObject
     """The tool's JSON schema."""
-    policy: Policy | None = None
-    """Set if the call needs approval."""
+    policies: Sequence[Policy] = ()
+    """The call needs an approval under each."""
     target: str | None = None
     """The agent that it hands off or delegates to."""
     target_limits: StoredLimits | None = None
     task_queue: str | None = None
     substantive: bool = True
     requesters: Sequence[str] = ()
-    """Given if the policy bars them from approving."""
+    """Given if a policy bars them from approving."""
+    connection: str | None = None
+    guard_verdict: GuardVerdict | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +101,11 @@ class Gates:
             self._tx.update_call_record(call.key, validated=valid.validated)
         if valid.requesters:
             self._tx.update_call_record(call.key, requesters=list(valid.requesters))
+        if valid.guard_verdict:
+            self._tx.update_call_record(call.key, guard_verdict=valid.guard_verdict)
+        if call.connection != valid.connection:
+            # An approval holds only for the account that the call would have used then.
+            call = self._calls.update(call, connection=valid.connection, approved_digest=None)
         kind, digest = valid.kind, valid.validated.digest
         queue, substantive = valid.task_queue, valid.substantive
         if (call.kind, call.digest, call.task_queue, call.substantive) == (
@@ -110,16 +117,16 @@ class Gates:
         )
 
     def _check_gates(self, call: Call, valid: ValidCall, stepping: bool) -> Ending | None:
-        snapshot, policy = self._tx.snapshot, valid.policy
+        snapshot = self._tx.snapshot
         if not call.breakpoint_passed and (
             stepping or any(b.matches(call.tool, valid.validated.args) for b in snapshot.break_on)
         ):
             self._tx.update_snapshot(break_at_next_step=False)
             self._calls.hold(call, self._new_ask(call, "breakpoint", valid))
             return None
-        if policy and not (
-            call.is_approved_under(policy) or self._use_grant(call, policy, valid.requesters)
-        ):
+        for policy in valid.policies:
+            if call.is_approved_under(policy) or self._use_grant(call, policy, valid.requesters):
+                continue
             earlier = snapshot.denials.get(call.tool, 0) - (call.tool in snapshot.denied_this_round)
             if snapshot.limits.denials is not None and earlier >= snapshot.limits.denials:
                 return endings.limit_reached("denials", snapshot.limits)
@@ -175,8 +182,8 @@ class Gates:
         """Approve the call if an earlier approval was given for the rest of the session."""
         tx = self._tx
         for grant in tx.snapshot.tip.grants:
-            if grant.allows(call.agent, call.tool, policy, requesters):
-                self._calls.update(call, approved_digest=call.digest, approved_policy=grant.policy)
+            if grant.allows(call.agent, call.tool, call.connection, policy, requesters):
+                self._calls.approve(call, grant.policy)
                 tx.update_call_record(call.key, grant=grant.ask)
                 return True
         return False
@@ -217,6 +224,8 @@ class Gates:
             text=valid.validated.args["task"],
             agent=valid.target,
             by=request.by,
+            roles=request.roles,
+            state=tx.journal.session_state,
             labels=request.labels,
             context=request.context,
             break_on=tx.snapshot.break_on,
@@ -226,7 +235,9 @@ class Gates:
         )
         if earlier := call.continues:
             retry = Retry(turn=earlier.turn)
-            child = child.replace(session=earlier.session, text=None, agent=None, retry=retry)
+            child = child.replace(
+                session=earlier.session, text=None, agent=None, state=None, retry=retry
+            )
         tx.change.subagents[call.child_id] = child
         tx.update_call_record(call.key, started_at=tx.now)
         self._calls.move(call, "delegated", child=child.without_content().replace(labels={}))
@@ -238,14 +249,16 @@ class Gates:
         call = calls.update(call, ask=None)
         if closed.edit and decision and decision.verdict in ("approve", "resume"):
             tx.update_call_record(call.key, validated=closed.edit)
-            call = calls.update(call, digest=closed.edit.digest, edited_by=closed.edited_by)
+            call = calls.update(
+                call, digest=closed.edit.digest, edited_by=closed.edited_by, approved_digest=None
+            )
         if decision is None or decision.verdict == "deny":
             self._count_denial(call.tool)
             calls.finish(call, results.denied(decision, call.unknown_reason))
         elif decision.verdict == "approve":
             denials = {tool: n for tool, n in tx.snapshot.denials.items() if tool != call.tool}
             tx.update_snapshot(denials=denials)
-            calls.move(call, "ask closed", approved_digest=call.digest, approved_policy=ask.policy)
+            calls.move(calls.approve(call, ask.policy), "ask closed")
             if closed.remembered_by:
                 self._add_grant(call, ask, closed.remembered_by)
         elif decision.verdict == "answer":
@@ -260,7 +273,14 @@ class Gates:
 
     def _add_grant(self, call: Call, ask: Ask, by: list[str]) -> None:
         tip = self._tx.snapshot.tip
-        grant = Grant(ask=ask.id, agent=call.agent, tool=call.tool, policy=ask.policy, by=by)
+        grant = Grant(
+            ask=ask.id,
+            agent=call.agent,
+            tool=call.tool,
+            policy=ask.policy,
+            by=by,
+            connection=call.connection,
+        )
         self._tx.update_snapshot(tip=tip.replace(grants=[*tip.grants, grant][-MAX_GRANTS:]))
 
     def _count_denial(self, tool: str) -> None:

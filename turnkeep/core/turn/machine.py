@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from turnkeep.core.asks.models import Outcome
-from turnkeep.core.errors import ModelFailure
+from turnkeep.core.errors import ModelFailure, Rejected
 from turnkeep.core.limits import (
     MAX_BAD_REPLIES,
     MAX_BATCH_CALLS,
@@ -24,6 +24,7 @@ from turnkeep.core.session.view import View
 from turnkeep.core.text import clip
 from turnkeep.core.turn import actions, endings, results
 from turnkeep.core.turn.actions import Action, AgentProfile
+from turnkeep.core.turn.answers import Answers, Review, placeholder_for
 from turnkeep.core.turn.gates import Gates, InvalidCall, ValidCall
 from turnkeep.core.turn.prompt_fit import PromptFit
 from turnkeep.core.turn.protocol import Cancel, PendingInputs
@@ -39,11 +40,11 @@ from turnkeep.core.turn.state import (
 )
 from turnkeep.core.turn.tool_calls import ToolCalls
 from turnkeep.core.turn.transaction import Change, Journal, TurnTransaction
+from turnkeep.core.wire import JsonObject
 
 # After this many, a person is asked even if the tool's lookup says to retry.
 _LOOKUP_RETRIES = 3
-
-
+_UNREVIEWED = Review()
 _CUT_OFF = "The last was cut off. Raise the model's max_tokens."
 _MAKE_IT_SHORTER = "the reply was cut off. Make the call again, shorter."
 
@@ -66,7 +67,8 @@ class TurnMachine:
         """What the model sees of the session, up to the last write."""
         self._calls = ToolCalls(self.tx)
         self._gates = Gates(self.tx, self._calls)
-        self._fit = PromptFit(self.tx)
+        self._answers = Answers(self.tx)
+        self._fit = PromptFit(self.tx, self._answers)
         # The rest is not stored. Each driver finds it out again, since a deploy may change it.
         self._agent: AgentProfile | None = None
         self._validated: set[str] = set()
@@ -86,6 +88,15 @@ class TurnMachine:
     def is_ending(self) -> bool:
         snapshot = self.tx.journal.snapshot
         return self.tx.state.ended or bool(snapshot and snapshot.ending)
+
+    @property
+    def is_overdue(self) -> bool:
+        snapshot = self.tx.journal.snapshot
+        return bool(snapshot and snapshot.deadline and snapshot.deadline <= self.tx.now)
+
+    @property
+    def has_drafts(self) -> bool:
+        return bool(self._answers.drafts)
 
     # What to do next
 
@@ -149,7 +160,7 @@ class TurnMachine:
             return
         if snapshot.ending:
             self._end_if_no_calls()
-        elif snapshot.deadline and snapshot.deadline <= now:
+        elif self.is_overdue:
             owner = next(turn for turn in tx.lineage() if turn.deadline == snapshot.deadline)
             self.end(endings.limit_reached("duration", owner.limits))
         else:
@@ -202,10 +213,35 @@ class TurnMachine:
 
     # Starting, steering and ending
 
-    def admitted(self, head: Head, view: View, agent: str, limits: StoredLimits) -> None:
-        """The turn has reached the front of its session's queue, and starts from `head`."""
+    def message_awaits_guards(self) -> None:
+        """For a turn whose sender did not know that the app has a message guard."""
+        self.tx.hide_text()
+
+    def message_guarded(self, message: UserMessage | Rejected) -> None:
+        """Call it before `admitted`. A rejection ends the turn."""
+        if isinstance(message, Rejected):
+            self.tx.hide_text()
+            self.end(endings.rejected("message", str(message)))
+        else:
+            self.tx.set_message(message)
+
+    def admitted(
+        self,
+        head: Head,
+        view: View,
+        agent: str,
+        limits: StoredLimits,
+        *,
+        reviews_answers: bool = False,
+    ) -> None:
+        """The turn has reached the front of its session's queue, and starts from `head`.
+
+        `reviews_answers`: a reply that the session ends on cannot stand as the turn's answer.
+        """
         tx, journal, request = self.tx, self.tx.journal, self.tx.journal.request
         self.view = view
+        if journal.record.text_hidden:
+            tx.set_message(request.message)  # This agent has no message guard.
         journal.snapshot = Snapshot(
             turn=tx.turn,
             baseline=head,
@@ -222,9 +258,12 @@ class TurnMachine:
             return
         self._open_unanswered_calls()
         if request.text is not None:
-            tx.append(request.message, agent)
+            # The first state is stored too, so that a default factory runs once for a session.
+            tx.append(request.message, agent, state=None if head.state_rev else journal.chain_state)
             # The chain has the message now, so the journal need not.
-            journal.request = tx.change.request = request.replace(text=None, attachments=None)
+            journal.request = tx.change.request = request.replace(
+                text=None, attachments=None, state=None
+            )
             return
         if request.retry:
             self._calls.reopen(self.links, request.retry.turn)
@@ -232,7 +271,8 @@ class TurnMachine:
         entry, _, _ = last_reply(self.links) or (None, [], 0)
         if not (entry and isinstance(reply := entry.body, ModelReply) and reply.is_final):
             return
-        if request.retry or reply.finish == "refused" or request.agent not in (None, entry.agent):
+        stands = not (request.retry or reviews_answers or reply.finish == "refused")
+        if not stands or request.agent not in (None, entry.agent):
             # Providers refuse a history that ends on a reply.
             tx.append(UserMessage(text=f"Go on, as {agent}.", synthetic=True), agent)
         else:
@@ -275,18 +315,26 @@ class TurnMachine:
             elif call.kind == "once" and call.stage == "ready":
                 self._calls.review_attempt(call, inputs.once_outcome)
 
-    def steered(self, turn: str, queued: Journal | None) -> None:
+    def steered(
+        self, turn: str, queued: Journal | None, guarded: UserMessage | Rejected | None = None
+    ) -> None:
         """Add a queued turn's message to this turn, and end that one. None: it has ended already."""
         tx = self.tx
         self._seen_steers.add(turn)
-        if queued is None or not tx.journal.request.may_be_steered_by(queued.request.by):
+        if queued is None or not tx.journal.request.may_be_steered_by(queued.request):
             return
-        tx.append(queued.request.message, self.snapshot.agent)
-        tx.emit("turn.steered", turn=turn, text=queued.record.state.text, by=queued.request.by)
         other = TurnMachine(queued, tx.now)
-        other.tx.update_state(merged_into=tx.turn)
-        other.end(endings.completed())
+        if guarded:
+            other.message_guarded(guarded)
+        elif queued.record.text_hidden:
+            other.message_guarded(queued.request.message)
+        if not other.is_ending:
+            tx.append(queued.request.message, self.snapshot.agent)
+            tx.emit("turn.steered", turn=turn, text=other.tx.state.text, by=queued.request.by)
+            other.tx.update_state(merged_into=tx.turn)
+            other.end(endings.completed())
         tx.change.merged.append(other.tx)
+        tx.change.dirty = True
 
     def blocked(self, reason: Blocked | None) -> None:
         """Tell readers why the turn is not moving, or that it moves again."""
@@ -335,7 +383,7 @@ class TurnMachine:
         self._discard_stream()
         if tx.journal.snapshot is None:
             # The session never got the message, so the record keeps all of it.
-            if not tx.state.merged_into:
+            if not (tx.state.merged_into or tx.journal.record.text_hidden):
                 tx.update_state(text=tx.journal.request.text)
             self._record_ending(ending)
             return
@@ -344,6 +392,7 @@ class TurnMachine:
         ending = self.snapshot.ending or ending
         tx.update_snapshot(ending=ending, ask=None)
         self._fit.close_compaction(Compacted(status="failed", reason=ending.error))
+        self._answers.forget_drafts()
         self._calls.close_all(ending.error or "The turn ended.", may_have_run=writes_lost)
         self._end_if_no_calls()
 
@@ -365,9 +414,10 @@ class TurnMachine:
             ended_at=tx.now,
         )
         record, request = tx.journal.record, tx.journal.request
-        if ending.status != "completed" and state.started_at and not state.parent:
+        may_be_retried = ending.status != "completed" and state.started_at and not state.parent
+        if may_be_retried or (tx.journal.snapshot and tx.snapshot.todos_use_context):
             retried_by = request.retry.by if request.retry else []
-            kept = RetryInput(context=request.context, retried_by=retried_by)
+            kept = RetryInput(context=request.context, roles=request.roles, retried_by=retried_by)
             tx.journal.record = record.replace(retry_input=kept)
         tx.emit("turn.ended", **state.ended_event())
 
@@ -383,6 +433,8 @@ class TurnMachine:
             tx.emit("agent.changed", agent=agent.name, previous=snapshot.agent)
         if agent.has_todos and snapshot.todo_agent != agent.name:
             tx.update_snapshot(todo_agent=agent.name)
+        if agent.todos_use_context and not snapshot.todos_use_context:
+            tx.update_snapshot(todos_use_context=True)
 
     def prompt_messages(self) -> list[Message]:
         assert self._agent
@@ -402,7 +454,12 @@ class TurnMachine:
             journal.streaming = None
 
     def model_replied(
-        self, reply: ModelReply, message_id: str, started_at: datetime, retries: Sequence[str] = ()
+        self,
+        reply: ModelReply,
+        message_id: str,
+        started_at: datetime,
+        retries: Sequence[str] = (),
+        review: Review = _UNREVIEWED,
     ) -> None:
         tx, profile = self.tx, self._agent
         assert profile
@@ -410,16 +467,27 @@ class TurnMachine:
             self._discard_stream()
             return
         agent, text, self._agent = profile.name, reply.text, None
-        reply = reply.with_secrets_masked(profile.schemas)
+        draft = reply if review.withheld else None
+        reply = placeholder_for(reply) if draft else reply.with_secrets_masked(profile.schemas)
         tx.journal.streaming = None
         tx.append(reply, agent, started_at=started_at, retries=list(retries) or None)
         tx.update_snapshot(breakpoint_passed=False, step_reserved=False)
         self._fit.model_replied()
         if reply.usage:
             tx.add_usage(reply.usage)
-        tx.emit("message", message_id=message_id, agent=agent, text=text, finish=reply.finish)
+        if draft:
+            tx.emit("answer.withheld", agent=agent, reason=review.fault)
+        else:
+            tx.emit("message", message_id=message_id, agent=agent, text=text, finish=reply.finish)
         tx.set_crashes(None)
-        if reply.calls:
+        if review.rejected:
+            self.end(endings.rejected("answer", review.fault or ""))
+        elif review.fault:
+            self._answers.send_back(review.fault, draft)
+        elif review.native_answer:
+            tx.update_state(output=review.native_answer.args["answer"])
+            self.end(endings.completed())
+        elif reply.calls:
             self._calls.open(reply, agent)
             if why := _why_not_runnable(reply):
                 self._refuse_calls(why)
@@ -507,27 +575,52 @@ class TurnMachine:
             if call.kind != "read" and call.stage == "ready":
                 self._calls.move(call, "started")
 
-    def tool_returned(self, call: Call, result: ToolResult, started_at: datetime) -> None:
+    def tool_returned(
+        self, call: Call, result: ToolResult, started_at: datetime, state: JsonObject | None = None
+    ) -> None:
+        """`state` is the session's, if the tool changed it."""
         self.tx.update_call_record(call.key, started_at=started_at)
+        self._change_state(call, state)
         self.tx.update_snapshot(bad_replies=0)
         self._calls.finish(call, result)
+
+    def _change_state(self, call: Call, state: JsonObject | None) -> None:
+        if state is None:
+            return
+        self.tx.update_call_record(call.key, state=state)
+        # The gates of the effects that follow may depend on it.
+        later = [
+            c
+            for c in self.snapshot.calls
+            if c.stage == "ready" and c.kind in ("idempotent", "once")
+        ]
+        self._validated -= {each.key for each in later}
 
     def tool_interrupted(self, call: Call) -> None:
         if self._calls.get(call.key).stage == "ready":
             self._calls.move(call, "interrupted")
 
-    def outcome_looked_up(self, call: Call, outcome: Outcome | None, result: Any = None) -> None:
+    def outcome_looked_up(
+        self,
+        call: Call,
+        outcome: Outcome | None,
+        result: Any = None,
+        state: JsonObject | None = None,
+    ) -> None:
         """With no `outcome`, or one that cannot be trusted, a person is asked."""
         retried_enough = outcome == "retry" and call.past_attempts >= _LOOKUP_RETRIES
         if outcome and (outcome == "happened" or not (call.still_running or retried_enough)):
+            self._change_state(call, state if outcome == "happened" else None)
             self._calls.resolve(call, outcome, result, "the tool's lookup")
         else:
             self._calls.ask_for_outcome(call)
             self._has_new_waits = True
 
-    def subagent_ended(self, call: Call, state: TurnState | None) -> None:
-        """`state` is None if it never started."""
+    def subagent_ended(
+        self, call: Call, state: TurnState | None, guarded: ToolResult | None = None
+    ) -> None:
+        """`state` is None if it never started. `guarded` is its result as the guards passed it."""
         if state:
             # Not `add_usage`: the sub-agent has counted itself against the limits already.
             self.tx.update_state(usage=self.tx.state.usage + state.usage)
-        self._calls.finish(call, results.of_subagent(state))
+        self._calls.finish(call, guarded or results.of_subagent(state))

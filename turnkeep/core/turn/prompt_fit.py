@@ -12,6 +12,7 @@ from turnkeep.core.session.view import View
 from turnkeep.core.text import clip
 from turnkeep.core.turn import endings, ladder
 from turnkeep.core.turn.actions import AgentProfile
+from turnkeep.core.turn.answers import Answers
 from turnkeep.core.turn.snapshot import Ending, Recovery
 from turnkeep.core.turn.state import Compacted, CompactionCause
 from turnkeep.core.turn.transaction import TurnTransaction
@@ -19,8 +20,9 @@ from turnkeep.core.wire import digest
 
 
 class PromptFit:
-    def __init__(self, tx: TurnTransaction) -> None:
+    def __init__(self, tx: TurnTransaction, answers: Answers) -> None:
         self._tx = tx
+        self._answers = answers
 
     def required_compaction(self) -> CompactionCause | None:
         if self._tx.journal.request.kind == "compaction":
@@ -39,7 +41,9 @@ class PromptFit:
         if recovery and recovery.probing:
             return ladder.probe(view)
         reduction = recovery.trial if recovery else (snapshot.tip.reductions or {}).get(agent.model)
-        return reduction.apply(view.numbered()) if reduction else view.messages
+        if not (reduction or self._answers.drafts):
+            return view.messages
+        return (reduction or Reduction()).apply(self._answers.with_drafts(view.numbered()))
 
     def sets_aside(self, reply: ModelReply, agent: AgentProfile, view: View) -> bool:
         """Whether the reply stays out of the session. One that is an answer ends the ladder."""

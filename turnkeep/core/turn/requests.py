@@ -48,6 +48,7 @@ class Request(Breakpoints):
     agent: str | None = None
     key: str | None = None
     by: str | None = None
+    roles: list[str] | None = None
     if_busy: IfBusy = "queue"
     labels: dict[str, str] = {}
     context: JsonObject | None = None
@@ -62,6 +63,8 @@ class Request(Breakpoints):
     parents: list[Parent] = []
     """The outermost first."""
     retry: Retry | None = None
+    state: JsonObject | None = None
+    """For a sub-agent: its copy of the session's state."""
 
     @property
     def senders(self) -> list[str]:
@@ -86,9 +89,10 @@ class Request(Breakpoints):
         assert self.text is not None
         return UserMessage(text=self.text, by=self.by, attachments=self.attachments)
 
-    def may_be_steered_by(self, sender: str | None) -> bool:
-        """Tools act with the turn's `by` and `context`, which another sender must not borrow."""
-        return sender in (None, self.by) or (self.by is None and not self.context)
+    def may_be_steered_by(self, other: "Request") -> bool:
+        """Tools act with the turn's `by`, `roles` and `context`, which no other sender may borrow."""
+        same = other.by in (None, self.by) or (self.by is None and not self.context)
+        return same and set(self.roles or ()) <= set(other.roles or ())
 
     def deadline(self, limits: StoredLimits, started: datetime) -> datetime | None:
         """The earliest of the turn's own deadline and its parents'."""
@@ -100,11 +104,18 @@ class Request(Breakpoints):
     def without_content(self) -> "Request":
         """The copy for Temporal, when the whole is large and is stored in Redis."""
         return self.replace(
-            stored_fingerprint=self.fingerprint, text=None, attachments=None, context=None
+            stored_fingerprint=self.fingerprint,
+            text=None,
+            attachments=None,
+            context=None,
+            state=None,
         )
 
 
-_INPUT_FIELDS = {"carry", *(field.alias or name for name, field in Request.model_fields.items())}
+_INPUT_FIELDS = {
+    "carry",
+    *(field.alias or name for name, field in Request.model_fields.items()),
+} - {"state"}
 """`carry` is the workflow's own state, when it continues as new."""
 
 
@@ -146,14 +157,15 @@ def parse_request(fields: object) -> Request:
     if unknown := fields.keys() - _INPUT_FIELDS:
         raise InvalidInput(
             f"A turn's input has no field {min(unknown)!r}. It takes session, text, agent, key, "
-            "attachments, by, if_busy, break_on, labels and context."
+            "attachments, by, roles, if_busy, break_on, labels and context."
         )
     given = {name: value for name, value in fields.items() if value is not None}
     check_id(given.get("session"), "session id")
     if isinstance(given.get("text"), str):
         given["text"] = storable(given["text"])
-    if given.get("attachments") == []:
-        del given["attachments"]
+    for name in "attachments", "roles":
+        if given.get(name) in ([], ()):
+            del given[name]
     try:
         check_depth(given.get("context"))
         request = Request.model_validate(given)
@@ -177,6 +189,9 @@ def parse_request(fields: object) -> Request:
     _check_attachments(request)
     check_size("The context", len(context), limits.MAX_CONTEXT_BYTES, "Pass ids, not records.")
     check_size(
-        "The rest of the request", len(settings), limits.INLINE_TEXT_BYTES, "Shorten the labels."
+        "The rest of the request",
+        len(settings),
+        limits.INLINE_TEXT_BYTES,
+        "Shorten the labels or roles.",
     )
     return request

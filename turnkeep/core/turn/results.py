@@ -89,6 +89,16 @@ def answered(decision: Decision, *, instead: bool) -> ToolResult:
     return ToolResult(text=decision.text or "", note=note, by=decision.by)
 
 
+def withheld(result: ToolResult, why: str) -> ToolResult:
+    """In place of a result that a guard rejected. The call's status stands."""
+    what = "ran, but its result" if result.status == "ok" else "failed, and its error"
+    return ToolResult(
+        text=f"The tool {what} was withheld: {why}",
+        status=result.status,
+        unfinished=result.unfinished,
+    )
+
+
 def resolved(happened: bool, result: Any, by: str) -> ToolResult:
     if not happened:
         return failed(f"The call was cut off, and {by} found that it did not happen.")

@@ -8,14 +8,14 @@ from typing import Annotated, Literal
 
 from turnkeep.core.asks.models import Ask, Policy, ValidatedArgs
 from turnkeep.core.limits import StoredLimits
-from turnkeep.core.messages import SubagentRef, ToolResult, Usage
+from turnkeep.core.messages import ModelReply, SubagentRef, ToolResult, Usage
 from turnkeep.core.session.chain import Head
 from turnkeep.core.session.reduction import Reduction
 from turnkeep.core.turn.breakpoints import Breakpoint
 from turnkeep.core.turn.requests import Request
 from turnkeep.core.turn.stages import Stage
 from turnkeep.core.turn.state import EndStatus
-from turnkeep.core.wire import Wire, digest, stored_as
+from turnkeep.core.wire import JsonObject, Wire, digest, stored_as
 
 CallKind = Literal["read", "idempotent", "once", "handoff", "delegate", "question", "output"]
 """The first three run a user's tool, and name its effect. `Gates` carries out the others itself."""
@@ -39,6 +39,10 @@ class Call(Wire):
     """Of the arguments as last validated."""
     approved_digest: Annotated[str | None, stored_as("approved")] = None
     approved_policy: Annotated[Policy | None, stored_as("policy")] = None
+    earlier_policies: list[Policy] | None = None
+    """Those under which the same arguments were approved before that one."""
+    connection: str | None = None
+    """A hash of the key of its toolset's connection, when it was last validated."""
     edited_by: str | None = None
     past_attempts: Annotated[int, stored_as("tries")] = 0
     unknown_reason: Annotated[str | None, stored_as("doubt")] = None
@@ -57,8 +61,13 @@ class Call(Wire):
 
     def is_approved_under(self, policy: Policy) -> bool:
         """Whether these very arguments were approved, under a policy at least as strict."""
-        same = self.approved_digest == self.digest
-        return same and (self.approved_policy or Policy()).covers(policy)
+        return any(each.covers(policy) for each in self.approvals)
+
+    @property
+    def approvals(self) -> list[Policy]:
+        if self.approved_digest != self.digest:
+            return []
+        return [*(self.earlier_policies or ()), self.approved_policy or Policy()]
 
     @property
     def attempt_id(self) -> str:
@@ -69,13 +78,26 @@ class Call(Wire):
         return "t" + digest("child", self.key)[:23]
 
 
+class GuardVerdict(Wire):
+    """The call guards passed a call."""
+
+    about: str
+    """A hash of the arguments, the state and the guards. If one changes, they run again."""
+    policies: list[Policy] = []
+
+
 class CallRecord(Wire):
-    """What the journal keeps of an open call, of one `once` attempt, or of a summariser's call."""
+    """What the journal keeps of an open call, a `once` attempt, a summary or a withheld answer."""
 
     validated: Annotated[ValidatedArgs | None, stored_as("checked")] = None
     grant: str | None = None
     requesters: list[str] | None = None
     result: ToolResult | None = None
+    state: JsonObject | None = None
+    """The session's state after the call, if the call changed it."""
+    guard_verdict: GuardVerdict | None = None
+    draft: ModelReply | None = None
+    """A reply whose answer a guard sent back. Only the model sees it, until the turn ends."""
     summary: str | None = None
     """In the record of a call to the summariser: its answer, kept until the compaction ends."""
     started_at: datetime | None = None
@@ -157,6 +179,8 @@ class Snapshot(Wire):
     substantive_calls: Annotated[int, stored_as("work")] = 0
     todo_agent: Annotated[str | None, stored_as("keeper")] = None
     """The turn's latest agent that has a todo list."""
+    todos_use_context: bool | None = None
+    """Its passes run the app's code, and the last of them runs after the turn has ended."""
     bad_replies: Annotated[int, stored_as("mistakes")] = 0
     """Replies in a row that were cut off or did not match the output type."""
     bad_reply_reason: str | None = None

@@ -44,7 +44,7 @@ class TurnState(Wire):
     """Its sub-agents' too."""
     blocked: Blocked | None = None
     text: str | None = None
-    """The message. Once the session holds it, only its start."""
+    """The message. Once the session holds it, only its start. None until a message guard passes it."""
     by: str | None = None
     agent: str | None = None
     labels: dict[str, str] = {}
@@ -75,8 +75,9 @@ class Crashes(Wire):
 
 
 class RetryInput(Wire):
-    """What a retry needs of a request, besides its sender and labels."""
+    """What a retry, or a last todo pass, needs of a request besides its sender and labels."""
 
+    roles: list[str] | None = None
     context: JsonObject | None = None
     retried_by: list[str] = []
 
@@ -97,6 +98,13 @@ class TurnRecord(Wire):
     crashes: Crashes | None = None
     retry_input: RetryInput | None = None
     """Kept once the turn has failed or been cancelled."""
+    text_hidden: bool | None = None
+    """A message guard has yet to pass the message, so `state` has no copy of it."""
+
+    def with_text_hidden(self) -> "TurnRecord":
+        if self.state.text is None:
+            return self
+        return self.replace(state=self.state.replace(text=None), text_hidden=True)
 
     @classmethod
     def queued(

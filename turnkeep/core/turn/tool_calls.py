@@ -37,6 +37,16 @@ class ToolCalls:
         assert "stage" not in changes, "only `move` changes a call's stage"
         return self._put(self.get(call.key).replace(**changes))
 
+    def approve(self, call: Call, policy: Policy) -> Call:
+        """Bind an approval to the call's arguments as they are now."""
+        call = self.get(call.key)
+        return self.update(
+            call,
+            approved_digest=call.digest,
+            approved_policy=policy,
+            earlier_policies=call.approvals or None,
+        )
+
     def _put(self, new: Call) -> Call:
         calls = self._tx.snapshot.calls
         self._tx.update_snapshot(calls=[new if call.key == new.key else call for call in calls])
@@ -70,7 +80,7 @@ class ToolCalls:
         self.move(call, "ask opened", ask=self._tx.draft(ask))
 
     def finish(self, call: Call, result: ToolResult, attempt: CallRecord | None = None) -> None:
-        """Give a call its result. `attempt` has its times, if a `once` attempt made it."""
+        """Give a call its result. `attempt` has its times and state, if a `once` attempt made it."""
         tx, call = self._tx, self.get(call.key)
         record = tx.call_record(call.key)
         result = result.replace(call_id=call.id, tool=call.tool, grant=record.grant)
@@ -85,6 +95,7 @@ class ToolCalls:
         tx.update_call_record(
             call.key,
             result=result,
+            state=times.state,
             started_at=times.started_at or tx.now,
             ended_at=times.ended_at or tx.now,
         )
@@ -109,7 +120,11 @@ class ToolCalls:
             record = tx.drop_call_record(call.key)
             assert record.result
             tx.append(
-                record.result, call.agent, started_at=record.started_at, ended_at=record.ended_at
+                record.result,
+                call.agent,
+                started_at=record.started_at,
+                ended_at=record.ended_at,
+                state=record.state,
             )
             if not tx.update_snapshot(calls=tx.snapshot.calls[1:]).calls:
                 tx.set_crashes(None)
@@ -170,6 +185,8 @@ class ToolCalls:
         elif outcome == "retry":
             self.move(call, "retry", past_attempts=call.past_attempts + 1, unknown_reason=None)
         else:
+            if late and late.state is not None:
+                self._tx.update_call_record(call.key, state=late.state)
             self.finish(call, results.resolved(outcome == "happened", result, by))
 
     def _recorded_attempt(self, call: Call) -> CallRecord | None:

@@ -16,8 +16,8 @@ from turnkeep.core.text import clip
 from turnkeep.core.turn import endings
 from turnkeep.core.turn.requests import Parent, Request
 from turnkeep.core.turn.snapshot import CallRecord, Ending, Snapshot
-from turnkeep.core.turn.state import Crashes, Event, TurnRecord, TurnState
-from turnkeep.core.wire import canonical, digest
+from turnkeep.core.turn.state import PREVIEW_CHARS, Crashes, Event, TurnRecord, TurnState
+from turnkeep.core.wire import JsonObject, canonical, digest
 
 
 @dataclass
@@ -37,6 +37,16 @@ class Journal:
     """For each parent, then for the turn itself."""
     steers: list[str] = field(default_factory=list)
     """The queued turns that were sent with `if_busy="steer"`."""
+    chain_state: JsonObject | None = None
+    """The session's state at the tip. It is loaded only for an app that has state."""
+
+    @property
+    def session_state(self) -> JsonObject | None:
+        """With the changes of finished calls that wait for an earlier call to join the chain."""
+        for call in reversed(self.snapshot.calls if self.snapshot else []):
+            if call.stage == "done" and (state := self.call_records[call.key].state) is not None:
+                return state
+        return self.chain_state
 
 
 @dataclass
@@ -94,6 +104,21 @@ class TurnTransaction:
         self.change.dirty = True
         return self.state
 
+    def hide_text(self) -> None:
+        """Until `set_message`, readers see nothing of the turn's message."""
+        if self.state.text is not None:
+            self.journal.record = self.journal.record.with_text_hidden()
+            self.change.dirty = True
+
+    def set_message(self, message: UserMessage) -> None:
+        """The turn's message as its guards passed it."""
+        journal = self.journal
+        journal.request = journal.request.replace(
+            text=message.text, attachments=message.attachments
+        )
+        journal.record = journal.record.replace(text_hidden=None)
+        self.update_state(text=clip(message.text, PREVIEW_CHARS))
+
     def call_record(self, key: str) -> CallRecord:
         return self.journal.call_records.get(key) or CallRecord()
 
@@ -119,6 +144,7 @@ class TurnTransaction:
         started_at: datetime | None = None,
         ended_at: datetime | None = None,
         retries: list[str] | None = None,
+        state: JsonObject | None = None,
     ) -> None:
         """Add an entry to the session's chain."""
         snapshot = self.snapshot
@@ -134,8 +160,11 @@ class TurnTransaction:
                 started_at=started_at,
                 ended_at=ended_at or self.now,
                 retries=retries,
+                state=state,
             )
         )
+        if state is not None:
+            self.journal.chain_state = state
         self.change.links.append(link)
         self.update_snapshot(tip=snapshot.tip.after(link), steps=snapshot.steps + is_step)
 

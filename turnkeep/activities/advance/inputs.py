@@ -1,0 +1,36 @@
+"""Gives the machine what has reached the workflow. Results among it pass the guards first."""
+
+from turnkeep.activities.advance.lease import TurnLease
+from turnkeep.activities.guards import Guards
+from turnkeep.core.asks.models import ClosedAsk
+from turnkeep.core.turn import results
+from turnkeep.core.turn.protocol import PendingInputs
+from turnkeep.core.turn.snapshot import Call
+from turnkeep.service.reconcile import end_subagent
+
+
+async def apply_inputs(lease: TurnLease, inputs: PendingInputs, *, writes_lost: bool) -> None:
+    machine, closed = lease.machine, dict(inputs.closed_asks)
+    for call in machine.snapshot.calls:
+        if call.ask and call.ask.id in closed:
+            closed[call.ask.id] = await _guarded(lease, call, closed[call.ask.id])
+    machine.inputs_received(inputs.replace(closed_asks=closed))
+    for call in machine.snapshot.subagent_calls:
+        if writes_lost or call.key in inputs.ended_subagents:
+            state = await end_subagent(lease.worker.backend, call)
+            guards = Guards(lease.scope(call.agent, call))
+            machine.subagent_ended(
+                call, state, await guards.result(call.tool, results.of_subagent(state))
+            )
+
+
+async def _guarded(lease: TurnLease, call: Call, closed: ClosedAsk) -> ClosedAsk:
+    decision, guards = closed.decision, Guards(lease.scope(call.agent, call))
+    if decision and decision.verdict == "answer":
+        is_message = call.kind == "question"
+        text = await guards.given_result(call.tool, decision.text, is_message=is_message)
+        return closed.replace(decision=decision.replace(text=text))
+    if decision and decision.verdict == "resolve":
+        result = await guards.given_result(call.tool, decision.result)
+        return closed.replace(decision=decision.replace(result=result))
+    return closed
