@@ -34,6 +34,8 @@ class Settings:
     """Where workers announce asks."""
     webhook_secret: str | None = field(default=None, repr=False)
     """Signs the announcements. Several, with spaces between them, each sign every one."""
+    origins: tuple[str, ...] = ()
+    """The browser front ends that may call the HTTP server from another origin."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.app):
@@ -71,14 +73,13 @@ class Settings:
             home=Path(_get("TURNKEEP_HOME") or ".turnkeep").expanduser(),
             redis_url=_get("TURNKEEP_REDIS_URL"),
             temporal_address=_get("TEMPORAL_ADDRESS"),
-            encryption_keys=tuple(
-                (_get("TURNKEEP_ENCRYPTION_KEYS") or "").replace(",", " ").split()
-            ),
+            encryption_keys=_list("TURNKEEP_ENCRYPTION_KEYS"),
             redis_replicas=int(replicas),
             session_ttl=_duration("TURNKEEP_SESSION_TTL"),
             events_ttl=_duration("TURNKEEP_EVENTS_TTL") or DAY,
             webhook_url=_get("TURNKEEP_WEBHOOK_URL"),
             webhook_secret=_get("TURNKEEP_WEBHOOK_SECRET"),
+            origins=_list("TURNKEEP_ORIGINS"),
         )
 
 
@@ -100,6 +101,10 @@ def _check_webhook(url: str | None, secret: str | None) -> None:
 
 def _get(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
+
+
+def _list(name: str) -> tuple[str, ...]:
+    return tuple((_get(name) or "").replace(",", " ").split())
 
 
 def _duration(name: str) -> float | None:

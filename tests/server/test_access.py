@@ -9,6 +9,7 @@ import pytest
 from tests.support.bank import Bank
 from tests.support.waiting import finished, next_ask
 from turnkeep.server import create_app
+from turnkeep.server.app import ROUTES as MODULES
 
 MAY = {
     "read": {"viewer", "sender", "approver", "admin"},
@@ -50,12 +51,23 @@ ROUTES = {
     "GET /entries": ("read", 200, 403, OWN),
     "GET /checkpoints": ("read", 200, 403, OWN),
     "GET /todos": ("read", 200, 403, OWN),
+    "GET /state": ("read", 200, 403, OWN),
+    "GET /sessions/{session}/state": ("read", 200, 403, None),
     "POST /forks": ("send", 200, 403, {**OWN, "to": "own/copy-WHO"}),
     "POST /compactions": ("send", 200, 403, {"session": "own/empty"}),
     "GET /audit": ("read", 200, 200, None),
     "GET /overview": ("read", 200, 200, None),
     "POST /ag-ui": ("send", 200, 403, RUN),
 }
+# Every other route is closed to end users. They answer and deny only questions, and this is an approval.
+END_USER = {
+    *("GET /me", "POST /turns", "POST /turns/{id}/cancel", "POST /ag-ui"),
+    *("GET /turns", "GET /turns/{id}", "GET /turns/{id}/events", "GET /turns/{id}/steps"),
+    *("GET /asks", "GET /asks/{id}", "GET /asks/{id}/context"),
+    *("GET /sessions", "GET /session", "GET /messages", "GET /entries", "GET /checkpoints"),
+    *("GET /todos", "GET /state", "GET /sessions/{session}/state"),
+}
+QUESTIONS_ONLY = {"POST /asks/{id}/answer", "POST /asks/{id}/deny"}
 OPEN = {"GET /healthz", "POST /sign-in", "POST /sign-out"}
 
 
@@ -78,12 +90,18 @@ def routes_of(tk):
 
 def test_the_table_has_every_route(tk):
     assert routes_of(tk) - OPEN - ROUTES.keys() == set()
+    # A route that is left out of the OpenAPI document would escape the table.
+    assert all(route.include_in_schema for module in MODULES for route in module.router.routes)
 
 
 async def test_every_route_answers_every_caller_as_the_table_says(tk, store, url, token, done):
     secrets = {role: await token(role, role) for role in (*MAY["read"], "finance")}
     secrets["confined"] = await token("confined", "admin", prefix="other/")
     secrets["inside"] = await token("inside", "admin", prefix="own/")
+    secrets["customer"] = await token("customer", "end_user", prefix="own/")
+    secrets["stranger"] = await token("stranger", "end_user", prefix="other/")
+    secrets["unbounded"] = await token("unbounded", "end_user")
+    secrets["both"] = await token("both", "end_user", "admin")
     past = datetime.now(UTC) - timedelta(seconds=1)
     refused = {
         "nobody": None,
@@ -98,6 +116,7 @@ async def test_every_route_answers_every_caller_as_the_table_says(tk, store, url
             right, allowed, confined, fields = ROUTES[route]
             verb, path = route.split()
             path = path.replace("{id}", done.id if path.startswith("/asks") else done.turn)
+            path = path.replace("{session}", OWN["session"])
             for who, secret in (secrets | refused).items():
                 own = json.loads(json.dumps(fields).replace("WHO", who))
                 headers = {"Authorization": f"Bearer {secret}"} if secret else {}
@@ -107,8 +126,12 @@ async def test_every_route_answers_every_caller_as_the_table_says(tk, store, url
                     if response.is_error:
                         await response.aread()
                         assert response.json()["error"].keys() == {"code", "message"}
-                wanted[route, who] = allowed if who in (*MAY[right], "inside") else 403
+                wanted[route, who] = allowed if who in (*MAY[right], "inside", "both") else 403
             wanted |= {(route, who): 401 for who in refused} | {(route, "confined"): confined}
+            if route in END_USER:
+                wanted[route, "customer"] = allowed
+            if route in END_USER | QUESTIONS_ONLY:
+                wanted[route, "stranger"] = confined
     assert got == wanted
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.bank import TRANSFER, Bank
 from tests.support.waiting import eventually, first_event
-from turnkeep import Agent, Approval, Event, ask_user
+from turnkeep import Agent, Approval, Context, Event, ask_user, tool
 from turnkeep.server.agui.translate import EventTranslator
 from turnkeep.testing import ScriptedModel, call
 
@@ -149,7 +149,13 @@ def test_discarded_text_is_ended_and_dropped_and_a_reconnect_gets_only_the_rest(
 )
 @pytest.mark.parametrize("delegated", [False, True])
 async def test_the_official_client_drives_a_turn_through_an_approval(serve, url, token, delegated):
-    bank = Bank(["Paying.", TRANSFER], "Done.")
+    @tool(effect="read")
+    async def rates(ctx: Context) -> str:
+        """Look up the rates."""
+        await ctx.progress({"done": 1, "of": None})
+        return "1%"
+
+    bank = Bank(["Paying.", TRANSFER], call("rates"), "Done.", tools=[rates])
     model = ScriptedModel(call("delegate_to_billing_agent", task="Pay"), "Done.")
     await serve(Agent("boss", model=model, subagents=[bank.billing]) if delegated else bank.billing)
     command = "node", CLIENT / "drive.js", f"{url}/v1/ag-ui", await token("ana", "admin")
@@ -158,6 +164,8 @@ async def test_the_official_client_drives_a_turn_through_an_approval(serve, url,
     assert (node.returncode, warnings.decode()) == (0, "")
     _, last = json.loads(out)
     assert (last["result"], bank.transfers) == ("Done.", [("acme", 7)])
+    ((name, progress),) = last["custom"]
+    assert (name, progress["data"]) == ("turnkeep.tool.progress", {"done": 1, "of": None})
     said = [m["content"] for m in last["messages"] if m["role"] != "tool" and m.get("content")]
     assert said == ["Pay", "Paying.", *["Done."] * (1 + delegated)]
     assert sum("sent 7 to acme" in m.get("content", "") for m in last["messages"]) == 1

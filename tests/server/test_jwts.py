@@ -83,6 +83,15 @@ async def test_the_name_roles_and_prefix_come_from_the_configured_claims(tk):
         assert (await me(signed(email="a@b.example"))).status_code == 403
 
 
+async def test_a_jwt_gives_an_end_user_a_prefix_and_agents(tk):
+    async with server(tk) as me:
+        for prefix in None, "":
+            assert (await me(signed(roles=["end_user"], session_prefix=prefix))).status_code == 403
+        for claim, agents in (["a", "b"], ["a", "b"]), ("a b", ["a", "b"]), ([], []), (7, []):
+            secret = signed(roles=["end_user"], session_prefix="u/", agents=claim)
+            assert (await me(secret)).json()["agents"] == agents
+
+
 async def test_keys_that_cannot_be_fetched_are_an_outage(tk):
     async with server(tk, "/gone") as me:
         assert (await me(signed())).status_code == 503

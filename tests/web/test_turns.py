@@ -5,12 +5,16 @@ import re
 from contextlib import asynccontextmanager
 from urllib.parse import quote, urlsplit
 
+from fastapi import FastAPI
 from playwright.async_api import expect
+from pydantic import BaseModel
 from pydantic_ai.exceptions import ModelHTTPError
 
 from tests.support.bank import Bank
 from tests.support.waiting import eventually, finished, next_ask
-from turnkeep import Agent, Todos
+from turnkeep import Agent, App, Context, Guard, Retry, Todos, ask_user, tool
+from turnkeep.server import create_app
+from turnkeep.server.hosting import hosting
 from turnkeep.testing import ScriptedModel, call
 
 HOSTILE = '<img src=x onerror="window.hacked=1"></p><script>window.hacked=1</script>'
@@ -240,3 +244,72 @@ async def test_hostile_text_stays_text(tk, serve, url, open_page):
     await page.goto(f"{url}/#/turns")
     await expect(page.locator("td.main")).to_have_text(HOSTILE)
     assert await page.evaluate("window.hacked") is None
+
+
+FRONT_END = """async ([api, token]) => {
+  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
+  const post = (path, body, options = { headers }) =>
+    fetch(api + path, { method: "POST", body: JSON.stringify(body), ...options });
+  const turn = await (await post("/turns", { session: "u/1", text: "Hi" })).json();
+  const events = await fetch(`${api}/turns/${turn.id}/events`, {
+    headers: { ...headers, "Last-Event-ID": "0-0" },
+  });
+  const messages = [{ id: "m", role: "user", content: "Hi" }];
+  const run = await post("/ag-ui", { threadId: "u/2", runId: "r", messages });
+  const withCookie = { credentials: "include", headers: { "X-Turnkeep": "1" } };
+  return [
+    (await events.text()).includes("turn.ended"),
+    (await run.text()).includes("RUN_FINISHED"),
+    (await (await post("/turns", { session: "other", text: "Hi" })).json()).error.code,
+    await post("/turns", { session: "cookie", text: "Hi" }, withCookie).catch(() => "blocked"),
+  ];
+}"""
+
+
+async def test_a_mounted_page_shows_progress_and_state_and_a_named_origin_calls_the_api(
+    tk, serve, token, open_page
+):
+    class Booking(BaseModel):
+        seat: str = ""
+
+    checked, go_on = [], asyncio.Event()
+
+    @tool
+    async def book(ctx: Context) -> str:
+        """Book a seat."""
+        await ctx.progress("Asking")
+        await ctx.progress(HOSTILE)
+        await go_on.wait()
+        ctx.state.seat = HOSTILE
+        return "booked"
+
+    class Polite(Guard):
+        def answer(self, ctx, output):
+            checked.append(output)
+            if len(checked) == 1:
+                raise Retry("Say please.")
+
+    model = ScriptedModel(call("book"), "Rude", call("ask_user", question="Sure?"))
+    desk = Agent("desk", model=model, tools=[book, ask_user], guards=[Polite()])
+    worker = await serve(App(desk, state=Booking))
+    front, api = FastAPI(), FastAPI()
+    front.get("/")(lambda: "front end")
+    async with hosting(front) as origin, hosting(api) as host:
+        api.mount("/agents", create_app(tk, origins=[origin]))
+        page = await open_page(tolerate=["401", "403", "404", "CORS", "ERR_FAILED"])
+        await tk.session("acme/s").send("Book")
+        await page.goto(f"{host}/agents#/sessions/acme%2Fs?token={await token('root', 'admin')}")
+        await expect(page.locator(".live-note")).to_have_text([f"book {HOSTILE}"])
+        go_on.set()
+        await expect(page.locator(".live-note")).to_contain_text(["Say please."])
+        await expect(page.locator(".state")).to_contain_text("<script>window.hacked=1")
+        await expect(page.locator(".live-note")).to_have_count(1)
+        assert await page.evaluate("window.hacked") is None
+        assert [cookie["path"] for cookie in await page.context.cookies()] == ["/agents"]
+
+        await worker.aclose()
+        await serve(Agent("desk", model=ScriptedModel("Hello")))
+        await page.goto(origin)
+        secret = await tk.tokens.create("u", roles=["end_user"], prefix="u/")
+        seen = await page.evaluate(FRONT_END, [f"{host}/agents/v1", secret])
+    assert seen == [True, True, "forbidden", "blocked"]

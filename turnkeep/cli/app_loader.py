@@ -31,7 +31,7 @@ def load_app(spec: str) -> "App":
             "or shop.agents:app."
         ) from None
     except (Exception, SystemExit) as error:
-        raise TurnkeepError(f"{target} cannot be loaded.\n{_with_location(error)}") from error
+        raise TurnkeepError(f"{target} cannot be loaded.\n{with_location(error)}") from error
     return _pick(module, target, name)
 
 
@@ -71,7 +71,7 @@ def _add_to_path(folder: Path) -> None:
         sys.path.insert(0, str(folder))
 
 
-def _with_location(error: BaseException) -> str:
+def with_location(error: BaseException) -> str:
     """The error's message, prefixed with the last line of the user's own code that led to it."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
@@ -84,10 +84,10 @@ def _with_location(error: BaseException) -> str:
     ]
     libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     own = [f for f in frames if not any(map(Path(f.filename).is_relative_to, libraries))]
-    if not frames:
+    # turnkeep's own errors say what is wrong, and a library's line would add nothing.
+    if not (frames := own if isinstance(error, TurnkeepError) else own or frames):
         return message
-    last = (own or frames)[-1]
-    return f"{last.filename}:{last.lineno}: {message}"
+    return f"{frames[-1].filename}:{frames[-1].lineno}: {message}"
 
 
 def _pick(module: ModuleType, target: str, name: str) -> "App":

@@ -54,6 +54,16 @@ def add_port(parser: ArgumentParser, default: str) -> None:
     parser.add_argument("--port", metavar="N", type=_port, help=f"the HTTP port ({default})")
 
 
+def add_origins(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--origin",
+        dest="origins",
+        metavar="ORIGIN",
+        action="append",
+        help="a browser front end that may call the API; repeatable (default: $TURNKEEP_ORIGINS)",
+    )
+
+
 def _port(text: str) -> int:
     if not text.isdecimal() or int(text) > 65535:
         raise ArgumentTypeError(f"{text!r} is not a port; give a number up to 65535")

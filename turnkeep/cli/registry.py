@@ -25,6 +25,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "show": ("commands.show", "Show a turn with its steps, or an ask in full"),
         "tail": ("commands.tail", "Follow a turn's events until it ends"),
         "export": ("commands.export", "Print a session, or what the model sees of it"),
+        "state": ("commands.state", "Print the state that a session's tools have kept"),
     },
     "Decide": {
         "inbox": ("commands.inbox", "List what waits for a person, the oldest first"),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from watchfiles import PythonFilter, awatch
 
-from turnkeep.cli.app_loader import load_app
+from turnkeep.cli.app_loader import load_app, with_location
 from turnkeep.cli.render.text import line
 from turnkeep.cli.terminal import Terminal
 from turnkeep.workers import Tuning, running
@@ -61,10 +61,15 @@ async def reloading(
     async def replace(worker: AsyncExitStack) -> None:
         try:
             fresh = await asyncio.to_thread(_load_again, source, roots)
+        except Exception as error:
+            terminal.error(f"{error}\nNot reloaded. Correct it and save again.")
+            return
+        try:
             await worker.aclose()
             await worker.enter_async_context(running(fresh, tk, tuning))
         except Exception as error:
-            terminal.error(f"{error}\nNot reloaded. Correct it and save again.")
+            way_out = "Not reloaded, and no worker is running. Correct it and save again."
+            terminal.error(f"{with_location(error)}\n{way_out}")
         else:
             terminal.say(line(("Reloaded", "bold green"), f": agents {', '.join(fresh.agents)}."))
 

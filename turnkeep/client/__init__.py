@@ -8,6 +8,7 @@ from turnkeep import embedded
 from turnkeep.client.inbox import Inbox
 from turnkeep.client.listing import Sessions, Turns
 from turnkeep.client.session import Session
+from turnkeep.client.tokens import Tokens
 from turnkeep.client.turn import Turn
 from turnkeep.service.backend import Backend
 from turnkeep.service.servers import backend_for
@@ -27,6 +28,7 @@ class Client:
         self.inbox = Inbox(backend)
         self.turns = Turns(backend)
         self.sessions = Sessions(backend)
+        self.tokens = Tokens(backend)
 
     def session(self, id: str) -> Session:  # noqa: A002
         return Session(self._backend, id)

@@ -20,10 +20,10 @@ async def _client(request: Request) -> Client:
     return client
 
 
-def _require_role(role: str) -> Callable[..., Awaitable[Identity]]:
+def _require_role(role: str, *, or_end_user: bool = False) -> Callable[..., Awaitable[Identity]]:
     async def identity(request: Request, _: object = _BEARER) -> Identity:
         found: Identity = request.state.identity
-        found.require(role)
+        found.require(role, or_end_user=or_end_user)
         return found
 
     return identity
@@ -42,6 +42,10 @@ Reader = Annotated[Identity, Depends(_require_role("viewer"))]
 Sender = Annotated[Identity, Depends(_require_role("sender"))]
 Approver = Annotated[Identity, Depends(_require_role("approver"))]
 Admin = Annotated[Identity, Depends(_require_role("admin"))]
+# A route is closed to end users unless it takes one of these.
+ReaderOrEndUser = Annotated[Identity, Depends(_require_role("viewer", or_end_user=True))]
+SenderOrEndUser = Annotated[Identity, Depends(_require_role("sender", or_end_user=True))]
+ApproverOrEndUser = Annotated[Identity, Depends(_require_role("approver", or_end_user=True))]
 Labels = Annotated[dict[str, str], Depends(_labels)]
 Limit = Annotated[int | None, Query(ge=1, le=100_000)]
 

@@ -86,7 +86,7 @@ async def _result(tk: Client, ask: Ask, before: Sequence[Link], last: int) -> To
 
 def _why_not_allowed(who: Identity, ask: Ask) -> str | None:
     try:
-        who.require("approver")
+        who.check_decider(ask)
     except Forbidden as error:
         return str(error)
     return ask.why_not_allowed(who.name, who.roles, now(), VERDICTS[ask.kind][0])

@@ -32,6 +32,7 @@ class JwtSettings:
     roles_claim: str = "roles"
     name_claim: str = "sub"
     prefix_claim: str = "session_prefix"
+    agents_claim: str = "agents"
 
     @classmethod
     def from_env(cls) -> "JwtSettings | None":
@@ -92,14 +93,19 @@ class JwtVerifier:
         if not (isinstance(name, str) and name.strip() and isinstance(prefix, str | None)):
             claimed = f"{settings.name_claim} and any {settings.prefix_claim}"
             raise Unauthenticated(f"The JWT's {claimed} must be text.")
-        roles = (
-            roles.split() if isinstance(roles, str) else roles if isinstance(roles, list) else []
-        )
+        agents = _claim(claims, settings.agents_claim)
         return Identity(
             name=storable(name),
-            roles=[storable(role) for role in roles if isinstance(role, str)],
+            roles=_names(roles),
             prefix=storable(prefix or ""),
+            agents=None if agents is None else _names(agents),
         )
+
+
+def _names(claim: object) -> list[str]:
+    """A list, or names with spaces between. Anything else grants nothing."""
+    names = claim.split() if isinstance(claim, str) else claim if isinstance(claim, list) else []
+    return [storable(name) for name in names if isinstance(name, str) and name]
 
 
 def _claim(claims: dict[str, Any], name: str) -> Any:

@@ -3,7 +3,7 @@
 Every route under /v1 needs a credential unless it is listed as public.
 """
 
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
@@ -35,14 +35,20 @@ class Credentials:
     def __init__(self, client: Client, jwt: JwtSettings | None) -> None:
         self._tokens = backend_of(client).store.tokens
         self._jwts = JwtVerifier(jwt) if jwt else None
-        # Browsers share cookies between ports, so each app has a name of its own.
-        self.cookie = f"turnkeep-{digest(client.app)[:8]}"
+        self._app = client.app
+
+    def cookie_of(self, request: Request) -> tuple[str, str]:
+        """The cookie's name and path. The path keeps it from the routes of an app that mounts this."""
+        mount = request.scope.get("root_path", "").rstrip("/")
+        # Browsers share cookies between ports, so each app and mount has a name of its own.
+        return f"turnkeep-{digest(self._app + mount)[:8]}", quote(mount) or "/"
 
     async def of(self, request: Request) -> Identity:
         if header := request.headers.get("authorization"):
             scheme, _, secret = header.partition(" ")
             return await self.identify(secret.strip() if scheme.lower() == "bearer" else "")
-        identity = await self.identify(request.cookies.get(self.cookie, ""))
+        name, _ = self.cookie_of(request)
+        identity = await self.identify(request.cookies.get(name, ""))
         refuse_cross_site(request)
         return identity
 
@@ -56,7 +62,9 @@ class Credentials:
         token = await self._tokens.find(secret)
         if token is None or (token.expires_at and token.expires_at <= now()):
             raise Unauthenticated("The token is unknown, revoked or expired. Ask for a new one.")
-        return Identity(name=token.name, roles=token.roles, prefix=token.prefix)
+        return Identity(
+            name=token.name, roles=token.roles, prefix=token.prefix, agents=token.agents
+        )
 
 
 def refuse_cross_site(request: Request) -> None:

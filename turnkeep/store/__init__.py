@@ -20,14 +20,15 @@ from turnkeep.store.key_rotation import reseal
 from turnkeep.store.script import Script
 from turnkeep.store.sessions import Sessions
 from turnkeep.store.todos import TodoLists
-from turnkeep.store.tokens import ROLES, TOKEN_PREFIX, Token, Tokens, token_id
+from turnkeep.store.tokens import END_USER, STAFF_ROLES, TOKEN_PREFIX, Token, Tokens, token_id
 from turnkeep.store.tombstones import Tombstones
 from turnkeep.store.turns import TurnLookup, Turns
 from turnkeep.store.workers import WorkerInfo, WorkerRegistry
 
 __all__ = [
+    "END_USER",
     "FORMAT",
-    "ROLES",
+    "STAFF_ROLES",
     "TOKEN_PREFIX",
     "Chains",
     "Cipher",

@@ -8,8 +8,10 @@ const payload = { approved: true, editedArgs: { to: "acme", cents: 7 } };
 const runs = [];
 
 async function run(parameters) {
-  const { result } = await agent.runAgent(parameters);
-  runs.push({ result, messages: structuredClone(agent.messages) });
+  const custom = [];
+  const onCustomEvent = ({ event }) => void custom.push([event.name, event.value]);
+  const { result } = await agent.runAgent(parameters, { onCustomEvent });
+  runs.push({ result, custom, messages: structuredClone(agent.messages) });
 }
 
 agent.addMessage({ id: "m1", role: "user", content: "Pay" });

@@ -93,7 +93,11 @@ class _Chat:
                 if await self._run_slash_command(text):
                     continue
                 turn = await self._session.send(
-                    text, agent=self._agent, by=self._args.by, break_on=self._prompter.break_on
+                    text,
+                    agent=self._agent,
+                    by=self._args.by,
+                    roles=self._args.roles,
+                    break_on=self._prompter.break_on,
                 )
             except TurnkeepError as error:
                 if not self._terminal.interactive or isinstance(error, NotFound):

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from turnkeep.cli.commands.worker import prepare
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render.text import command, fields, line
 from turnkeep.cli.terminal import Terminal
-from turnkeep.core.errors import Unavailable
+from turnkeep.core.errors import NotFound, Unavailable
 from turnkeep.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ _TOKEN_LIFE = timedelta(days=7)
 def configure(parser: ArgumentParser) -> None:
     worker.add_source(parser)
     options.add_port(parser, f"default: {options.PORT}, or a free one if that is taken")
+    options.add_origins(parser)
     parser.add_argument(
         "--no-reload", action="store_true", help="do not reload the app when its files change"
     )
@@ -39,7 +40,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
     @asynccontextmanager
     async def companion(tk: "Client") -> AsyncIterator[None]:
         servers = tk.addresses
-        async with _page(tk, args.port) as url, _token(tk) as secret:
+        async with _page(tk, args.port, args.origins) as url, _token(tk) as secret:
             terminal.say(
                 fields(
                     ("Sign in", line((f"{url}/#token={secret}", "cyan"))),
@@ -60,11 +61,13 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
 
 
 @asynccontextmanager
-async def _page(tk: "Client", port: int | None) -> AsyncIterator[str]:
+async def _page(
+    tk: "Client", port: int | None, origins: list[str] | None = None
+) -> AsyncIterator[str]:
     from turnkeep.server import JwtSettings, create_app
     from turnkeep.server.hosting import hosting
 
-    app = create_app(tk, jwt=JwtSettings.from_env())
+    app = create_app(tk, jwt=JwtSettings.from_env(), origins=origins)
     async with AsyncExitStack() as stack:
         try:
             first = options.PORT if port is None else port
@@ -78,15 +81,9 @@ async def _page(tk: "Client", port: int | None) -> AsyncIterator[str]:
 
 @asynccontextmanager
 async def _token(tk: "Client") -> AsyncIterator[str]:
-    from turnkeep.client import backend_of
-    from turnkeep.store import Token
-
-    tokens, now = backend_of(tk).store.tokens, datetime.now(UTC)
-    secret = await tokens.create(
-        Token(name=options.os_user(), roles=["admin"], created_at=now, expires_at=now + _TOKEN_LIFE)
-    )
+    secret = await tk.tokens.create(options.os_user(), roles=["admin"], expires=_TOKEN_LIFE)
     try:
         yield secret
     finally:
-        with suppress(Unavailable):
-            await tokens.revoke(secret)
+        with suppress(NotFound, Unavailable):
+            await tk.tokens.revoke(secret)

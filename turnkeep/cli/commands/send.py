@@ -47,6 +47,7 @@ def configure(parser: ArgumentParser) -> None:
         "--context", metavar="JSON", type=options.json_object, help="for tools and instructions"
     )
     options.add_by(parser)
+    options.add_roles(parser, "a role that tools and guards see in ctx.roles")
     waiting = parser.add_mutually_exclusive_group()
     waiting.add_argument("--no-wait", action="store_true", help="print the turn's id and exit")
     waiting.add_argument(
@@ -65,6 +66,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
             agent=args.agent,
             key=args.key,
             by=args.by,
+            roles=args.roles,
             if_busy=args.if_busy,
             break_on=args.break_on,
             labels=args.labels,

@@ -15,21 +15,22 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)"
     )
+    options.add_origins(parser)
     options.add_app(parser)
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
-    from turnkeep.client import backend_of
     from turnkeep.server import JwtSettings, create_app
     from turnkeep.server.hosting import hosting
 
     jwt, port = JwtSettings.from_env(), options.PORT if args.port is None else args.port
     async with connect(args) as tk:
-        if not jwt and not await backend_of(tk).store.tokens.all():
+        app = create_app(tk, jwt=jwt, origins=args.origins)
+        if not jwt and not await tk.tokens.list():
             create = command(args.app, "token", "create", "NAME", "--role", "admin")
             terminal.note(line("Nobody can sign in yet. Make a token: ", create))
         with stop_on_signal() as stop:
-            async with hosting(create_app(tk, jwt=jwt), args.host, port) as url:
+            async with hosting(app, args.host, port) as url:
                 takes = f"tokens and JWTs from {jwt.issuer}" if jwt else "tokens"
                 about = f": {url} serves app {tk.app}, and takes {takes}. Ctrl-C stops it."
                 terminal.say(line(("Server ready", "bold green"), about))

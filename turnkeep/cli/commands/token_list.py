@@ -16,10 +16,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
-    from turnkeep.client import backend_of
-
     async with connect(args) as tk:
-        tokens = await backend_of(tk).store.tokens.all()
+        tokens = await tk.tokens.list()
     if args.json:
         terminal.json(tokens)
     elif not tokens:
@@ -31,9 +29,11 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
             Column("roles", min_width=10),
             Column("prefix", min_width=10),
             Column("expires"),
+            Column("agents", min_width=10),
         )
         for token in tokens:
             expires = relative(token.expires_at) if token.expires_at else "never"
-            table.add(token.id, token.name, ",".join(token.roles), token.prefix, expires)
+            agents = "(any)" if token.agents is None else ",".join(token.agents) or "(none)"
+            table.add(token.id, token.name, ",".join(token.roles), token.prefix, expires, agents)
         terminal.say(table)
     return Exit.DONE

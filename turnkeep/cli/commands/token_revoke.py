@@ -7,7 +7,6 @@ from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.terminal import Terminal
-from turnkeep.core.errors import NotFound
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,13 +16,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
-    from turnkeep.client import backend_of
-
     async with connect(args) as tk:
-        revoked = await backend_of(tk).store.tokens.revoke(args.which)
-    if not revoked:
-        # The argument may be another app's secret, so the message leaves it out.
-        raise NotFound(f"App {tk.app!r} has no such token. List them: turnkeep token list")
+        revoked = await tk.tokens.revoke(args.which)
     if args.json:
         terminal.json(revoked)
     else:

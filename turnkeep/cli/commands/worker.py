@@ -2,19 +2,19 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING
 
 from turnkeep.cli import options
-from turnkeep.cli.app_loader import load_app
+from turnkeep.cli.app_loader import load_app, with_location
 from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render.text import line
 from turnkeep.cli.shutdown import stop_on_signal
 from turnkeep.cli.terminal import Terminal
-from turnkeep.core.errors import InvalidInput
+from turnkeep.core.errors import InvalidInput, TurnkeepError, first_of
 
 if TYPE_CHECKING:
     from turnkeep.app import App
@@ -93,7 +93,9 @@ async def work(
     runner = runner or partial(running, task_queue=task_queue)
     async with connect(args) as tk:
         with stop_on_signal() as stop:
-            async with runner(args.loaded, tk, args.tuning), companion(tk):
+            async with AsyncExitStack() as stack:
+                await _start(stack, runner(args.loaded, tk, args.tuning))
+                await stack.enter_async_context(companion(tk))
                 serves = f"agents {', '.join(args.loaded.agents)}"
                 if task_queue not in (None, tk.app):
                     serves = f"tools sent to {task_queue}"
@@ -103,3 +105,14 @@ async def work(
                 terminal.note("Draining: running steps may finish. Ctrl-C again stops at once.")
     terminal.note("Stopped. Open turns go on when a worker is up.")
     return Exit.DONE
+
+
+async def _start(stack: AsyncExitStack, worker: AbstractAsyncContextManager[None]) -> None:
+    """Starting runs the app's `deps`, whose error is shown with the user's own line."""
+    try:
+        await stack.enter_async_context(worker)
+    except Exception as raised:
+        error = first_of(raised)
+        if (located := with_location(error)) == str(error):
+            raise
+        raise TurnkeepError(f"The worker cannot start.\n{located}") from raised

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from rich.text import Text
 
 from turnkeep.cli.render.asks import PAST_TENSE, arguments
-from turnkeep.cli.render.escaping import name
+from turnkeep.cli.render.escaping import json_text, name
 from turnkeep.cli.render.text import gist, line, short, span, status
 from turnkeep.core.turn.state import Event
 from turnkeep.core.wire import JsonObject
@@ -70,6 +70,17 @@ def _tool_completed(data: JsonObject) -> Text:
     return line(mark, name(data["tool"]), ending, (f" {gist(data.get('result') or '', 60)}", "dim"))
 
 
+def _tool_progress(data: JsonObject) -> Text:
+    said = data.get("data")
+    words = gist(said if isinstance(said, str) else json_text(said), 200)
+    return line(("… ", "cyan"), name(data["tool"]), (f" {words}", "dim"))
+
+
+def _withheld(data: JsonObject) -> Text:
+    reason = gist(data.get("reason") or "", 200)
+    return line((f"! A guard withheld {name(data['agent'])}'s answer. {reason}", "yellow"))
+
+
 def _ask_opened(data: JsonObject) -> Text:
     about = name(data.get("tool") or data["agent"])
     return line((f"? {about} waits: {data['kind']} ", "yellow"), (short(data["ask"]), "cyan"))
@@ -110,7 +121,9 @@ def _dim(words: str) -> Text:
 
 _LINES: dict[str, Callable[[JsonObject], Text]] = {
     "tool.started": _tool_started,
+    "tool.progress": _tool_progress,
     "tool.completed": _tool_completed,
+    "answer.withheld": _withheld,
     "ask.opened": _ask_opened,
     "ask.updated": _ask_updated,
     "ask.escalated": _ask_escalated,

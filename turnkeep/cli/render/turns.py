@@ -30,9 +30,18 @@ def table(turns: Sequence[TurnState]) -> Table:
             relative(turn.created_at),
             turn.agent or "",
             str(turn.steps),
-            gist(turn.text or ""),
+            gist(_message(turn)),
         )
     return rows
+
+
+def _message(turn: TurnState) -> str:
+    """A turn has no text if it was sent none, or until the app's guards have passed it."""
+    if turn.text or turn.retry_of or turn.kind != "message" or turn.steps:
+        return turn.text or ""
+    if turn.error_code == "rejected":
+        return "(rejected by a guard)"
+    return "" if turn.ended else "(nothing to show yet)"
 
 
 def card(turn: TurnState, merged: Sequence[TurnState] = ()) -> Text:
@@ -48,7 +57,7 @@ def card(turn: TurnState, merged: Sequence[TurnState] = ()) -> Text:
         ("Sent", relative(turn.created_at) + sender),
         ("Took", took(turn.started_at, turn.ended_at)),
         ("Usage", usage(turn.usage)),
-        ("Message", turn.text),
+        ("Message", _message(turn)),
         *(("Steered", other.text) for other in merged),
         ("Merged into", name(turn.merged_into or "")),
         ("Output", output(turn.output)),

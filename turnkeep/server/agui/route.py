@@ -10,7 +10,7 @@ from sse_starlette import ServerSentEvent
 from turnkeep.core.errors import InvalidInput, NotAllowed, TurnkeepError, Unavailable
 from turnkeep.core.text import clip, storable
 from turnkeep.server import streaming
-from turnkeep.server.access import Reader, Tk
+from turnkeep.server.access import ReaderOrEndUser, Tk
 from turnkeep.server.agui.run_input import start
 from turnkeep.server.agui.stream import events_of
 from turnkeep.server.errors import Forbidden
@@ -19,8 +19,13 @@ router = APIRouter(tags=["ag-ui"])
 
 
 @router.post("/ag-ui", responses=streaming.RESPONSES, response_class=Response)
-async def ag_ui(run: ui.RunAgentInput, request: Request, who: Reader, tk: Tk) -> Response:
-    """An AG-UI run. A message needs the role `sender`, and `resume` needs `approver`."""
+async def ag_ui(
+    run: ui.RunAgentInput, request: Request, who: ReaderOrEndUser, tk: Tk, agent: str | None = None
+) -> Response:
+    """An AG-UI run. A message needs the role `sender`, and `resume` needs `approver`.
+
+    An `end_user` may send, and answer questions. `agent` names the agent that takes the message.
+    """
     try:
         run.model_dump_json()
     except ValueError:
@@ -28,7 +33,7 @@ async def ag_ui(run: ui.RunAgentInput, request: Request, who: Reader, tk: Tk) ->
         raise InvalidInput("The run holds text that is not valid Unicode. Remove it.") from None
     started = _frame(ui.RunStartedEvent(thread_id=run.thread_id, run_id=run.run_id))
     try:
-        turn, resumed = await start(tk, who, run)
+        turn, resumed = await start(tk, who, run, agent)
     except (Forbidden, NotAllowed, Unavailable):
         raise
     except TurnkeepError as error:

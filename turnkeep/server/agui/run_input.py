@@ -17,21 +17,26 @@ from turnkeep.server.identity import Identity
 _LABEL = "ag_ui_message"
 
 
-async def start(tk: Client, who: Identity, run: RunAgentInput) -> tuple[Turn, list[Ask]]:
+async def start(
+    tk: Client, who: Identity, run: RunAgentInput, agent: str | None
+) -> tuple[Turn, list[Ask]]:
     """The turn that the run shows, and the asks that it resumes from."""
     session = session_for(tk, who, run.thread_id)
     if run.resume:
-        who.require("approver")
+        who.require("approver", or_end_user=True)
         return await _resume(tk, who, session.id, run.resume)
     if user_messages := [message for message in run.messages if isinstance(message, UserMessage)]:
-        who.require("sender")
-        return await _send(tk, who, session, user_messages[-1]), []
+        who.require("sender", or_end_user=True)
+        who.check_agent(agent)
+        return await _send(tk, who, session, user_messages[-1], agent), []
     if open_turn := (await session.info()).open_turn:
         return tk.turn(open_turn), []
     raise InvalidInput("The run has no user message, and the thread has no open turn to follow.")
 
 
-async def _send(tk: Client, who: Identity, session: Session, message: UserMessage) -> Turn:
+async def _send(
+    tk: Client, who: Identity, session: Session, message: UserMessage, agent: str | None
+) -> Turn:
     message_key = digest(message.id)
     labels = {_LABEL: message_key}
     waiting = await tk.inbox.list(session.id)
@@ -40,13 +45,18 @@ async def _send(tk: Client, who: Identity, session: Session, message: UserMessag
         ids = ", ".join(interrupts.interrupt_of(ask).id for ask in waiting)
         raise SessionBusy(f"The thread has open interrupts ({ids}). Answer them with `resume`.")
     turn = await session.send(
-        _text_of(message), key=f"ag-ui:{message_key}", by=who.name, labels=labels
+        _text_of(message),
+        agent,
+        key=f"ag-ui:{message_key}",
+        by=who.name,
+        roles=who.roles,
+        labels=labels,
     )
     if not earlier:
         return turn
     # A front end repeats a failed run with the same message. Its retries have the same label.
     turn = tk.turn(earlier[-1].id)
-    if earlier[-1].status == "failed":
+    if earlier[-1].status == "failed" and who.has("sender"):
         with suppress(InvalidInput):
             return await turn.retry(by=who.name)
     return turn
@@ -78,6 +88,7 @@ async def _resume(
         other.id
         for other in await tk.inbox.list(session, verify=False)
         if other.id not in ids and other.turn in {a.turn for a in asks} and other.opened_at < until
+        if other.kind == "question" or who.has("approver")
     ]
     if missing:
         raise InvalidInput(f"`resume` must answer every open interrupt. Add {', '.join(missing)}.")
@@ -104,6 +115,7 @@ def _validated_decision(who: Identity, entry: ResumeEntry, ask: Ask) -> JsonObje
         ask = ask.replace(status="expired")
     if ask.status != "open" and entry.status == "cancelled":
         return None
+    who.check_decider(ask)
     seen = interrupts.digest_seen(entry, ask)
     fields = {
         **interrupts.decision_fields(entry, ask),

@@ -10,7 +10,15 @@ from turnkeep.core.wire import JsonObject, canonical
 
 UiEvents = Iterator[ui.BaseEvent]
 
-_AS_CUSTOM = {"model.retrying", "prompt.reduced", "agent.changed", "todos.updated", "turn.steered"}
+_AS_CUSTOM = {
+    "model.retrying",
+    "prompt.reduced",
+    "agent.changed",
+    "todos.updated",
+    "turn.steered",
+    "tool.progress",
+    "answer.withheld",
+}
 
 
 class EventTranslator:

@@ -11,7 +11,16 @@ from turnkeep.client import Client, backend_of
 from turnkeep.core.arguments import with_exact_decimals
 from turnkeep.core.asks.models import Ask, Outcome, Receipt, Verdict
 from turnkeep.server import streaming
-from turnkeep.server.access import Approver, Labels, Limit, Reader, Tk, ask_for
+from turnkeep.server.access import (
+    Approver,
+    ApproverOrEndUser,
+    Labels,
+    Limit,
+    Reader,
+    ReaderOrEndUser,
+    Tk,
+    ask_for,
+)
 from turnkeep.server.background import Background, background_of
 from turnkeep.server.identity import Identity
 from turnkeep.server.routes import Body
@@ -50,7 +59,7 @@ class Resume(Body):
 
 @router.get("")
 async def list_asks(
-    who: Reader,
+    who: ReaderOrEndUser,
     tk: Tk,
     labels: Labels,
     session: str | None = None,
@@ -83,12 +92,12 @@ async def changes(request: Request, _: Reader, tk: Tk) -> Response:
 
 
 @router.get("/{id}")
-async def get_ask(id: str, who: Reader, tk: Tk) -> Ask:
+async def get_ask(id: str, who: ReaderOrEndUser, tk: Tk) -> Ask:
     return await ask_for(tk, who, id)
 
 
 @router.get("/{id}/context")
-async def context(id: str, who: Reader, tk: Tk) -> Background:
+async def context(id: str, who: ReaderOrEndUser, tk: Tk) -> Background:
     """What a person needs to decide the ask, and what came of it."""
     return await background_of(tk, who, await ask_for(tk, who, id))
 
@@ -98,6 +107,7 @@ async def _decide(
 ) -> Receipt:
     """`body` is the request's own, for an edit: parsing has rounded the numbers in `fields`."""
     ask = await ask_for(tk, who, id_)
+    who.check_decider(ask)
     if fields.get("args"):
         schema = ask.parameters or {}
         fields["args"] = with_exact_decimals(body, {**schema, "properties": {"args": schema}})[
@@ -116,12 +126,12 @@ async def approve(
 
 
 @router.post("/{id}/deny")
-async def deny(id: str, who: Approver, tk: Tk, body: Deny | None = None) -> Receipt:
+async def deny(id: str, who: ApproverOrEndUser, tk: Tk, body: Deny | None = None) -> Receipt:
     return await _decide(tk, who, id, "deny", **dict(body or {}))
 
 
 @router.post("/{id}/answer")
-async def answer(id: str, who: Approver, tk: Tk, body: Answer) -> Receipt:
+async def answer(id: str, who: ApproverOrEndUser, tk: Tk, body: Answer) -> Receipt:
     return await _decide(tk, who, id, "answer", **dict(body))
 
 

@@ -9,7 +9,7 @@ from turnkeep.client import backend_of
 from turnkeep.core.session.chain import Checkpoint
 from turnkeep.core.todos.items import Todo
 from turnkeep.core.turn.state import Compacted, SessionInfo
-from turnkeep.server.access import Admin, Limit, Reader, Sender, Tk, session_for
+from turnkeep.server.access import Admin, Limit, ReaderOrEndUser, Sender, Tk, session_for
 from turnkeep.server.entries import ShownEntry, shown
 from turnkeep.server.routes import Body
 
@@ -33,12 +33,12 @@ class Compact(Body):
 
 
 @router.get("/sessions")
-async def list_sessions(who: Reader, tk: Tk, limit: Limit = None) -> list[SessionInfo]:
+async def list_sessions(who: ReaderOrEndUser, tk: Tk, limit: Limit = None) -> list[SessionInfo]:
     return await tk.sessions.list(limit, prefix=who.prefix)
 
 
 @router.get("/session")
-async def info(session: str, who: Reader, tk: Tk) -> SessionInfo:
+async def info(session: str, who: ReaderOrEndUser, tk: Tk) -> SessionInfo:
     return await session_for(tk, who, session).info()
 
 
@@ -49,7 +49,7 @@ async def delete(session: str, who: Admin, tk: Tk) -> None:
 
 @router.get("/messages")
 async def export(
-    session: str, who: Reader, tk: Tk, format: str = "openai", view: bool = False
+    session: str, who: ReaderOrEndUser, tk: Tk, format: str = "openai", view: bool = False
 ) -> list[dict[str, Any]]:
     """The whole history, or with `view` what the model sees."""
     found = session_for(tk, who, session)
@@ -64,7 +64,7 @@ async def load(body: Load, who: Sender, tk: Tk) -> transcripts.Loaded:
 @router.get("/entries")
 async def entries(
     session: str,
-    who: Reader,
+    who: ReaderOrEndUser,
     tk: Tk,
     after: Annotated[int | None, Query(ge=0)] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 200,
@@ -77,13 +77,20 @@ async def entries(
 
 
 @router.get("/checkpoints")
-async def checkpoints(session: str, who: Reader, tk: Tk) -> list[Checkpoint]:
+async def checkpoints(session: str, who: ReaderOrEndUser, tk: Tk) -> list[Checkpoint]:
     return await session_for(tk, who, session).checkpoints()
 
 
 @router.get("/todos")
-async def todos(session: str, who: Reader, tk: Tk) -> list[Todo]:
+async def todos(session: str, who: ReaderOrEndUser, tk: Tk) -> list[Todo]:
     return await session_for(tk, who, session).todos()
+
+
+@router.get("/state")
+@router.get("/sessions/{session:path}/state")
+async def session_state(session: str, who: ReaderOrEndUser, tk: Tk) -> dict[str, Any]:
+    """What the session's tools have kept in `ctx.state`."""
+    return await session_for(tk, who, session).state()
 
 
 @router.post("/forks")

@@ -15,11 +15,24 @@ from turnkeep.core.turn.breakpoints import Breakpoint
 from turnkeep.core.turn.requests import IfBusy
 from turnkeep.core.turn.state import Event, Status, TurnState
 from turnkeep.server import streaming
-from turnkeep.server.access import Labels, Limit, Reader, Sender, Tk, session_for, turn_for
+from turnkeep.server.access import (
+    Labels,
+    Limit,
+    Reader,
+    ReaderOrEndUser,
+    Sender,
+    SenderOrEndUser,
+    Tk,
+    session_for,
+    turn_for,
+)
+from turnkeep.server.errors import Forbidden
 from turnkeep.server.routes import Body
 from turnkeep.store import check_cursor
 
 router = APIRouter(prefix="/turns", tags=["turns"])
+
+_END_USER_FIELDS = {"text", "attachments", "agent", "key", "if_busy"}
 
 
 class Breakpoints(Body):
@@ -43,15 +56,20 @@ class Cancel(Body):
 
 
 @router.post("")
-async def send(body: Send, who: Sender, tk: Tk) -> TurnState:
+async def send(body: Send, who: SenderOrEndUser, tk: Tk) -> TurnState:
     fields = dict(body)
-    turn = await session_for(tk, who, fields.pop("session")).send(**fields, by=who.name)
+    session = session_for(tk, who, fields.pop("session"))
+    who.check_agent(body.agent)
+    staff_only = [name for name in fields if fields[name] and name not in _END_USER_FIELDS]
+    if staff_only and not who.has("sender"):
+        raise Forbidden(f"Setting `{staff_only[0]}` needs the role sender. Leave it out.")
+    turn = await session.send(**fields, by=who.name, roles=who.roles)
     return await turn.state(diagnose=False)
 
 
 @router.get("")
 async def list_turns(
-    who: Reader,
+    who: ReaderOrEndUser,
     tk: Tk,
     labels: Labels,
     status: Status | None = None,
@@ -81,7 +99,7 @@ async def list_turns(
 async def events(
     id: str,
     request: Request,
-    who: Reader,
+    who: ReaderOrEndUser,
     tk: Tk,
     after: str | None = None,
     last_event_id: Annotated[str | None, Header()] = None,
@@ -100,7 +118,7 @@ async def _frames(events: AsyncIterator[Event]) -> AsyncIterator[ServerSentEvent
 
 
 @router.get("/{id:path}/steps")
-async def steps(id: str, who: Reader, tk: Tk) -> list[Step]:
+async def steps(id: str, who: ReaderOrEndUser, tk: Tk) -> list[Step]:
     return await (await turn_for(tk, who, id)).steps()
 
 
@@ -111,7 +129,7 @@ async def history(id: str, who: Reader, tk: Tk) -> History:
 
 
 @router.post("/{id:path}/cancel")
-async def cancel(id: str, who: Sender, tk: Tk, body: Cancel | None = None) -> TurnState:
+async def cancel(id: str, who: SenderOrEndUser, tk: Tk, body: Cancel | None = None) -> TurnState:
     turn = await turn_for(tk, who, id)
     await turn.cancel(by=who.name, reason=storable(body.reason) if body and body.reason else None)
     return await turn.state(diagnose=False)
@@ -140,7 +158,7 @@ async def set_breakpoints(id: str, body: Breakpoints, who: Sender, tk: Tk) -> Tu
 
 @router.get("/{id:path}")
 async def state(
-    id: str, who: Reader, tk: Tk, wait: Annotated[float, Query(ge=0, le=60)] = 0
+    id: str, who: ReaderOrEndUser, tk: Tk, wait: Annotated[float, Query(ge=0, le=60)] = 0
 ) -> TurnState:
     """With `wait`, first wait that many seconds for the turn to end or to need a person."""
     turn = await turn_for(tk, who, id)

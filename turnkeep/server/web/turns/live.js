@@ -5,6 +5,9 @@ import { stringify } from "../json.js";
 
 const PAUSE_MS = 200;
 
+/** Whether an event may have changed what is stored, so that a view must load again. */
+export const changesStored = (event) => !["text.delta", "tool.progress"].includes(event.type);
+
 /**
  * Runs `load` now, every few seconds while the tab shows, and whenever the returned function is
  * called. Runs never overlap. The first one's failure is thrown; a later one's shows in `root`.

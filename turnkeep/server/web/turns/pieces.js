@@ -13,8 +13,13 @@ export function costOf(usage) {
   return usage.cost ? `≥ ${money(usage.cost)}` : "unpriced";
 }
 
+/** A turn has no text if it was sent none, or until the app's guards have passed it. */
 export function titleOf(turn) {
-  return turn.text || (turn.kind === "compaction" ? "Compaction" : "Continued with no message");
+  if (turn.text) return turn.text;
+  if (turn.kind === "compaction") return "Compaction";
+  if (turn.retry_of || turn.steps) return "Continued with no message";
+  if (turn.error_code === "rejected") return "Rejected by a guard";
+  return isEnded(turn) ? "No message to show" : "No message to show yet";
 }
 
 export function panel(title, ...content) {

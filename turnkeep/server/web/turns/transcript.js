@@ -1,11 +1,13 @@
 // A session's entries as a conversation, followed by the text that is still streaming.
 
-import { h } from "../dom.js";
+import { h, put } from "../dom.js";
 import { ago, count } from "../format.js";
+import { stringify } from "../json.js";
 import { turnHref } from "../links.js";
 
 const FINISHES = { length: "cut off", refused: "refused", cancelled: "cancelled" };
 const GIST_CHARS = 200;
+const WITHHELD = Symbol("withheld");
 
 /** Shows JSON text as is: parsing and printing it would round large numbers. */
 const block = (label, text) => [h("h4", {}, label), h("pre", { tabindex: 0 }, text)];
@@ -72,6 +74,7 @@ export class Transcript {
   #entries = [];
   #unanswered = [];
   #drafts = new Map();
+  #notes = new Map();
   #linkTurns;
   node = h("div", { class: "transcript", tabindex: 0 }, this.#settled, this.#streaming);
 
@@ -95,6 +98,7 @@ export class Transcript {
 
   /** Takes a turn's event. A sub-agent's text belongs to its own transcript. */
   handleEvent({ type, data }) {
+    this.#following(() => this.#updateNotes(type, data));
     if (data.subagent) return;
     const id = data.message_id;
     if (type === "text.delta")
@@ -119,6 +123,31 @@ export class Transcript {
       whole.forEach(([id]) => this.#drop(id));
       entries.forEach((entry) => this.#add(entry));
     });
+  }
+
+  /** Each running call's latest progress, sub-agents' too, and why an answer was withheld. */
+  #updateNotes(type, data) {
+    const call = `${data.subagent} ${data.call}`;
+    if (type === "tool.progress") {
+      const said = typeof data.data === "string" ? data.data : stringify(data.data);
+      this.#note(call, "progress", h("b", {}, data.tool), " ", said?.slice(0, GIST_CHARS));
+    } else if (type === "tool.completed") this.#dropNote(call);
+    else if (type === "answer.withheld")
+      this.#note(WITHHELD, "withheld", `A guard withheld ${data.agent}'s answer. `, data.reason);
+    else if (type === "turn.ended") this.#notes.forEach((_, key) => this.#dropNote(key));
+  }
+
+  #note(key, kind, ...content) {
+    if (!this.#notes.has(key)) {
+      this.#notes.set(key, h("p", { class: `live-note ${kind} muted`, role: "status" }));
+      this.#streaming.append(this.#notes.get(key));
+    }
+    put(this.#notes.get(key), ...content);
+  }
+
+  #dropNote(key) {
+    this.#notes.get(key)?.remove();
+    this.#notes.delete(key);
   }
 
   #add(entry) {

@@ -5,8 +5,9 @@ import { badge, can, h } from "../dom.js";
 import { ago } from "../format.js";
 import { button, compact, fork } from "../turns/actions.js";
 import { composer } from "../turns/composer.js";
+import { stringify } from "../json.js";
 import { isSubsession, turnHref, turnPath } from "../links.js";
-import { keepFresh, region } from "../turns/live.js";
+import { changesStored, keepFresh, region } from "../turns/live.js";
 import { panel, plural, titleOf, todoList } from "../turns/pieces.js";
 import { notices } from "../turns/summary.js";
 import { Transcript } from "../turns/transcript.js";
@@ -44,6 +45,11 @@ function turnList(session, turns) {
   return panel("Turns", h("ul", { class: "turn-list" }, ...turns.map(item)), all);
 }
 
+function statePanel(state) {
+  if (!Object.keys(state).length) return null;
+  return panel("State", h("pre", { class: "state", tabindex: 0 }, stringify(state, 2)));
+}
+
 async function entriesAfter(session, after) {
   const page = await get("/entries", { session, after, limit: PAGE });
   const more = after !== undefined && page.length === PAGE;
@@ -60,6 +66,7 @@ export default async function sessionView(root, { id: session, signal, me }) {
     h("div", { class: "region notices", "aria-live": "polite" }),
   );
   const todos = region(todoList);
+  const state = region(statePanel);
   const turns = region((found) => turnList(session, found));
   const transcript = new Transcript({ linkTurns: true });
   const box = writes ? composer(session, () => refresh()) : null;
@@ -89,7 +96,7 @@ export default async function sessionView(root, { id: session, signal, me }) {
       "div",
       { class: "columns" },
       panel("Transcript", older, transcript.node, box?.node),
-      h("div", { class: "region" }, todos.node, turns.node),
+      h("div", { class: "region" }, todos.node, state.node, turns.node),
     ),
   );
   root.append(page);
@@ -103,22 +110,24 @@ export default async function sessionView(root, { id: session, signal, me }) {
     if (!turn) return;
     const handleEvent = (event) => {
       transcript.handleEvent(event);
-      if (event.type !== "text.delta") refresh?.();
+      if (changesStored(event)) refresh?.();
     };
     listen(turnPath(turn, "/events"), handleEvent, followed.stop.signal);
   }
 
   async function load() {
-    const [info, found, list] = await Promise.all([
+    const [info, found, list, kept] = await Promise.all([
       get("/session", { session }),
       get("/turns", { session, limit: TURNS, newest_first: true }),
       get("/todos", { session }),
+      get("/state", { session }),
     ]);
     const latest = info.open_turn ? await get(turnPath(info.open_turn)) : found[0];
     await transcript.load(() => entriesAfter(session, transcript.entries.at(-1)?.rev));
     title.show(info);
     alerts.show(latest ? { ...latest, usage: null, steps: null } : null);
     todos.show(list);
+    state.show(kept);
     turns.show(found);
     older.hidden = !hidden();
     box?.show(info, transcript.entries);

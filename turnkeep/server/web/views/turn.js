@@ -5,7 +5,7 @@ import { can, h } from "../dom.js";
 import { stringify } from "../json.js";
 import { fork, turnControls } from "../turns/actions.js";
 import { turnPath } from "../links.js";
-import { keepFresh, region } from "../turns/live.js";
+import { changesStored, keepFresh, region } from "../turns/live.js";
 import { isEnded, panel, todoList } from "../turns/pieces.js";
 import { heading, notices, totals } from "../turns/summary.js";
 import { temporalEvents } from "../turns/temporal.js";
@@ -87,7 +87,7 @@ export default async function turnView(root, { id, signal, me }) {
     turnPath(id, "/events"),
     (event) => {
       transcript.handleEvent(event);
-      if (event.type === "text.delta") return;
+      if (!changesStored(event)) return;
       eventCount += 1;
       refresh();
     },
