@@ -21,5 +21,5 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
             await session.info()  # a misspelt id is an error, not an empty state
     terminal.json(state)
     if not (state or args.json):
-        terminal.note("No tool has changed this session's state. App(state=...) declares one.")
+        terminal.note("The session has no state. App(state=...) declares one.")
     return Exit.DONE
