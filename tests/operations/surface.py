@@ -29,6 +29,7 @@ REACHED = {
     "Client.inbox": "client.inbox.Inbox",
     "Client.turns": "client.listing.Turns",
     "Client.sessions": "client.listing.Sessions",
+    "Client.tokens": "client.tokens.Tokens",
     "SessionInfo": "core.turn.state.SessionInfo",
     "Blocked": "core.turn.state.Blocked",
     "Loaded": "transcripts.Loaded",
