@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from tests.support.processes import Ledger, WorkerProcess
 from tests.support.waiting import eventually, finished, next_ask
-from turnkeep import Agent, App, InvalidInput, Settings, tool
+from turnkeep import Agent, App, Guard, InvalidInput, Retry, Settings, tool
 from turnkeep.telemetry import exporting, steps
 from turnkeep.telemetry.turns import called_from
 from turnkeep.testing import ScriptedModel, call
@@ -150,16 +150,46 @@ def test_a_missing_exporter_names_its_package_unless_the_sdk_is_off(monkeypatch)
     exporting.configure()
 
 
-async def test_failures_reach_the_users_own_provider_without_their_text(tk, serve, monkeypatch):
+@pytest.fixture
+def kept(monkeypatch):
+    provider, exporter = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    # A provider that was installed for the process could not be taken out again.
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+    monkeypatch.setattr(steps, "_tracer", provider.get_tracer("test"))
+    return exporter
+
+
+async def test_captured_content_has_nothing_that_a_guard_kept_out(tk, serve, kept, monkeypatch):
+    class Private(Guard):
+        def message(self, ctx, text):
+            return text.replace("private", "public")
+
+        def result(self, ctx, tool, text):
+            return "a replaced result"
+
+        def answer(self, ctx, output):
+            if "private" in output:
+                raise Retry("No.")
+
+    monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true")
+    model, look = (
+        ScriptedModel(call("look"), "private", "Done."),
+        tool(lambda: "private", name="look"),
+    )
+    await serve(Agent("a", model=model, tools=[look], guards=[Private()]))
+    await finished(await tk.session("s").send("A private word"))
+    captured = "".join(span.to_json() for span in kept.get_finished_spans())
+    assert "A public word" in captured
+    assert "a replaced result" in captured
+    assert "private" not in captured
+
+
+async def test_failures_reach_the_users_own_provider_without_their_text(tk, serve, kept):
     @tool
     def pay() -> None:
         raise RuntimeError("private")
 
-    provider, kept = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
-    provider.add_span_processor(SimpleSpanProcessor(kept))
-    # A provider that was installed for the process could not be taken out again.
-    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
-    monkeypatch.setattr(steps, "_tracer", provider.get_tracer("test"))
     model = ScriptedModel(call("pay"), RuntimeError("private"), name="m")
     await serve(Agent("a", model=model, tools=[pay]))
     state = await finished(await tk.session("s").send("Pay"), "failed")

@@ -6,6 +6,8 @@ from turnkeep import Agent, Context
 from turnkeep.activities.tools.execute import run_tool
 from turnkeep.testing import ScriptedModel
 
+CONTEXT = Context(session="s", turn="t", agent="helper", idempotency_key="k")
+
 
 async def start(tk, serve, tools, *script, **options):
     model = ScriptedModel(*script, "Done.")
@@ -24,5 +26,4 @@ async def play(tk, serve, tools, *script):
 
 async def result_of(tool, **args):
     """One run of a tool, with no turn around it."""
-    ctx = Context(session="s", turn="t", agent="helper", idempotency_key="k")
-    return await run_tool(tool, ctx, tool.check(args))
+    return await run_tool(tool, CONTEXT, tool.check(args))

@@ -11,7 +11,7 @@ import pytest
 from pydantic import AfterValidator
 from pydantic_ai import FunctionToolset
 
-from tests.agents.playing import play, result_of, start
+from tests.agents.playing import CONTEXT, play, result_of, start
 from tests.support.waiting import finished, next_ask
 from turnkeep import Agent, App, Toolset, connect, tool
 from turnkeep.agents.toolsets.pool import Pool
@@ -90,7 +90,7 @@ def test_an_exit_fails_a_read_and_leaves_an_effect_in_doubt(body):
         pool = Pool()
         tools = [tool(body, effect="read"), tool(body)]
         if asyncio.iscoroutinefunction(body):
-            tools += await pool.tools(Toolset(FunctionToolset([body])))
+            tools += await pool.tools(Toolset(FunctionToolset([body])), CONTEXT)
         found = [(await result_of(each)).status for each in tools]
         await pool.close()
         return found
@@ -108,7 +108,7 @@ def test_a_toolset_that_exits_as_it_opens_or_lists_is_unavailable():
         pool = Pool()
         for toolset in Exits(), FunctionToolset([parse]).filtered(lambda *_: sys.exit()):
             with pytest.raises(Unavailable, match="SystemExit"):
-                await pool.tools(Toolset(toolset))
+                await pool.tools(Toolset(toolset), CONTEXT)
         await pool.close()
 
     on_its_own_loop(load)

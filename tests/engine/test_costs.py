@@ -51,6 +51,13 @@ async def test_each_further_step_is_one_redis_round_trip(tk, serve, temporal, ro
     assert (short, len(round_trips) - short) == (4, 4 + 20)
 
 
+async def test_a_send_is_four_redis_round_trips(tk, monkeypatch):
+    made, calling = [], Database._calling
+    monkeypatch.setattr(Database, "_calling", lambda db: made.append(1) or calling(db))
+    await tk.session("s").send("Go")
+    assert len(made) == 4
+
+
 async def test_a_once_call_adds_two_activities_to_the_history(tk, serve, temporal):
     assert await run(tk, serve, temporal, "s", TRANSFER, TRANSFER) == 11 + 2 * 12
 

@@ -4,8 +4,10 @@ import json
 from collections import Counter, defaultdict
 from itertools import groupby, pairwise
 
+from tests.simulation.guards import SECRET, is_barred
 from tests.simulation.trace import Consent
 from tests.support.pairing import assert_paired
+from turnkeep.core.ids import SUBSESSION
 
 CHECKS = []
 
@@ -48,7 +50,9 @@ def every_turn_ends_and_leaves_nothing_open(trace):
     for turn, result in trace.returned.items():
         if state := trace.states.get(turn):
             assert result["status"] == state.status, f"{result} is stored as {state.status}"
-            assert state.status != "failed" or state.limit, f"{turn} failed: {state.error}"
+            assert state.error_code in (None, "limit", "rejected") or state.status != "failed", (
+                f"{turn} failed: {state.error}"
+            )
 
 
 @check
@@ -184,10 +188,37 @@ def deltas_minus_discards_are_the_messages(trace):
                 assert said[-1] == event.data["text"], f"{said[-1]!r} streamed for {event.data}"
         assert not showing, f"{showing} was neither finished nor discarded"
         entries = [link.entry for link in trace.chains[state.session] if link.entry.turn == turn]
-        assert said == [e.body.text for e in entries if e.body.kind == "model"], said
+        replies = [e.body for e in entries if e.body.kind == "model"]
+        assert said == [reply.text for reply in replies if reply.finish != "refused"], said
 
 
 @check
 def every_model_request_is_validly_paired(trace):
     for request in trace.requests:
         assert_paired(request)
+
+
+@check
+def the_state_is_that_of_the_calls_in_the_chain(trace):
+    effects = {each.args["tag"] for each in trace.executions if each.effect != "read"}
+    for session, links in trace.chains.items() if trace.guarded else ():
+        if SUBSESSION in session:
+            assert not [link for link in links[1:] if link.entry.state], "a sub-agent changed it"
+            continue
+        state, tags = None, []
+        for entry in (link.entry for link in links):
+            state = entry.state or state
+            if entry.body.kind == "tool" and entry.body.text.startswith("did "):
+                tags += effects & {int(entry.body.text.split()[1])}
+            assert state == {"tags": tags}, f"revision {entry.rev} has {state}, after {tags}"
+
+
+@check
+def no_call_runs_that_a_guard_rejects(trace):
+    barred = [each for each in trace.executions if trace.guarded and is_barred(each.args)]
+    assert not barred, f"{barred[0]} ran"
+
+
+@check
+def no_reader_sees_what_a_guard_keeps_out(trace):
+    assert SECRET not in repr([trace.states, trace.events, trace.chains, trace.returned])

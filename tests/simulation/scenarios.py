@@ -9,6 +9,7 @@ import random
 from dataclasses import dataclass, field
 
 from tests.simulation.faults import process
+from tests.simulation.guards import SECRET, Checks, Done
 from tests.simulation.trace import Consent, Execution
 from turnkeep import Agent, App, Approval, Context, Resolution, ToolError, tool
 from turnkeep.core.errors import ModelBusy
@@ -53,6 +54,8 @@ class Scenario:
     """What an operator does to a running workflow after the nth write."""
     renew: bool = False
     busy_model: float = 0.0
+    guarded: bool = False
+    """The app has state and guards."""
 
 
 def generate(seed):
@@ -74,7 +77,9 @@ def generate(seed):
         for index in range(rng.choice([1, 1, 2, 2, 3]))
     ]
     meddling = {rng.randint(4, 35): rng.choice(MEDDLING) for _ in range(rng.choice([0, 0, 1, 2]))}
-    return Scenario(seed, sends, rounds([*TOOLS], 1), meddling, rng.random() < 0.2, 0.05)
+    return Scenario(
+        seed, sends, rounds([*TOOLS], 1), meddling, rng.random() < 0.2, 0.05, seed % 2 == 1
+    )
 
 
 class Cast:
@@ -95,7 +100,8 @@ class Cast:
 
         clerk = agent("clerk")
         back = agent("back", handoffs=["front"], subagents=[clerk])
-        self.app = App(agent("front", handoffs=[back], subagents=[clerk]))
+        options = {"state": Done, "guards": [Checks(faults)]} if scenario.guarded else {}
+        self.app = App(agent("front", handoffs=[back], subagents=[clerk]), **options)
 
     async def _respond(self, agent, messages):
         await self._faults.travel()
@@ -106,11 +112,13 @@ class Cast:
         for message in messages:
             made += message.kind == "response"
             for part in message.parts:
-                if part.part_kind == "user-prompt":
+                if part.part_kind == "user-prompt" and "not accepted" not in part.content:
                     text, made = part.content, 0
         scenario = self._scenario
         rounds = scenario.task if agent == "clerk" else scenario.sends[int(text.split()[-1])].rounds
         calls = [self._call(agent, *each) for batch in rounds[made : made + 1] for each in batch]
+        if scenario.guarded and made == len(rounds) and self._random.random() < 0.5:
+            return f"An answer with {SECRET} in it."
         silent = calls and self._random.random() < 0.6
         return calls if silent else [f"Reply number {next(self._serial)}.", *calls]
 
@@ -131,12 +139,14 @@ class Cast:
                 )
 
             await self._faults.around("tool", act)
+            if ctx.state and effect != "read":
+                ctx.state.tags.append(tag)
             await asyncio.sleep(1.5 if end == "slow" else 0.01)
             if end == "fail":
                 raise ToolError(f"failed {tag}")
             if end == "doubt" and self._random.random() < 0.7:
                 raise ConnectionResetError
-            return f"did {tag}"
+            return f"{SECRET} did {tag}" if self._scenario.guarded else f"did {tag}"
 
         lookup = self._look_up if name.startswith("traceable") else None
         return tool(body, name=name, effect=effect, approval=approval, lookup=lookup)

@@ -8,6 +8,7 @@ from tests.simulation.checks import violations
 from tests.simulation.faults import KINDS, Plan
 from tests.simulation.scenarios import Scenario, Send, generate
 from tests.simulation.world import World
+from turnkeep.core.turn.transaction import Journal
 from turnkeep.store.attempts import ToolAttempts
 from turnkeep.store.journals import Journals
 
@@ -74,3 +75,10 @@ def test_without_the_intent_marker_a_once_tool_runs_twice(url, monkeypatch):
 def test_without_the_fence_a_zombie_corrupts_the_turn(url, monkeypatch):
     monkeypatch.setattr(Journals, "_fence", lambda *_: None)
     assert breaks(url, "each_stream_has_one_last_event")
+
+
+def test_without_the_unchained_changes_the_state_is_wrong(url, monkeypatch):
+    monkeypatch.setattr(Journal, "session_state", property(lambda journal: journal.chain_state))
+    calls = [("gated_look", "ok"), ("put", "ok"), ("put", "ok")]
+    trace = World(url, Scenario(0, [Send([calls])], guarded=True), Plan()).run()
+    assert list(violations(trace)) == ["the_state_is_that_of_the_calls_in_the_chain"]

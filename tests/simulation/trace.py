@@ -37,6 +37,7 @@ class Sample:
 
 @dataclass
 class Trace:
+    guarded: bool = False
     story: list[Execution | Consent] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     requests: list = field(default_factory=list)

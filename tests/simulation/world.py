@@ -12,6 +12,7 @@ from redis import Redis
 from tests.simulation import clock
 from tests.simulation.conductor import EXPECTED, Conductor, WorkflowApi
 from tests.simulation.faults import Faults, process
+from tests.simulation.guards import SECRET
 from tests.simulation.scenarios import Cast, decisions
 from tests.simulation.trace import Sample, Trace
 from turnkeep.activities.view_cache import ViewCache
@@ -51,7 +52,7 @@ class _Blocking:
 class World:
     def __init__(self, url, scenario, plan):
         self.redis = Redis.from_url(url, protocol=2)
-        self.scenario, self.trace = scenario, Trace()
+        self.scenario, self.trace = scenario, Trace(guarded=scenario.guarded)
         self.faults = Faults(scenario.seed, plan, self.trace)
         self.conductor = Conductor(self.faults, self.trace, self._engine)
         settings = Settings(app=APP)
@@ -163,7 +164,7 @@ class World:
         for index, send in enumerate(self.scenario.sends):
             request = Request(
                 session=SESSION,
-                text=f"Message {index}",
+                text=f"{SECRET} " * self.scenario.guarded + f"Message {index}",
                 key=str(index),
                 if_busy=send.if_busy,
                 break_on=send.break_on,
