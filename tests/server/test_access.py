@@ -52,7 +52,6 @@ ROUTES = {
     "GET /checkpoints": ("read", 200, 403, OWN),
     "GET /todos": ("read", 200, 403, OWN),
     "GET /state": ("read", 200, 403, OWN),
-    "GET /sessions/{session}/state": ("read", 200, 403, None),
     "POST /forks": ("send", 200, 403, {**OWN, "to": "own/copy-WHO"}),
     "POST /compactions": ("send", 200, 403, {"session": "own/empty"}),
     "GET /audit": ("read", 200, 200, None),
@@ -65,7 +64,7 @@ END_USER = {
     *("GET /turns", "GET /turns/{id}", "GET /turns/{id}/events", "GET /turns/{id}/steps"),
     *("GET /asks", "GET /asks/{id}", "GET /asks/{id}/context"),
     *("GET /sessions", "GET /session", "GET /messages", "GET /entries", "GET /checkpoints"),
-    *("GET /todos", "GET /state", "GET /sessions/{session}/state"),
+    *("GET /todos", "GET /state"),
 }
 QUESTIONS_ONLY = {"POST /asks/{id}/answer", "POST /asks/{id}/deny"}
 OPEN = {"GET /healthz", "POST /sign-in", "POST /sign-out"}

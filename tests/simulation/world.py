@@ -17,6 +17,7 @@ from tests.simulation.scenarios import Cast, decisions
 from tests.simulation.trace import Sample, Trace
 from turnkeep.activities.view_cache import ViewCache
 from turnkeep.activities.worker_context import Tuning, WorkerContext
+from turnkeep.core.errors import KeyConflict
 from turnkeep.core.turn import protocol
 from turnkeep.core.turn.requests import Request
 from turnkeep.core.turn.snapshot import Snapshot
@@ -169,7 +170,7 @@ class World:
                 if_busy=send.if_busy,
                 break_on=send.break_on,
             )
-            self._start("sender", lambda r=request: sending.send(self.backend, r), send.after)
+            self._start("sender", lambda r=request: self._send(r), send.after)
         person = asyncio.create_task(self._answer_asks())
         for second in range(_PATIENCE):
             await asyncio.sleep(1)
@@ -182,6 +183,12 @@ class World:
         # Zombies that have just woken get to do their worst.
         await asyncio.sleep(10)
         await self._collect()
+
+    async def _send(self, request):
+        # A turn that is terminated before anyone has queued it spends its key.
+        spent = [KeyConflict] * ("terminate" in self.scenario.meddling.values())
+        with suppress(*spent):
+            await sending.send(self.backend, request)
 
     async def _unsettled(self, sweep):
         """What is still going on. `sweep`: also reconcile, as a worker does now and then."""

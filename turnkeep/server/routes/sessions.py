@@ -87,7 +87,6 @@ async def todos(session: str, who: ReaderOrEndUser, tk: Tk) -> list[Todo]:
 
 
 @router.get("/state")
-@router.get("/sessions/{session:path}/state")
 async def session_state(session: str, who: ReaderOrEndUser, tk: Tk) -> dict[str, Any]:
     """What the session's tools have kept in `ctx.state`."""
     return await session_for(tk, who, session).state()
