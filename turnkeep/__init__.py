@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         SessionBusy,
         TooLarge,
         ToolError,
+        TurnFailed,
         TurnkeepError,
         Unavailable,
     )
@@ -77,6 +78,7 @@ __all__ = [
     "ToolError",
     "Toolset",
     "Turn",
+    "TurnFailed",
     "TurnState",
     "TurnkeepError",
     "Unavailable",

@@ -1,8 +1,11 @@
 """Every error that turnkeep raises on purpose. A message names the cause and the way out."""
 
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from turnkeep.core.text import clip, storable
+
+if TYPE_CHECKING:
+    from turnkeep.core.turn.state import TurnState
 
 
 class TurnkeepError(Exception):
@@ -72,6 +75,26 @@ class StoreBehind(Unavailable):
     """Redis lacks data that it once acknowledged, or holds it damaged."""
 
     code = "store_behind"
+
+
+class TurnFailed(TurnkeepError):
+    """The turn failed or was cancelled, so it has no answer."""
+
+    code = "turn_failed"
+
+    def __init__(self, state: "TurnState") -> None:
+        super().__init__(state)  # pickle and copy call the class with these arguments
+        self.state = state
+        self.error = state.error
+        self.error_code = state.error_code
+
+    def __str__(self) -> str:
+        ended = "was cancelled" if self.state.status == "cancelled" else "failed"
+        return f"Turn {self.state.id} {ended} ({self.error_code}): {self.error}"
+
+    def __repr__(self) -> str:
+        # The state holds the user's message, which must not reach logs this way.
+        return f"{type(self).__name__}({str(self)!r})"
 
 
 class ToolError(TurnkeepError):
