@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Required, TypedDict, Unpack
 
 from turnkeep.client.decisions import decide
 from turnkeep.client.listing import only
 from turnkeep.core.asks.audit import AuditRecord, position_of, records_of
-from turnkeep.core.asks.models import Ask, Outcome, Receipt
+from turnkeep.core.asks.models import Ask, Outcome, Receipt, Verdict
 from turnkeep.core.errors import NotFound
 from turnkeep.core.limits import check_limit
 from turnkeep.service.backend import Backend
@@ -19,6 +19,24 @@ Records = list[AuditRecord]
 
 # A longer list is left to the sweep, so that its cost does not follow the inbox's size.
 _VERIFIED_TURNS = 50
+
+
+class DecisionFields(TypedDict, total=False):
+    """The fields of a `Decision` that its sender sets."""
+
+    ask: Required[str]
+    verdict: Required[Verdict]
+    by: Required[str]
+    roles: Sequence[str]
+    args: Mapping[str, Any] | None
+    note: str | None
+    reason: str | None
+    text: str | None
+    outcome: Outcome | None
+    result: Any
+    step: bool
+    remember: bool
+    digest: str | None
 
 
 class Inbox:
@@ -166,6 +184,6 @@ class Inbox:
             ask=ask_id, verdict="resume", by=by, roles=roles, step=step, args=args
         )
 
-    async def decide(self, **fields: Any) -> Receipt:
+    async def decide(self, **fields: Unpack[DecisionFields]) -> Receipt:
         """Any verb, by the fields of Temporal's `decide` signal."""
         return await decide(self._backend, self.get, fields)

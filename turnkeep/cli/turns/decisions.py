@@ -12,7 +12,7 @@ from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import line, short
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.arguments import masked, with_exact_decimals
-from turnkeep.core.asks.models import Ask, Receipt
+from turnkeep.core.asks.models import Ask, Receipt, Verdict
 from turnkeep.core.errors import NotFound, Unavailable
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def _may_be_unseen(ask: Ask, edit_or_digest: object) -> bool:
     return ask.status == "open" and ask.original_args is not None and edit_or_digest is None
 
 
-async def decide(args: Namespace, terminal: Terminal, verdict: str, /, **fields: Any) -> Exit:
+async def decide(args: Namespace, terminal: Terminal, verdict: Verdict, /, **fields: Any) -> Exit:
     async with connect(args) as tk:
         ask = await tk.inbox.find(args.ask)
         if text := fields.get("args"):
