@@ -4,16 +4,18 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 from temporalio.client import WorkflowExecutionDescription
+from typing_extensions import TypeForm
 
+from turnkeep.client.answers import AnswerReader
 from turnkeep.client.backoff import PollBackoff
 from turnkeep.client.diagnosis import why_blocked
 from turnkeep.client.history import History, history_of
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.errors import InvalidInput, NotFound, Unavailable
+from turnkeep.core.errors import InvalidInput, NotFound, TurnFailed, Unavailable
 from turnkeep.core.session.chain import Step, steps_of
 from turnkeep.core.turn import protocol
 from turnkeep.core.turn.breakpoints import Breakpoint, Breakpoints
@@ -26,6 +28,8 @@ from turnkeep.service.reconcile import reconcile, wake_if_stalled
 from turnkeep.service.sending import check_deployed
 from turnkeep.service.temporal import OPEN, first_run_id_of
 from turnkeep.store import TurnLookup
+
+T = TypeVar("T")
 
 _CHECK_SECONDS = 2.0
 _DIAGNOSIS_SECONDS = 0.5
@@ -66,6 +70,21 @@ class Turn:
     async def result(self, timeout: Duration | None = None) -> TurnState:
         """Until the turn has ended, whatever its status."""
         return await self._until(lambda state: state.ended, timeout)
+
+    async def output(self, type_: TypeForm[T], /, timeout: Duration | None = None) -> T:
+        """Wait for the end, and return the answer as this type.
+
+        Raises `TurnFailed` if the turn failed or was cancelled, and `InvalidInput` if the answer
+        does not fit. A message that steered another turn has that turn's answer.
+        """
+        reader, since = AnswerReader(type_), asyncio.get_running_loop().time()
+        state = await self.result(timeout)
+        if state.merged_into:
+            joined = Turn(self._backend, state.merged_into, state.session)
+            state = await joined._until(lambda state: state.ended, timeout, since)
+        if state.status != "completed":
+            raise TurnFailed(state)
+        return cast(T, reader.read(state))
 
     async def events(self, after: str | None = None) -> AsyncIterator[Event]:
         """The events after the one with id `after`, live, up to the turn's last."""
@@ -144,11 +163,14 @@ class Turn:
             await self._check_alive(state)
 
     async def _until(
-        self, done: Callable[[TurnState], bool], timeout: Duration | None
+        self,
+        done: Callable[[TurnState], bool],
+        timeout: Duration | None,
+        since: float | None = None,
     ) -> TurnState:
         limit = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
         clock = asyncio.get_running_loop().time
-        deadline = float("inf") if limit is None else clock() + limit
+        deadline = float("inf") if limit is None else (since or clock()) + limit
         state, _ = await self._read()
         if state.asks and done(state) and not await self._check_alive(state):
             state, _ = await self._read()
