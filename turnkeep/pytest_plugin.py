@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,13 +12,13 @@ import pytest
 if TYPE_CHECKING:
     from turnkeep.app import App
     from turnkeep.settings import Settings
-    from turnkeep.testing import Rig
+    from turnkeep.testing import ReplayFixture, RigFixture
 
 
 @pytest.fixture(scope="session")
 def _turnkeep_home(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
     from turnkeep import embedded
-    from turnkeep.blocking import Portal
+    from turnkeep.blocking.portal import Portal
 
     home = tmp_path_factory.mktemp("turnkeep")
     servers = Portal(embedded.running(home))
@@ -41,7 +41,7 @@ def turnkeep_settings(_turnkeep_home: Path, monkeypatch: pytest.MonkeyPatch) -> 
 
 
 @pytest.fixture
-def turnkeep_rig(turnkeep_settings: "Settings") -> Iterator[Callable[..., "Rig"]]:
+def turnkeep_rig(turnkeep_settings: "Settings") -> Iterator["RigFixture"]:
     """`turnkeep_rig(app, models={agent: script})` runs the app until the test ends."""
     from turnkeep.testing import Rig
 
@@ -55,7 +55,7 @@ def turnkeep_rig(turnkeep_settings: "Settings") -> Iterator[Callable[..., "Rig"]
 
 
 @pytest.fixture
-def turnkeep_replay(turnkeep_settings: "Settings") -> Callable[..., None]:
+def turnkeep_replay(turnkeep_settings: "Settings") -> "ReplayFixture":
     """`turnkeep_replay(app, path)` fails where the app departs from an exported session."""
     from turnkeep.testing.regression import differences
 

@@ -1,14 +1,17 @@
 import asyncio
 import contextvars
+import inspect
 import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from typing import get_args, get_type_hints
 
 import pytest
 
 from turnkeep import Agent, App, NotFound, Turn, TurnkeepError, blocking
+from turnkeep.blocking import handles
 from turnkeep.testing import ScriptedModel
 
 
@@ -22,6 +25,42 @@ async def test_threads_share_a_client_inside_a_running_loop(env):
             tk.inbox.get("nothing")
     with pytest.raises(TurnkeepError, match="is closed"):
         turns[0].state()
+
+
+def public(thing):
+    return {name for name in dir(thing) if not name.startswith("_")}
+
+
+def is_handle(kind):
+    """Whether it is a class with async methods, or holds one."""
+    ours = inspect.isclass(kind) and kind.__module__.startswith("turnkeep")
+    return (ours and inspect.getmembers(kind, inspect.iscoroutinefunction)) or any(
+        map(is_handle, get_args(kind))
+    )
+
+
+def test_the_blocking_client_has_every_member_of_the_async_one(env):
+    with blocking.connect() as tk:
+        twins = [tk, tk.session("s"), tk.turn("t")]
+    for twin in twins:
+        target = twin._target
+        assert public(target) == public(twin) - {"close"}, "Add it to blocking/handles.py."
+        for name in public(target):
+            theirs, ours = getattr(target, name), getattr(twin, name)
+            if inspect.ismethod(theirs):
+                assert ours.__wrapped__ is theirs.__func__
+                wrap = inspect.getclosurevars(ours.__func__).nonlocals["wrap"]
+                unwrapped = wrap.__qualname__.startswith("_value")
+                assert unwrapped != bool(
+                    is_handle(get_type_hints(theirs)["return"])
+                    or inspect.isasyncgenfunction(theirs)
+                ), f"{name} needs another kind of twin."
+            elif is_handle(type(theirs)):
+                assert isinstance(ours, handles.Handle)
+                twins.append(ours)
+            else:
+                assert ours == theirs
+    assert tk.inbox in twins
 
 
 def test_a_call_sees_its_callers_context_and_ends_on_ctrl_c_or_close(env, monkeypatch):

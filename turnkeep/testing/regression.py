@@ -26,6 +26,7 @@ from turnkeep.core.messages import ModelReply, ToolResult, UserMessage
 from turnkeep.core.session.chain import Entry, Summary
 from turnkeep.settings import Settings
 from turnkeep.testing import standins
+from turnkeep.testing.options import Decider
 from turnkeep.testing.rig import Rig
 
 # An export holds no asks. A decision shows only as a denial, or as one of these notes.
@@ -41,6 +42,8 @@ def differences(
     approved: Sequence[str] = (),
     recorded: Collection[str] = (),
     context: Mapping[str, Any] | None = None,
+    roles: Sequence[str] = (),
+    deps: object = standins.APPS_OWN,
     timeout: float = 60.0,
 ) -> str:
     """A diff of the session as recorded and as `app` plays it now. It is empty if they agree.
@@ -48,6 +51,8 @@ def differences(
     Args:
         approved: the tool of each call that a person approved unchanged, in order.
         recorded: tools that return their recorded results and do not run.
+        context, roles: what `send` was given.
+        deps: as the rig's.
     """
     if isinstance(approved, str) or isinstance(recorded, str):
         raise InvalidInput('`approved` and `recorded` take lists; write ["name"].')
@@ -62,12 +67,16 @@ def differences(
     # An app of its own, so that the worker of a rig in the same test takes none of these turns.
     settings = replace(settings, app=session)
     with Rig(
-        app_copy, settings, models=dict.fromkeys(app_copy.agents, playback), timeout=timeout
+        app_copy,
+        settings,
+        models=dict.fromkeys(app_copy.agents, playback),
+        deps=deps,
+        timeout=timeout,
     ) as rig:
         for lines, request in zip(turns, requests, strict=True):
             playback.remaining = list(lines)
             agent = _first_agent(lines)
-            turn = rig.send(session=session, agent=agent, context=context, **request)
+            turn = rig.send(session=session, agent=agent, context=context, roles=roles, **request)
             while not (state := turn.wait(timeout)).ended:
                 asked += _decide(rig, state.asks[0], playback.result(state.asks[0].position or 0))
             if state.status != "completed":
@@ -126,7 +135,7 @@ def _first_agent(turn: Sequence[Entry]) -> str | None:
 def _decide(rig: Rig, ask: Ask, result: ToolResult | None) -> list[str]:
     """Repeat the recorded decision. Returns the tool, if the recording shows no sign of an ask."""
     inbox, note = rig.client.inbox, (result and result.note) or ""
-    who = {"by": f"replay-{uuid.uuid4().hex[:8]}", "roles": ["admin"]}
+    who: Decider = {"by": f"replay-{uuid.uuid4().hex[:8]}", "roles": ["admin"]}
     if ask.kind == "unknown_outcome":
         inbox.resolve(ask.id, outcome="did_not_happen", **who)
     elif result is None or result.status == "denied":

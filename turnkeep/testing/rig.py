@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from pydantic_ai.models import Model
 
@@ -13,12 +13,21 @@ from turnkeep.agents.builtin import Builtin
 from turnkeep.agents.context import Context
 from turnkeep.agents.tools import Tool
 from turnkeep.app import App
+from turnkeep.blocking.portal import Portal
 from turnkeep.client import connect
-from turnkeep.core.asks.models import Ask, ValidatedArgs
+from turnkeep.core.asks.models import Ask, Outcome, ValidatedArgs
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.turn.state import TurnState
 from turnkeep.settings import Settings
 from turnkeep.testing import standins
+from turnkeep.testing.options import (
+    ApproveOptions,
+    Decider,
+    DenyOptions,
+    ResolveOptions,
+    ResumeOptions,
+    SendOptions,
+)
 from turnkeep.testing.scripted import Reply, ScriptedModel
 from turnkeep.workers import Tuning, running
 
@@ -31,6 +40,7 @@ class Rig:
 
     Args:
         models: by agent's name, a model or a list of scripted replies. Others keep their own.
+        deps: stands in for the app's own: a ready value, or a function as `App(deps=)` takes.
         timeout: the seconds that each wait may take.
     """
 
@@ -40,11 +50,13 @@ class Rig:
         settings: Settings,
         *,
         models: Mapping[str, Model | Sequence[Reply]] | None = None,
+        deps: object = standins.APPS_OWN,
         timeout: float = 60.0,
     ) -> None:
-        self._app, self._settings, self._timeout = app, settings, timeout
+        self._app = standins.with_deps(app, deps)
+        self._settings, self._timeout = settings, timeout
         self._models = {name: _model(name, given) for name, given in (models or {}).items()}
-        self._worker: blocking.Portal | None = None
+        self._worker: Portal | None = None
         self._crash_tool: str | None = None
         self._crash_point_reached = threading.Event()
         self.client = blocking.connect(settings=settings)
@@ -62,39 +74,52 @@ class Rig:
         with self.client:
             self.crash()
 
-    def send(self, text: str | None, *, session: str = "test", **options: Any) -> Any:
+    def send(
+        self, text: str | None, *, session: str = "test", **options: Unpack[SendOptions]
+    ) -> blocking.Turn:
         """Start a turn, with the options of `Session.send`."""
         return self.client.session(session).send(text, **options)
 
-    def ask(self, turn: Any) -> Ask:
+    def ask(self, turn: blocking.Turn) -> Ask:
         """Wait for the turn's next ask. It fails the test if the turn ends with none."""
-        state: TurnState = turn.wait(self._timeout)
+        state = turn.wait(self._timeout)
         if not state.asks:
             detail = state.error or state.output
             raise AssertionError(f"The turn is {state.status} and asks nothing: {detail!r}")
         return state.asks[0]
 
-    def result(self, turn: Any) -> TurnState:
+    def result(self, turn: blocking.Turn) -> TurnState:
         """Wait for the turn's end. It fails the test if the turn stops at an ask."""
-        state: TurnState = turn.wait(self._timeout)
+        state = turn.wait(self._timeout)
         if not state.ended:
             ask = state.asks[0]
             raise AssertionError(f"The turn waits on an ask: {ask.kind} of {ask.tool}. Decide it.")
         return state
 
-    def approve(self, turn: Any, **options: Any) -> Ask:
+    def approve(self, turn: blocking.Turn, **options: Unpack[ApproveOptions]) -> Ask:
         """Wait for the next ask and approve it, as an admin unless `by` and `roles` say otherwise."""
         return self._decide(turn, verdict="approve", **options)
 
-    def deny(self, turn: Any, **options: Any) -> Ask:
+    def deny(self, turn: blocking.Turn, **options: Unpack[DenyOptions]) -> Ask:
         return self._decide(turn, verdict="deny", **options)
 
-    def resolve(self, turn: Any, outcome: str, **options: Any) -> Ask:
+    def resolve(
+        self, turn: blocking.Turn, outcome: Outcome, **options: Unpack[ResolveOptions]
+    ) -> Ask:
         return self._decide(turn, verdict="resolve", outcome=outcome, **options)
 
-    def _decide(self, turn: Any, **fields: Any) -> Ask:
+    def answer(self, turn: blocking.Turn, text: str, **options: Unpack[Decider]) -> Ask:
+        """Answer the next question, or give the next gated call its result without running it."""
+        return self._decide(turn, verdict="answer", text=text, **options)
+
+    def resume(self, turn: blocking.Turn, **options: Unpack[ResumeOptions]) -> Ask:
+        """Go on from the next breakpoint."""
+        return self._decide(turn, verdict="resume", **options)
+
+    def _decide(self, turn: blocking.Turn, **fields: Any) -> Ask:
         ask = self.ask(turn)
-        self.client.inbox.decide(**{"ask": ask.id, "by": "tester", "roles": _ADMIN, **fields})
+        fields = {"ask": ask.id, "by": "tester", "roles": _ADMIN, **fields}
+        self.client.inbox.decide(**fields)
         return ask
 
     def crash(self) -> None:
@@ -122,7 +147,7 @@ class Rig:
         self.crash()
         app_copy = standins.with_models(self._app, self._models)
         standins.change_tools(app_copy, self._with_crash_point)
-        self._worker = blocking.Portal(self._run_worker(app_copy))
+        self._worker = Portal(self._run_worker(app_copy))
 
     @asynccontextmanager
     async def _run_worker(self, app: App) -> AsyncIterator[None]:

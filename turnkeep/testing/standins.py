@@ -1,24 +1,49 @@
 """Copies of an app, its agents and its tools, to change for a test. The user's own stay as they are."""
 
 import copy
+import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import AsyncContextDecorator, ContextDecorator, nullcontext
+from functools import partial
 from typing import Any
 
 from pydantic_ai.models import Model
 
 from turnkeep.agents.builtin import Builtin
 from turnkeep.agents.context import Context
+
+# TMP from turnkeep.agents.deps import checked_deps
 from turnkeep.agents.tools import Tool
 from turnkeep.app import App
 from turnkeep.core.asks.models import ValidatedArgs
 from turnkeep.core.errors import InvalidInput
 
+APPS_OWN = object()
+"""The default of `deps=`, since None is a value that a test may give."""
 
-def with_models(app: App, models: Mapping[str, Model]) -> App:
+
+def _copy_of(app: App) -> App:
     if not isinstance(app, App):
         raise InvalidInput(f"{app!r} is not an App. Give one: App(agent).")
+    return copy.copy(app)
+
+
+def with_deps(app: App, deps: object) -> App:
+    copied = _copy_of(app)
+    if isinstance(deps, AsyncContextDecorator | ContextDecorator) or inspect.iscoroutine(deps):
+        raise InvalidInput("deps= takes the function or a ready value. Write deps=f, not deps=f().")
+    # Not `callable`: a mock, a session factory and an ASGI app are all ready values.
+    if inspect.isroutine(deps) or isinstance(deps, partial | type):
+        copied.deps = checked_deps(deps)
+    elif deps is not APPS_OWN:
+        # The test owns a ready value, so it is neither entered nor closed.
+        copied.deps = lambda: nullcontext(deps)
+    return copied
+
+
+def with_models(app: App, models: Mapping[str, Model]) -> App:
+    copied = _copy_of(app)
     check_known(models, app.agents, "agent")
-    copied = copy.copy(app)
     copied.agents = {name: copy.copy(agent) for name, agent in app.agents.items()}
     copied.first = copied.agents[app.first.name]
     for name, agent in copied.agents.items():

@@ -1,30 +1,18 @@
-"""The client without `await`: a proxy that runs the async client on a loop in its own thread."""
+"""An event loop in a thread of its own, for code that has no `await`."""
 
 import asyncio
 import atexit
-import functools
-import inspect
 import os
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, TypeVar
 
-from turnkeep import client
-from turnkeep.client.inbox import Inbox
-from turnkeep.client.listing import Sessions, Turns
 from turnkeep.core.errors import TurnkeepError, first_of
-from turnkeep.settings import Settings
-
-if TYPE_CHECKING:
-    from turnkeep.app import App
-
-__all__ = ["Client", "connect", "dev"]
 
 T = TypeVar("T")
 
-_HANDLES = client.Client, client.Session, client.Turn, Inbox, Sessions, Turns
 _CLOSED = "This client is closed. Get a new one from turnkeep.blocking.connect()."
 
 
@@ -110,6 +98,12 @@ class Portal:
             with self._lock:
                 self._calls.discard(future)
 
+    def iterate(self, items: AsyncIterator[Any]) -> Iterator[Any]:
+        # The loop closes a generator that is dropped half read.
+        end = object()
+        while (item := self.call(lambda: anext(items, end))) is not end:
+            yield item
+
     def close(self) -> None:
         if os.getpid() != self._pid:
             return
@@ -129,69 +123,3 @@ class Portal:
     def _close_quietly(self) -> None:
         with suppress(Exception):
             self.close()
-
-
-class _Proxy:
-    def __init__(self, portal: Portal, target: object) -> None:
-        self._portal = portal
-        self._target = target
-
-    def __repr__(self) -> str:
-        return f"<blocking {self._target!r}>"
-
-    def __dir__(self) -> list[str]:
-        return [n for n in {*dir(self._target), *dir(type(self))} if not n.startswith("_")]
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        member = getattr(self._target, name)
-        if not inspect.ismethod(member):
-            return self._wrap(member)
-
-        @functools.wraps(member)
-        def method(*args: Any, **kwargs: Any) -> Any:
-            self._portal.check()
-            if inspect.iscoroutinefunction(member):
-                return self._wrap(self._portal.call(lambda: member(*args, **kwargs)))
-            return self._wrap(member(*args, **kwargs))
-
-        return method
-
-    def _wrap(self, value: object) -> Any:
-        if isinstance(value, AsyncIterator):
-            return self._iterate(value)
-        return _Proxy(self._portal, value) if isinstance(value, _HANDLES) else value
-
-    def _iterate(self, items: AsyncIterator[Any]) -> Iterator[Any]:
-        # The loop closes a generator that is dropped half read.
-        end = object()
-        while (item := self._portal.call(lambda: anext(items, end))) is not end:
-            yield self._wrap(item)
-
-
-class Client(_Proxy):
-    """All of `turnkeep.Client`, with no `await`. Use it in `with`, or keep it and `close` it."""
-
-    def close(self) -> None:
-        """Disconnect. Calls in progress in other threads raise, but their turns keep running."""
-        self._portal.close()
-
-    def __enter__(self) -> Self:
-        self._portal.check()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-def connect(app: str | None = None, *, settings: Settings | None = None) -> Client:
-    """Connect to the configured servers, or else start or join the embedded ones."""
-    portal = Portal(client.connect(app, settings=settings))
-    return Client(portal, portal.value)
-
-
-def dev(app: "App") -> Client:
-    """A client, with a worker for `app` running in the background until it is closed."""
-    portal = Portal(app.dev())
-    return Client(portal, portal.value)
