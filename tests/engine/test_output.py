@@ -26,7 +26,7 @@ from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 from turnkeep import Agent, InvalidInput, TurnFailed, TurnState, tool
-from turnkeep.agents.builtin import FinalResult
+from turnkeep.agents.output import FinalResult
 from turnkeep.client.answers import AnswerReader
 from turnkeep.testing import ScriptedModel, call
 

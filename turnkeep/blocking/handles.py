@@ -96,6 +96,7 @@ class Session(Handle):
     load = _value(client.Session.load)
     view = _value(client.Session.view)
     compact = _value(client.Session.compact)
+    state = _value(client.Session.state)
     todos = _value(client.Session.todos)
     checkpoints = _value(client.Session.checkpoints)
     fork = _session(client.Session.fork)

@@ -63,5 +63,6 @@ class ReplayOptions(TypedDict, total=False):
     recorded: Collection[str]
     context: Mapping[str, Any] | None
     roles: Sequence[str]
+    session: str
     deps: object
     timeout: float

@@ -12,11 +12,14 @@ from pydantic_ai.models import Model
 from turnkeep.agents.builtin import Builtin
 from turnkeep.agents.context import Context
 
-# TMP from turnkeep.agents.deps import checked_deps
+from turnkeep.agents.deps import checked_deps
+from turnkeep.agents.guard import Guard, defining
 from turnkeep.agents.tools import Tool
+from turnkeep.agents.user_code import invoke
 from turnkeep.app import App
 from turnkeep.core.asks.models import ValidatedArgs
 from turnkeep.core.errors import InvalidInput
+from turnkeep.core.wire import JsonObject
 
 APPS_OWN = object()
 """The default of `deps=`, since None is a value that a test may give."""
@@ -67,6 +70,41 @@ def with_body(tool: Tool, run: Callable[[Context, ValidatedArgs], Awaitable[Any]
     copied = copy.copy(tool)
     vars(copied).update(run=run, task_queue=None)
     return copied
+
+
+def keep_from_replacing(copied: App, is_recorded_result: Callable[[str], bool]) -> None:
+    """Recorded text has been through the guards. They may reject it, but not change it again."""
+
+    def stand_in(guard: Guard) -> Guard:
+        async def run(method: str, ctx: Context, *args: Any) -> Any:
+            replacement = await invoke(getattr(guard, method), ctx, *copy.deepcopy(args))
+            return replacement if method == "result" and not is_recorded_result(args[-1]) else None
+
+        changed = copy.copy(guard)
+        methods = [each for each in ("message", "result", "answer") if defining([guard], each)]
+        vars(changed).update({method: partial(run, method) for method in methods})
+        return changed
+
+    copied.guards = [stand_in(guard) for guard in copied.guards]
+    for agent in copied.agents.values():
+        agent.guards = [stand_in(guard) for guard in agent.guards]
+
+
+def start_from(copied: App, first: JsonObject) -> None:
+    """Give new sessions this state, since a default factory would give another."""
+    if model := copied.state:
+
+        def load(stored: JsonObject | None, **options: Any) -> Any:
+            return model.load(first if stored is None else stored, **options)
+
+        try:
+            load(None)
+        except InvalidInput as error:
+            raise InvalidInput(
+                f"The recorded state does not fit {model.name}: {error} Export a newer session."
+            ) from None
+        copied.state = copy.copy(model)
+        vars(copied.state).update(load=load)
 
 
 def own_tools(app: App) -> set[str]:
