@@ -44,7 +44,6 @@ class Strict(BaseModel, strict=True):
     size: Size
     pair: tuple[int, str]
     by_number: dict[int, set[str]]
-    most: float = float("inf")
 
 
 STRICT = {
@@ -57,6 +56,10 @@ STRICT = {
     "pair": [1, "a"],
     "by_number": {"1": ["a"]},
 }
+
+
+class Unbounded(BaseModel, strict=True):
+    most: float = float("inf")
 
 
 class Aliased(BaseModel, extra="forbid"):
@@ -111,6 +114,7 @@ CAT = {"pet_type": "cat", "lives_left": 2, "kittens": [{"pet_type": "cat", "live
 ALIASED = {"Both": 1, "Read": 2, "written": 3, "a": [4], "y": 5}
 ANSWERS = [
     (Strict, STRICT),
+    (Unbounded, {}),
     (Aliased, ALIASED),
     (dict[str, list[Aliased]], {"k": [ALIASED]}),
     (Cat | Dog, CAT),

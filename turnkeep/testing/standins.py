@@ -11,7 +11,6 @@ from pydantic_ai.models import Model
 
 from turnkeep.agents.builtin import Builtin
 from turnkeep.agents.context import Context
-
 from turnkeep.agents.deps import checked_deps
 from turnkeep.agents.guard import Guard, defining
 from turnkeep.agents.tools import Tool
