@@ -179,6 +179,7 @@ def without_await() -> None:
         assert_type(tk.sessions.list()[0].entries, int)
         assert_type(tk.inbox.list(), list[Ask])
         assert_type(tk.inbox.approve("a", by="ana"), Receipt)
+        assert_type(tk.tokens.create("ana", roles=["end_user"], prefix="acme/"), str)
 
         tk.sesion("s")  # type: ignore[attr-defined]
         session.sned("Hi")  # type: ignore[attr-defined]

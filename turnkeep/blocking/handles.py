@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 from turnkeep import client
 from turnkeep.blocking.portal import Portal
-from turnkeep.client import inbox, listing
+from turnkeep.client import inbox, listing, tokens
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -126,6 +126,12 @@ class Sessions(Handle):
     reseal = _value(listing.Sessions.reseal)
 
 
+class Tokens(Handle):
+    create = _value(tokens.Tokens.create)
+    list = _value(tokens.Tokens.list)
+    revoke = _value(tokens.Tokens.revoke)
+
+
 class Client(Handle):
     """All of `turnkeep.Client`, with no `await`. Use it in `with`, or keep it and `close` it."""
 
@@ -136,6 +142,7 @@ class Client(Handle):
         self.inbox = Inbox(portal, target.inbox)
         self.turns = Turns(portal, target.turns)
         self.sessions = Sessions(portal, target.sessions)
+        self.tokens = Tokens(portal, target.tokens)
 
     session = _session(client.Client.session)
     turn = _turn(client.Client.turn)
