@@ -6,11 +6,12 @@ import re
 from argparse import ArgumentParser
 from importlib import import_module
 from pathlib import Path
+from typing import Protocol
 
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-from turnkeep import pytest_plugin
+from turnkeep import TurnkeepError, blocking, pytest_plugin
 from turnkeep.cli.registry import by_name
 from turnkeep.core.turn import protocol
 from turnkeep.server.app import PREFIX, ROUTES
@@ -46,6 +47,12 @@ def parameters(name, function):
         yield f"{name}({stars}{p.name}{optional}){place}"
 
 
+def _is_constructed(thing, owner):
+    """Users construct no handles and no protocols."""
+    handle = owner.__module__.startswith("turnkeep.client")
+    return not (handle or thing in (blocking.Session, blocking.Turn) or Protocol in thing.__bases__)
+
+
 def members(name, thing):
     yield name
     if inspect.isfunction(thing):
@@ -56,7 +63,7 @@ def members(name, thing):
         yield from (f"{name}.{field}" for field in thing.model_fields)
     elif dataclasses.is_dataclass(thing):
         yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
-    elif issubclass(thing, Exception):
+    elif issubclass(thing, TurnkeepError):
         yield f"{name} has code {thing.code}"
     # What overrides a library's method follows that library.
     foreign = [base for base in thing.__mro__ if not base.__module__.startswith("turnkeep")]
@@ -64,8 +71,7 @@ def members(name, thing):
         own = dict(vars(owner)) if owner.__module__.startswith("turnkeep") else {}
         for member, value in own.items():
             function = getattr(value, "__func__", value)
-            # Users construct no handles.
-            if member == "__init__" and not owner.__module__.startswith("turnkeep.client"):
+            if member == "__init__" and _is_constructed(thing, owner):
                 yield from parameters(name, function)
             elif member.startswith("_") or any(hasattr(base, member) for base in foreign):
                 continue
