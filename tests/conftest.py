@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 import turnkeep
+from examples.airline.postgres import throwaway_postgres
 from tests.support.servers import MemoryTemporal
 from turnkeep.client import backend_of
 from turnkeep.embedded.processes import RedisServer
@@ -59,6 +60,12 @@ def servers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("servers")
     with RedisServer(folder) as redis, MemoryTemporal(folder) as temporal:
         yield SimpleNamespace(redis_url=redis.url, temporal=temporal.address)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with throwaway_postgres() as url:
+        yield url
 
 
 @pytest.fixture

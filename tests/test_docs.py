@@ -21,7 +21,9 @@ def script_of(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if script_of(p)], ids=lambda page: page.name)
-async def test_a_pages_examples_run(page, env, tmp_path, monkeypatch):
+async def test_a_pages_examples_run(page, env, tmp_path, monkeypatch, request):
+    if "DATABASE_URL" in script_of(page):
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("postgres"))
     monkeypatch.chdir(tmp_path)
     code = compile(script_of(page), page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
 

@@ -4,21 +4,17 @@ import asyncio
 import errno
 import http.client
 import os
-import shutil
 import smtplib
 import socket
 import socketserver
 import sqlite3
 import subprocess
-import sys
-import tempfile
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler
-from pathlib import Path
 
 import botocore.config
 import botocore.session
@@ -32,7 +28,6 @@ import requests
 from urllib3 import Retry
 
 from tests.agents.playing import result_of
-from tests.support.waiting import eventually
 from turnkeep import ToolError, tool
 
 pytestmark = pytest.mark.seam
@@ -163,38 +158,6 @@ async def test_a_grpc_call_is_judged_by_its_code():
                     assert found == expected
     finally:
         server.stop(None).wait()
-
-
-@pytest.fixture
-async def postgres():
-    on_path = shutil.which("postgres")
-    found = [*Path(sys.prefix).glob("tools/postgresql/bin/postgres"), *filter(None, [on_path])]
-    if not found:
-        pytest.skip("needs PostgreSQL, which .ci/run installs")
-    programs = Path(found[0]).resolve().parent
-    # Postgres refuses to run as root.
-    user = "nobody" if os.getuid() == 0 else None
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url = f"postgresql://test@127.0.0.1:{port}/postgres"
-
-    def is_up():
-        with suppress(psycopg.OperationalError), psycopg.connect(url):
-            return True
-
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        how = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
-        init = ["-D", folder, "-U", "test", "-A", "trust", "--no-sync", "--no-locale", "-E", "UTF8"]
-        subprocess.run([programs / "initdb", *init], check=True, **how)
-        start = ["-D", folder, "-F", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
-        with subprocess.Popen([programs / "postgres", *start], **how) as server:
-            try:
-                await eventually(is_up)
-                yield url
-            finally:
-                server.terminate()
 
 
 async def test_postgres_is_in_doubt_only_when_the_connection_is_lost(postgres):
