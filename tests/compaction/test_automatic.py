@@ -127,12 +127,12 @@ async def test_with_compaction_off_the_model_gets_everything(tk, serve, store):
 
 
 def test_tools_are_measured_once_and_again_when_they_change(monkeypatch):
-    def look(path: str): ...
+    def look(path: str, depth: float = float("inf")): ...
 
     def move(source: str, target: str): ...
 
-    measured, canonical = [], fixed_tokens.canonical
-    monkeypatch.setattr(fixed_tokens, "canonical", lambda v: measured.append(v) or canonical(v))
+    measured, to_json = [], fixed_tokens.to_json
+    monkeypatch.setattr(fixed_tokens, "to_json", lambda v: measured.append(v) or to_json(v))
     one, two = (Agent("measured", model="test", tools=tools) for tools in ([look], [look, move]))
     cache = fixed_tokens.FixedTokens()
     sizes = [cache.of(agent) for agent in (one, one, one, two, two)]
