@@ -6,6 +6,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import cached_property, update_wrapper
 from types import MethodType
 from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
@@ -149,6 +150,10 @@ class Tool(ABC):
 
     @abstractmethod
     async def run(self, ctx: Context, validated: ValidatedArgs) -> Any: ...
+
+    def connected(self) -> AbstractAsyncContextManager[None]:
+        """Inside it, `run` need not wait for a connection. Raises `Unavailable` or `InvalidInput`."""
+        return nullcontext()
 
     async def policy(self, ctx: Context, args: JsonObject) -> Policy | None:
         """The approval policy for a call with these validated arguments, or None if it needs none."""

@@ -54,6 +54,10 @@ async def run_once(worker: WorkerContext, args: RunOnceArgs) -> AttemptOutcome:
     if worker.stopping.is_set():
         return not_started("The worker is shutting down.")
     async with AsyncExitStack() as tracked:
+        try:
+            await tracked.enter_async_context(tool.connected())
+        except (Unavailable, InvalidInput) as error:
+            return not_started(str(error))
         # Before the marker, so that a crash in git's snapshot does not make the outcome unknown.
         await tracked.enter_async_context(workspace.tracking(worker, claim.journal, call))
         marker = CallRecord(started_at=now())
