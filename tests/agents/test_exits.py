@@ -87,7 +87,7 @@ def on_its_own_loop(function):
 )
 def test_an_exit_fails_a_read_and_leaves_an_effect_in_doubt(body):
     async def statuses():
-        pool = Pool()
+        pool = Pool(8)
         tools = [tool(body, effect="read"), tool(body)]
         if asyncio.iscoroutinefunction(body):
             tools += await pool.tools(Toolset(FunctionToolset([body])), CONTEXT)
@@ -105,7 +105,7 @@ def test_a_toolset_that_exits_as_it_opens_or_lists_is_unavailable():
             await under_gather()
 
     async def load():
-        pool = Pool()
+        pool = Pool(8)
         for toolset in Exits(), FunctionToolset([parse]).filtered(lambda *_: sys.exit()):
             with pytest.raises(Unavailable, match="SystemExit"):
                 await pool.tools(Toolset(toolset), CONTEXT)

@@ -7,7 +7,7 @@ import pytest
 from pydantic_ai import ApprovalRequired, ModelRetry, RunContext
 from pydantic_ai.toolsets import CombinedToolset, FunctionToolset
 
-from tests.agents.playing import result_of
+from tests.agents.playing import CONTEXT, result_of
 from tests.cli.driving import line_with, process
 from tests.support.waiting import eventually, finished, next_ask, results_of
 from turnkeep import Agent, InvalidInput, Toolset, tool
@@ -49,8 +49,8 @@ async def test_a_toolsets_own_approvals_hold_through_wrappers(tk, serve):
 async def test_each_tool_gets_the_options_of_its_first_pattern_and_a_name_that_providers_take():
     both = CombinedToolset([bank([], name="bank.look"), bank([])])
     tool_options = {"effect": {"x_bank_l*": "read", "*look": "idempotent"}, "timeout": 7}
-    pool = Pool()
-    tools = await pool.tools(Toolset(both, prefix="x", task_queue="bank", **tool_options))
+    pool = Pool(8)
+    tools = await pool.tools(Toolset(both, prefix="x", task_queue="bank", **tool_options), CONTEXT)
     await pool.close()
     assert [(each.name, each.effect, each.timeout, each.task_queue) for each in tools] == [
         ("x_bank_look", "read", 7, None),
@@ -156,8 +156,8 @@ async def test_a_model_retry_is_judged_like_any_other_error(options, cause, stat
     def pay():
         raise ModelRetry("Try again.") from cause
 
-    pool = Pool()
-    [found] = await pool.tools(Toolset(FunctionToolset([pay]), **options))
+    pool = Pool(8)
+    [found] = await pool.tools(Toolset(FunctionToolset([pay]), **options), CONTEXT)
     result = await result_of(found)
     await pool.close()
     assert (result.status, "Try again." in result.shown) == (status, True)

@@ -18,7 +18,7 @@ from mcp.server.mcpserver import MCPServer
 from pydantic import Field
 from pydantic_ai.mcp import MCPToolset
 
-from tests.agents.playing import result_of
+from tests.agents.playing import CONTEXT, result_of
 from tests.releases.record import at_rest
 from tests.support.processes import Ledger, WorkerProcess
 from tests.support.waiting import eventually, finished, next_ask, results_of
@@ -122,13 +122,13 @@ def free_port():
 
 @pytest.fixture
 async def pool():
-    pool = Pool()
+    pool = Pool(8)
     yield pool
     await pool.close()
 
 
 async def offered(pool, toolset):
-    return {tool.name: tool for tool in await pool.tools(toolset)}
+    return {tool.name: tool for tool in await pool.tools(toolset, CONTEXT)}
 
 
 @pytest.mark.seam

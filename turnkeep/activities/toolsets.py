@@ -13,14 +13,15 @@ if TYPE_CHECKING:
 class ToolsetLoader:
     """A worker has one. It imports and connects nothing until an agent with a toolset runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int) -> None:
+        self._most = most
         self._pool: Pool | None = None
 
     async def tools(self, toolset: Toolset, ctx: Context) -> list[Tool]:
         """Raises `Unavailable` while a server is down, and `InvalidInput` if the tools do not fit."""
         from turnkeep.agents.toolsets.pool import Pool
 
-        self._pool = self._pool or Pool()
+        self._pool = self._pool or Pool(self._most)
         return await self._pool.tools(toolset, ctx)
 
     async def close(self) -> None:

@@ -4,10 +4,14 @@ import asyncio
 import contextvars
 import logging
 import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic_ai import RunContext
 from pydantic_ai.toolsets import AbstractToolset
 
+from turnkeep.agents.context import Context
 from turnkeep.agents.toolsets.tool import run_context
 from turnkeep.agents.user_code import contained
 from turnkeep.core.errors import Unavailable, first_of
@@ -20,22 +24,47 @@ _CLOSE_SECONDS = 10.0
 _URL = re.compile(r"(https?://)(?:[^/\s]*@)?([^/?#\s'\"]*)[^\s'\"]*")
 
 
-def reason(error: BaseException) -> str:
+@dataclass(frozen=True)
+class Key:
+    """Whose connection it is. Only `digest` may be stored or logged."""
+
+    digest: str
+    words: Collection[str] = field(repr=False)
+    """The key's parts as text, to keep them out of errors."""
+    ctx: Context = field(repr=False)
+    """A context that gave this key."""
+
+
+def hidden(text: str, key: Key | None) -> str:
+    for word in sorted(filter(None, key.words if key else ()), key=len, reverse=True):
+        # A short one would garble the words that happen to contain it.
+        pattern = re.escape(word) if len(word) >= 8 else rf"(?<![^\W_]){re.escape(word)}(?![^\W_])"
+        text = re.sub(pattern, "[key]", text)
+    return text
+
+
+def reason(error: BaseException, key: Key | None = None) -> str:
     error = first_of(error)
-    message = _URL.sub(r"\1\2", str(error))
+    message = hidden(_URL.sub(r"\1\2", str(error)), key)
     return storable(clip(f"{type(error).__name__}: {message}".rstrip(": ."), 300))
 
 
 class Connection:
-    def __init__(self, toolset: AbstractToolset[Any], label: str) -> None:
+    """One with a `key` is never opened twice: its pool makes another, with fresh credentials."""
+
+    def __init__(self, toolset: AbstractToolset[Any], label: str, key: Key | None = None) -> None:
+        self._key = key
         self._toolset = toolset
         self._label = label
         self._owner: asyncio.Task[None] | None = None
         self._opened: asyncio.Future[AbstractToolset[Any] | Exception] | None = None
         self._closing = asyncio.Event()
+        self._failure: Exception = ConnectionError("it was closed")
 
     async def ready(self) -> AbstractToolset[Any]:
         """Return the open toolset, or raise `Unavailable`. Concurrent callers share one attempt."""
+        if self._key and self._owner and (self._owner.done() or self._closing.is_set()):
+            raise self.unavailable(self._failure)
         if self._owner and self._closing.is_set():
             await asyncio.wait([self._owner])
         if not (self._owner and self._opened) or self._owner.done():
@@ -54,14 +83,21 @@ class Connection:
 
     def unavailable(self, error: BaseException) -> Unavailable:
         return Unavailable(
-            f"{self._label} is not available ({reason(error)}). The turn goes on when it is."
+            f"{self._label} is not available ({self._reason(error)}). The turn goes on when it is."
         )
+
+    def _reason(self, error: BaseException) -> str:
+        return reason(error, self._key)
+
+    def _run_context(self) -> RunContext[Any]:
+        """A connection that all turns share must not be opened as one of them."""
+        return run_context(self._key.ctx if self._key else None)
 
     async def _keep_open(
         self, opened: asyncio.Future[AbstractToolset[Any] | Exception], closing: asyncio.Event
     ) -> None:
-        live, ctx = self._toolset, run_context()
-        failure: Exception = ConnectionError("it was closed")
+        live, ctx = self._toolset, self._run_context()
+        self._failure = ConnectionError("it was closed")
 
         async def hold() -> None:
             nonlocal live
@@ -73,19 +109,19 @@ class Connection:
         try:
             await contained(hold())
         except Exception as error:
-            failure = error
-            log.warning("%s: %s", self._label, reason(error))
+            self._failure = error
+            log.warning("%s: %s", self._label, self._reason(error))
         finally:
             try:
                 await self._release(live)
             except Exception as error:
-                log.debug("Closing %s: %s", self._label, reason(error))
+                log.debug("Closing %s: %s", self._label, self._reason(error))
             finally:
                 if not opened.done():
-                    opened.set_result(failure)
+                    opened.set_result(self._failure)
 
     async def _prepare(self, live: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return await live.for_run_step(run_context())
+        return await live.for_run_step(self._run_context())
 
     async def _release(self, live: AbstractToolset[Any]) -> None:
         """Free any resources that exiting the toolset's context leaves open."""

@@ -1,11 +1,13 @@
 """The connection to an MCP server. Detects drops, and tells a tool's error from a lost result."""
 
 import asyncio
+import copy
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
+from fastmcp.client.transports import ClientTransport, MCPConfigTransport, StdioTransport
 from fastmcp.exceptions import ToolError as ServerToolError
 from jsonschema import SchemaError
 from mcp import ClientSession
@@ -17,8 +19,9 @@ from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 from turnkeep.agents.tools import ReportedFailure
-from turnkeep.agents.toolsets.connection import Connection, reason
-from turnkeep.core.errors import OutcomeUnknown, ToolError
+from turnkeep.agents.toolsets.connection import Connection, Key, hidden
+from turnkeep.agents.toolsets.tool import NotConnected
+from turnkeep.core.errors import OutcomeUnknown, ToolError, Unavailable
 
 _PROBE_SECONDS = 30.0
 # A server that is busy with a call may answer nothing else, so it is asked seldom and briefly.
@@ -31,10 +34,11 @@ _RESERVED = range(-32768, -31999)
 class McpConnection(Connection, AbstractToolset[Any]):
     """Stands in for an `MCPToolset` inside its wrappers, so that they all share one connection."""
 
-    def __init__(self, toolset: MCPToolset[Any]) -> None:
+    def __init__(self, toolset: MCPToolset[Any], key: Key | None = None) -> None:
         # The label avoids the toolset's repr, whose arguments or URL may hold a secret.
         name = toolset.id or Path(getattr(toolset.client.transport, "command", "")).name
-        super().__init__(toolset, f"The MCP server {name}".rstrip())
+        label = f"The MCP server {hidden(name, key)}".rstrip()
+        super().__init__(_unshared(toolset) if key else toolset, label, key)
         self._calls_in_flight = 0
         self._needs_probe = False
         self._probed_at = 0.0
@@ -78,6 +82,8 @@ class McpConnection(Connection, AbstractToolset[Any]):
                     return await live.get_tools(ctx)
             except Exception as error:
                 failure = error
+                if self._key:
+                    break  # Its pool closes it, once no call is in flight.
                 closing.set()
         raise self.unavailable(failure)
 
@@ -95,7 +101,10 @@ class McpConnection(Connection, AbstractToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        live = await self.ready()
+        try:
+            live = await self.ready()
+        except Unavailable:
+            raise NotConnected(f"{self._label} is not available, so nothing was called.") from None
         self._calls_in_flight += 1
         try:
             return await live.call_tool(name, tool_args, ctx, tool)
@@ -107,10 +116,32 @@ class McpConnection(Connection, AbstractToolset[Any]):
             if _is_server_error(error):
                 raise ReportedFailure(str(error)) from None
             self._needs_probe = True
-            why = reason(error.__cause__ or error)
+            why = self._reason(error.__cause__ or error)
             raise OutcomeUnknown(f"{self._label} gave no result ({why}).") from None
         finally:
             self._calls_in_flight -= 1
+
+
+def _unshared(toolset: MCPToolset[Any]) -> MCPToolset[Any]:
+    """A closed copy. The toolset, its client or its transport may be another key's as well."""
+    own = copy.copy(toolset)
+    # pydantic-ai has no public way to copy one. These are what entering it sets.
+    vars(own).pop("_enter_lock", None)
+    vars(own).update(_running_count=0, _exit_stack=None, _cached_tools=None)
+    own.client = toolset.client.new()
+    own.client.transport = _unshared_transport(toolset.client.transport)
+    return own
+
+
+def _unshared_transport(given: ClientTransport) -> ClientTransport:
+    if isinstance(given, MCPConfigTransport):
+        return MCPConfigTransport(given.config, given.name_as_prefix)
+    own = copy.copy(given)
+    if isinstance(own, StdioTransport):
+        # It holds its process.
+        options = own.command, own.args, own.env, own.cwd, own.keep_alive, own.log_file
+        StdioTransport.__init__(own, *options)
+    return own
 
 
 def _pass_over_unreadable_output_schemas(session: ClientSession) -> None:

@@ -41,6 +41,10 @@ def run_context(ctx: Context | None = None, **fields: Any) -> RunContext[Any]:
     return RunContext(deps=ctx, model=_NO_MODEL, usage=RunUsage(), **fields)
 
 
+class NotConnected(ToolError):
+    """The call found no connection, so it was never sent."""
+
+
 class ExternalTool(Tool):
     def __init__(
         self,
@@ -81,23 +85,32 @@ class ExternalTool(Tool):
     async def policy(self, ctx: Context, args: JsonObject) -> Policy | None:
         given = self._unmasked.get(canonical(args), args)
         policy = await super().policy(ctx, given)
-        if policy is None and await self._toolset_requires_approval(given):
+        if policy is None and await self._toolset_requires_approval(ctx, given):
             policy = Policy()
         if policy is not None:
             self._args_needing_approval.add(canonical(args))
         return policy
 
-    async def _toolset_requires_approval(self, args: JsonObject) -> bool:
+    async def _toolset_requires_approval(self, ctx: Context, args: JsonObject) -> bool:
         if self._tool.tool_def.kind == "unapproved":
             return True
         for wrapper, definition in _approval_wrappers(self._toolset, self._tool):
-            ctx = run_context(tool_name=definition.name)
-            if await invoke(wrapper.approval_required_func, ctx, definition, self._typed(args)):
+            context = run_context(ctx, tool_name=definition.name)
+            if await invoke(wrapper.approval_required_func, context, definition, self._typed(args)):
                 return True
         return False
 
     async def run(self, ctx: Context, validated: ValidatedArgs) -> Any:
-        tool, args = self._tool, self._typed(validated.input)
+        return await self._call(self._toolset, self._tool, ctx, validated)
+
+    async def _call(
+        self,
+        toolset: AbstractToolset[Any],
+        tool: ToolsetTool[Any],
+        ctx: Context,
+        validated: ValidatedArgs,
+    ) -> Any:
+        args = self._typed(validated.input)
         context = run_context(
             ctx,
             tool_name=tool.tool_def.name,
@@ -113,7 +126,7 @@ class ExternalTool(Tool):
             if validate and inspect.isawaitable(validating := validate(context, **args)):
                 await validating
             called = True
-            value = await self._toolset.call_tool(tool.tool_def.name, args, context, tool)
+            value = await toolset.call_tool(tool.tool_def.name, args, context, tool)
         except ApprovalRequired:
             raise ToolError(
                 f"{self.name} asked for approval after it had started, which is too late. "

@@ -2,18 +2,22 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 
 from turnkeep.agents.approval import ApprovalRule
-from turnkeep.agents.tools import Enabled, OnError, Options, check_name, check_options
+from turnkeep.agents.context import Context
+from turnkeep.agents.parameters import check_arity
+from turnkeep.agents.tools import Enabled, OnError, Options, Tool, check_name, check_options
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.messages import Effect
 from turnkeep.core.wire import Duration, digest, seconds
 
 if TYPE_CHECKING:
     from pydantic_ai.toolsets import AbstractToolset
+
+    Make = Callable[[Context], AbstractToolset[Any] | Awaitable[AbstractToolset[Any]]]
 
 T = TypeVar("T")
 
@@ -28,7 +32,10 @@ class Toolset:
     """Sets the options of a pydantic-ai toolset's tools.
 
     Args:
-        toolset: a pydantic-ai toolset, such as `MCPToolset` or `FunctionToolset`.
+        toolset: a pydantic-ai toolset, such as `MCPToolset` or `FunctionToolset`. With `key`, a
+            function of the `Context` that makes one.
+        key: a function of the `Context` that says whose connection a turn uses, as text, a number
+            or a tuple of those. Each key has a connection of its own, and approvals of its own.
         effect: one for all its tools, or a mapping from name patterns. The default is "once".
         approval: likewise. It adds to the approvals that the toolset itself demands.
         on_error: likewise. With "ask", even an error that the toolset reports is an unknown outcome.
@@ -42,8 +49,9 @@ class Toolset:
 
     def __init__(
         self,
-        toolset: "AbstractToolset[Any]",
+        toolset: "AbstractToolset[Any] | Make",
         *,
+        key: Callable[[Context], object] | None = None,
         effect: Effect | Mapping[str, Effect] = "once",
         approval: ApprovalRule | Mapping[str, ApprovalRule] = False,
         on_error: OnError | Mapping[str, OnError] = "report",
@@ -52,12 +60,9 @@ class Toolset:
         prefix: str | None = None,
         enabled: Enabled | None = None,
     ) -> None:
-        if not is_toolset(toolset):
-            raise InvalidInput(
-                f"Toolset takes a pydantic-ai toolset, not a {type(toolset).__name__}. "
-                "For an MCP server, write Toolset(MCPToolset(...))."
-            )
+        _check_source(toolset, key)
         self.toolset = toolset
+        self._key = key
         self.prefix = None if prefix is None else check_name(prefix, "a prefix", 32)
         self._effects: dict[str, Effect] = _by_pattern(effect, "effect")
         self._approvals: dict[str, ApprovalRule] = _by_pattern(approval, "approval")
@@ -130,6 +135,28 @@ class Toolset:
             timeout=self._timeout,
             task_queue=self._task_queue if effect == "once" else None,
         )
+
+
+def _check_source(toolset: object, key: object) -> None:
+    if is_toolset(toolset):
+        if key is not None:
+            raise InvalidInput(
+                "Toolset: key= needs a function that makes a toolset for each key. "
+                "Write Toolset(lambda ctx: MCPToolset(...), key=...), or remove key=."
+            )
+    elif not callable(toolset) or isinstance(toolset, type | Tool):
+        raise InvalidInput(
+            f"Toolset takes a pydantic-ai toolset, not a {type(toolset).__name__}. "
+            "For an MCP server, write Toolset(MCPToolset(...))."
+        )
+    elif key is None:
+        raise InvalidInput(
+            "Toolset: a function needs key=, which says who may share what it makes. "
+            "For a connection for each tenant, write key=lambda ctx: ctx.tenant."
+        )
+    else:
+        check_arity(toolset, "Toolset: the function that makes the toolset", "ctx")
+        check_arity(key, "Toolset: key", "ctx")
 
 
 def _by_pattern(value: Any, what: str) -> dict[str, Any]:
