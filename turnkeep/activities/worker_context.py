@@ -27,6 +27,8 @@ class Tuning:
     cached_turns: int = 1000
     cache_bytes: int = 64 * 2**20
     """Roughly the memory for sessions that the worker has seen."""
+    toolset_connections: int = 64
+    """Open at once, over all the toolsets that have a `key`."""
     steps_per_activity: int = 100
     model_wait: float = 900.0
     """How long a turn keeps trying a model that is busy or down."""
@@ -56,9 +58,12 @@ class WorkerContext:
     deps: Any = None
     models: Models = field(default_factory=Models)
     fixed_tokens: FixedTokens = field(default_factory=FixedTokens)
-    toolsets: ToolsetLoader = field(default_factory=ToolsetLoader)
+    toolsets: ToolsetLoader = field(init=False)
     last_attempts: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held by a turn that one more death of its worker would fail as `crashed`."""
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     once_tools: set[asyncio.Task[Any]] = field(default_factory=set)
     """Those in flight. They outlive their activities, so that a late result is kept."""
+
+    def __post_init__(self) -> None:
+        self.toolsets = ToolsetLoader(self.tuning.toolset_connections)
