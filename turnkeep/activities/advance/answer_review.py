@@ -81,7 +81,11 @@ async def _checked(
     if reply.finish != "stop":
         raise _Invalid("it was cut off. Make it shorter.")
     if isinstance(answer := check_args(final, text), InvalidCall):
-        raise _Invalid(answer.text)
+        # A model with native output was offered no such tool, so the text must not name it.
+        why = answer.text.removeprefix(f"invalid arguments for {final.name}: ")
+        raise _Invalid(
+            why.replace("the arguments", "its contents") if final.native else answer.text
+        )
     if not guards.on("answer"):
         return answer, None
 
