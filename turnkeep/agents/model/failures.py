@@ -32,6 +32,8 @@ _NO_MEDIA = re.compile(
     r"|failed to (load|decode|process) image|unsupported (binary|image|document)",
     re.IGNORECASE,
 )
+# pydantic-ai raises a plain UserError for these, with advice for its own agents after them.
+_NO_NATIVE_TOOL = re.compile(r"(Native tool|\w+Tool is).*? not supported.*?(?=\.(?: |$)|$)")
 _FRACTION = re.compile(r"[0-9]{1,9}\.[0-9]+")
 _NETWORK = (ai.ModelConnectionError, ConnectionError, httpx2.TransportError)
 _TIMEOUTS = (ai.ModelTimeoutError, ai.ModelRequestTimeout, TimeoutError, httpx2.TimeoutException)
@@ -79,6 +81,16 @@ def of_request(error: Exception, name: str, model: Model) -> ModelFailure:
         return ModelBusy(
             f"{who} lost or could not make its connection: {detail}. "
             "Try again, or check the network and the base URL."
+        )
+    # Asking again with less of the history would not help these two.
+    if isinstance(error, ai.ModelFeatureUnsupportedError) and error.feature == "native_output":
+        return ModelFailure(
+            f"{who} has no native structured output. "
+            "Give output= the type without NativeOutput, or choose another model."
+        )
+    if isinstance(error, ai.UserError) and (lacks := _NO_NATIVE_TOOL.match(detail)):
+        return ModelFailure(
+            f"{who} cannot take the agent's tools: {lacks[0]}. Remove that, or choose another model."
         )
     if isinstance(error, ai.ContentFilterError):
         return RequestRefused(f"{who} filtered the request: {detail}. Reword it.", "filter")
