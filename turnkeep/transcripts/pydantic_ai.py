@@ -121,6 +121,12 @@ def _response_part(part: JsonObject, into: Builder) -> JsonObject | None:
     if kind == "tool-call":
         names = {key: into.text(part, key) for key in ("tool_name", "tool_call_id")}
         return kept | names | {"args": into.arguments(part.get("args"))}
+    # Only the provider that ran a native tool can read its parts.
+    if kind in ("builtin-tool-call", "builtin-tool-return") and "provider_name" in kept:
+        kept |= {key: into.text(part, key) for key in ("tool_name", "tool_call_id")}
+        if kind == "builtin-tool-call":
+            return kept | {"args": into.arguments(part.get("args"))}
+        return kept | {"content": part.get("content")}
     into.left_out(kind)
     return None
 
