@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from turnkeep.core.messages import Message, ModelReply, ToolResult
 from turnkeep.core.session.tokens import estimate, head_and_tail, is_oversized, size_of, with_margin
+from turnkeep.core.wire import JsonObject
 
 ATTEMPTS = 3
 _CHUNK_SHARE = 0.4
@@ -151,6 +152,23 @@ def _line(message: Message) -> str:
     if isinstance(message, ToolResult):
         return f"Result of {message.tool} ({message.status}): {message.shown}"
     if isinstance(message, ModelReply):
-        said = [f"Assistant: {message.text}"] if message.text else []
+        said = [line for part in message.parts if (line := _native_line(part))]
+        said += [f"Assistant: {message.text}"] if message.text else []
         return "\n".join(said + [f"Call of {call.tool}: {call.args}" for call in message.calls])
     return f"User: {message.as_text}"
+
+
+def _native_line(part: JsonObject) -> str | None:
+    """What a tool that the provider ran was asked, or gave."""
+    if part["part_kind"] == "builtin-tool-call":
+        return f"Call of {part.get('tool_name')}: {_readable(part.get('args'))}"
+    if part["part_kind"] == "builtin-tool-return":
+        return f"Result of {part.get('tool_name')}: {_readable(part.get('content'))}"
+    return None
+
+
+def _readable(value: object) -> object:
+    """Without the long encrypted fields, which only their provider can read."""
+    if isinstance(value, dict):
+        return {k: _readable(v) for k, v in value.items() if not k.startswith("encrypted_")}
+    return list(map(_readable, value)) if isinstance(value, list) else value
