@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
-from fastmcp.client.transports import ClientTransport, MCPConfigTransport, StdioTransport
+from fastmcp.client.transports import ClientTransport, StdioTransport
+from fastmcp.client.transports.config import MCPConfigTransport
 from fastmcp.exceptions import ToolError as ServerToolError
 from jsonschema import SchemaError
 from mcp import ClientSession
