@@ -160,7 +160,7 @@ async def test_the_examples_in_the_docs_run(run):
     page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
     compatible, scripted = {}, {}
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    for example, names in zip(examples, (compatible, scripted), strict=True):
+    for example, names in zip(examples, (compatible, {}, {}, scripted), strict=True):
         exec(example, names)
     assert compatible["agent"].name == "helper"
     state, _ = await run(scripted["model"])

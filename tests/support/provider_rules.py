@@ -67,6 +67,8 @@ def responses(body, thoughts):
         elif kind == "function_call_output":
             need(item["call_id"] in waiting, "an output answers no call")
             waiting.remove(item["call_id"])
+        elif kind == "web_search_call":
+            need(item["id"].startswith("ws_"), "a search is not one of this provider's")
         else:
             need(item["content"], "a message is empty")
             need(item["role"] != "user" or not waiting, f"calls {waiting} have no output")

@@ -41,6 +41,8 @@ class Say:
     """Awaited between the content and `then`."""
     choices: Sequence = ()
     """For the chat API: further chunks' choices, sent as they are."""
+    search: str = ""
+    """For the responses and Anthropic APIs: a web search that the provider ran before the text."""
 
     def call_ids(self, number):
         return list(self.ids) or [f"call_{number}_{n}" for n in range(len(self.calls))]
@@ -117,6 +119,10 @@ def responses(say, model, number):
             _words(say.thinking),
             summary_index=0,
         )
+    if say.search:
+        search = {"type": "web_search_call", "id": f"ws_{number}", "status": "in_progress"}
+        action = {"type": "search", "query": say.search}
+        item(search, {"status": "completed", "action": action}, "", [])
     if say.text:
         content = [{"type": "output_text", "text": say.text, "annotations": []}]
         item(
@@ -158,6 +164,13 @@ def anthropic(say, model, number):
         deltas = [{"type": "thinking_delta", "thinking": word} for word in _words(say.thinking)]
         deltas.append({"type": "signature_delta", "signature": say.signature(number)})
         blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
+    if say.search:
+        use = {"type": "server_tool_use", "id": f"srvtoolu_{number}", "name": "web_search"}
+        query = {"type": "input_json_delta", "partial_json": json.dumps({"query": say.search})}
+        page = {"type": "web_search_result", "title": "A page", "url": "https://example.com/page"}
+        found = {"tool_use_id": use["id"], "content": [{**page, "encrypted_content": "c2VhbGVk"}]}
+        blocks.append(({**use, "input": {}}, [query]))
+        blocks.append(({"type": "web_search_tool_result", **found}, []))
     if say.text:
         deltas = [{"type": "text_delta", "text": word} for word in _words(say.text)]
         blocks.append(({"type": "text", "text": ""}, deltas))
