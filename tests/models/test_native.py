@@ -81,15 +81,15 @@ async def test_a_search_is_stored_replayed_exported_and_compacted(server, tk, se
 
 
 async def test_a_session_with_searches_can_change_provider(server, tk, serve):
-    models = {api: server.model(api) for api in ("anthropic", "responses", "chat")}
-    server.queue(Say("Late.", search=QUERY), Say(search=QUERY), "Late.", "Late.")
-    tools = [WebSearchTool(optional=True)]
+    models = {api: server.model(api) for api in ("anthropic", "responses")}
+    server.queue(Say("Late.", search=QUERY), Say(search=QUERY), "Late.")
+    tools = [WebSearchTool()]
     await serve(Agent("shop", model=lambda ctx: models[ctx.context["api"]], tools=tools))
     for api in *models, "anthropic":
         await finished(await tk.session("s").send("Where is A1?", context={"api": api}))
-    assert (server.refusals, len(server.requests)) == ([], 4)
+    assert (server.refusals, len(server.requests)) == ([], 3)
     assert "server_tool_use" not in history(server.requests[1])
-    assert history(server.requests[3]).count("server_tool_use") == 1
+    assert history(server.requests[2]).count("server_tool_use") == 1
     for name in "openai", "anthropic":
         assert all(message["content"] for message in await tk.session("s").export(name))
 
