@@ -39,7 +39,11 @@ REACHED = {
 
 def parameters(name, function):
     yield name + (" is async" if inspect.iscoroutinefunction(function) else "")
-    given = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    given = [
+        p
+        for p in inspect.signature(function).parameters.values()
+        if p.name != "self" and p.name[0] != "_"
+    ]
     for position, p in enumerate(given, 1):
         stars = {p.VAR_POSITIONAL: "*", p.VAR_KEYWORD: "**"}.get(p.kind, "")
         place = "" if stars or p.kind == p.KEYWORD_ONLY else f" at {position}"
@@ -62,7 +66,9 @@ def members(name, thing):
     if issubclass(thing, BaseModel):
         yield from (f"{name}.{field}" for field in thing.model_fields)
     elif dataclasses.is_dataclass(thing):
-        yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
+        yield from (
+            f"{name}.{field.name}" for field in dataclasses.fields(thing) if field.name[0] != "_"
+        )
     elif issubclass(thing, TurnkeepError):
         yield f"{name} has code {thing.code}"
     # What overrides a library's method follows that library.
