@@ -18,6 +18,10 @@ class Secretive(BaseModel):
     keys: list[SecretStr] = []
 
 
+class Frozen(BaseModel, frozen=True):
+    seat: str = ""
+
+
 class Misspelt(Guard):
     def call(self, ctx, tool, args): ...
 
@@ -60,6 +64,7 @@ MISTAKES = {
     r"is a function.*`answer`": lambda: app_of(output=body),
     r"is a function": lambda: app_of(output=NativeOutput([Required, body])),
     r"Required.seat is required.*default": lambda: app_of(state=Required),
+    r"Remove frozen": lambda: app_of(state=Frozen),
     r"has a secret": lambda: app_of(state=Secretive),
     r"BaseModel's subclass": lambda: app_of(state=dict),
     r"asynccontextmanager": lambda: app_of(deps=undecorated),
@@ -73,3 +78,8 @@ MISTAKES = {
 def test_a_mistake_is_refused_with_the_way_out(way_out):
     with pytest.raises(InvalidInput, match=way_out):
         MISTAKES[way_out]()
+
+
+def test_an_approval_function_that_expects_only_the_context_is_warned_of(caplog):
+    tool(body, approval=lambda ctx: True)
+    assert "Write it with (ctx, args)" in caplog.text

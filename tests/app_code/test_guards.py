@@ -44,7 +44,10 @@ async def in_temporal(temporal, turn):
 async def test_a_message_is_replaced_or_rejected_before_anything_keeps_it(tk, serve, temporal):
     app, model = app_of("Done.", app_guards=[guard(message=no_cards)])
     await (await serve(app)).aclose()
-    session, note = tk.session("s"), Attachment.from_bytes(CARD.encode(), "text/plain")
+    session, note = (
+        tk.session("s"),
+        Attachment.from_bytes(CARD.encode(), "text/plain", f"{CARD}.txt"),
+    )
     turn = await session.send(f"Pay with {CARD}", attachments=[note])
     bad, dropped = [await session.send(f"{word} {CARD}") for word in ("attack", "later")]
     await dropped.cancel()
@@ -78,6 +81,15 @@ async def test_a_message_from_before_the_guards_deploy_loses_its_preview(tk, ser
     await tk.inbox.answer(ask.id, f"Use {CARD}", by="ana")
     await finished(first)
     assert await results_of(tk.session("s")) == ["Use [card]"]
+
+
+async def test_the_reason_for_declining_a_question_is_a_message(tk, serve):
+    script = call("ask_user", question="Which card?"), "Done."
+    await serve(app_of(*script, tools=[ask_user], guards=[guard(message=no_cards)])[0])
+    ask = await next_ask(turn := await tk.session("s").send("Go"))
+    await tk.inbox.deny(ask.id, by="ana", reason=f"attack {CARD}")
+    await finished(turn)
+    assert (await results_of(tk.session("s")))[0].endswith("[Withheld: Not here.]")
 
 
 async def test_a_steering_message_is_guarded_as_its_own_senders(tk, serve):

@@ -236,3 +236,33 @@ def test_another_deploys_fields_are_kept_unless_a_validator_converts_them():
 
     model, stored = StateModel(Renamed), {"things": ["a"], "newer": 1}
     assert model.to_store(model.load(stored), stored) == {"items": ["a"], "newer": 1}
+
+
+def test_another_deploys_nested_fields_are_kept():
+    class Shop(BaseModel):
+        cart: Cart = Cart()
+        saved: list[Cart] = []
+
+    model = StateModel(Shop)
+    saved = [{"items": ["a"], "newer": n} for n in range(3)]
+    state = model.load(stored := {"cart": {"items": [], "newer": 1}, "saved": saved})
+    state.cart.items.append("b")
+    state.saved.insert(0, Cart())
+    assert model.to_store(state, stored) == {
+        "cart": {"items": ["b"], "newer": 1},
+        "saved": [{"items": []}, *saved],
+    }
+
+
+def test_a_value_that_json_changes_is_logged(caplog):
+    class Gift(Cart):
+        to: str = "Bo"
+
+    class Shop(BaseModel):
+        cart: Cart = Cart()
+
+    model = StateModel(Shop)
+    model.to_store(Shop(), None)
+    assert not caplog.text
+    model.to_store(Shop(cart=Gift()), None)
+    assert "Shop.cart is not the same" in caplog.text

@@ -41,7 +41,7 @@ class Guards:
         return guards_of(self._scope.worker.app, self._scope.agent, method)
 
     async def message(self, message: UserMessage) -> UserMessage | Rejected:
-        """An attached text file is shown to the guards as a text of its own."""
+        """The guards see each file's name, and each text file, as a text of its own."""
         try:
             text = await self._replace("message", message.text, _text)
             files = [await self._file(file) for file in message.attachments or ()]
@@ -50,6 +50,7 @@ class Guards:
         return message.replace(text=text, attachments=files or None)
 
     async def _file(self, file: Attachment) -> Attachment:
+        file = file.replace(name=file.name and await self._replace("message", file.name, _text))
         if file.kind != "text":
             return file
         text = await self._replace("message", file.content.decode(), _text)
@@ -92,7 +93,7 @@ class Guards:
         )
 
     async def given_result(self, tool: str, value: Any, *, is_message: bool = False) -> Any:
-        """A result that a person or a lookup gave. Never raises. `is_message`: a user's answer."""
+        """What a person or a lookup gave for a result. Never raises. `is_message`: a user's answer."""
         if value is None:
             return None
         text = given = results.of_json(value).text
@@ -101,7 +102,7 @@ class Guards:
                 text = await self._replace("message", text, _text)
             text = await self._replace("result", text, _text, tool)
         except Rejected as why:
-            return f"The {'answer' if is_message else 'result'} was withheld: {why}"
+            return f"[Withheld: {why}]"
         return value if text == given else text
 
     async def answer(self, output: Any, check: Callable[[Any], Any] | None = None) -> Any:

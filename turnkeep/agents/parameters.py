@@ -29,12 +29,14 @@ def check_arity(function: object, what: str, *parameters: str) -> None:
         raise InvalidInput(f"{what} takes ({', '.join(signature.parameters)}). {way_out}") from None
 
 
-def count_required(function: Callable[..., Any]) -> int:
+def required_parameters(function: Callable[..., Any]) -> list[str]:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        return 0
-    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+        return []
+    return [
+        p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
+    ]
 
 
 def unbound(function: Callable[..., Any]) -> tuple[Callable[..., Any], set[str]]:

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import json
+import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -13,7 +14,7 @@ from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack,
 
 from turnkeep.agents.approval import Approval, ApprovalRule
 from turnkeep.agents.context import Context
-from turnkeep.agents.parameters import check_arity, count_required, local_names, unbound
+from turnkeep.agents.parameters import check_arity, local_names, required_parameters, unbound
 from turnkeep.agents.signature import Signature
 from turnkeep.agents.user_code import invoke, is_async
 from turnkeep.core.asks.models import Policy, ValidatedArgs
@@ -21,6 +22,8 @@ from turnkeep.core.errors import InvalidInput
 from turnkeep.core.messages import Effect, ToolSpec
 from turnkeep.core.schemas import check_against
 from turnkeep.core.wire import Duration, JsonObject, canonical, parse_storable, seconds
+
+log = logging.getLogger("turnkeep")
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -68,8 +71,12 @@ def check_options(
             f"{name}: approval is {approval!r}; give True, an Approval, or a function."
         )
     if callable(approval):
-        parameters = ["ctx", "args"] if count_required(approval) > 1 else ["args"]
+        parameters = ["ctx", "args"] if len(required_parameters(approval)) > 1 else ["args"]
         check_arity(approval, f"{name}: approval", *parameters)
+        if required_parameters(approval)[-1:] == ["ctx"]:
+            log.warning(
+                "%s: approval gets the arguments in `ctx`. Write it with (ctx, args).", name
+            )
     if not (task_queue is None or (isinstance(task_queue, str) and task_queue.strip())):
         raise InvalidInput(f"{name}: task_queue is {task_queue!r}; give a queue's name.")
 
@@ -159,7 +166,7 @@ class Tool(ABC):
         """The approval policy for a call with these validated arguments, or None if it needs none."""
         rule: object = self.approval
         if callable(rule):
-            first = [ctx] if count_required(rule) == 2 else []
+            first = [ctx] if len(required_parameters(rule)) == 2 else []
             rule = await invoke(rule, *first, json.loads(canonical(args)))
         if isinstance(rule, Approval):
             return rule.policy

@@ -25,12 +25,12 @@ async def apply_inputs(lease: TurnLease, inputs: PendingInputs, *, writes_lost: 
 
 
 async def _guarded(lease: TurnLease, call: Call, closed: ClosedAsk) -> ClosedAsk:
-    decision, guards = closed.decision, Guards(lease.scope(call.agent, call))
-    if decision and decision.verdict == "answer":
-        is_message = call.kind == "question"
-        text = await guards.given_result(call.tool, decision.text, is_message=is_message)
-        return closed.replace(decision=decision.replace(text=text))
-    if decision and decision.verdict == "resolve":
-        result = await guards.given_result(call.tool, decision.result)
-        return closed.replace(decision=decision.replace(result=result))
-    return closed
+    """All that a person says with a decision can reach the model, as a part of the result."""
+    if (decision := closed.decision) is None:
+        return closed
+    guards, is_message = Guards(lease.scope(call.agent, call)), call.kind == "question"
+    said = {
+        name: await guards.given_result(call.tool, getattr(decision, name), is_message=is_message)
+        for name in ("text", "reason", "note", "result")
+    }
+    return closed.replace(decision=decision.replace(**said))
