@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from turnkeep.agents.builtin import ask_user
     from turnkeep.agents.compaction import Compaction
     from turnkeep.agents.context import Context
+    from turnkeep.agents.flows.context import FlowContext
+    from turnkeep.agents.flows.flow import flow
     from turnkeep.agents.guard import Guard, Reject, Retry
     from turnkeep.agents.todos import Todos
     from turnkeep.agents.tools import tool
@@ -20,12 +22,14 @@ if TYPE_CHECKING:
     from turnkeep.core.attachments import Attachment
     from turnkeep.core.errors import (
         AlreadyDecided,
+        Denied,
         InvalidDecision,
         InvalidInput,
         KeyConflict,
         NotAllowed,
         NotFound,
         OutcomeUnknown,
+        ResultUnavailable,
         SessionBusy,
         TooLarge,
         ToolError,
@@ -55,7 +59,9 @@ __all__ = [
     "Compaction",
     "Context",
     "Decision",
+    "Denied",
     "Event",
+    "FlowContext",
     "Guard",
     "InvalidDecision",
     "InvalidInput",
@@ -67,6 +73,7 @@ __all__ = [
     "Receipt",
     "Reject",
     "Resolution",
+    "ResultUnavailable",
     "Retry",
     "Session",
     "SessionBusy",
@@ -86,6 +93,7 @@ __all__ = [
     "Workspace",
     "ask_user",
     "connect",
+    "flow",
     "tool",
 ]
 
@@ -95,7 +103,7 @@ _MODULES = (
     "core.turn.breakpoints", "core.session.chain", "core.turn.state", "agents.context",
     "agents.approval", "agents.tools", "agents.builtin", "agents.compaction", "agents.agent",
     "app", "client", "core.todos.items", "agents.todos", "agents.workspace",
-    "agents.toolsets.toolset",
+    "agents.toolsets.toolset", "agents.flows.flow", "agents.flows.context",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

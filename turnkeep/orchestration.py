@@ -74,6 +74,7 @@ async def start_turn(
     labels: Mapping[str, str] | None = None,
     context: Mapping[str, Any] | None = None,
     roles: Sequence[str] = (),
+    args: Mapping[str, Any] | None = None,
     outlive: bool = False,
 ) -> ChildTurn:
     """Start a turn of `app` as a child workflow. The arguments are those of `Session.send`.
@@ -86,7 +87,8 @@ async def start_turn(
         "break_on": [break_on] if isinstance(break_on, str) else list(break_on),
         "labels": dict(labels or {}),
         "context": dict(context or {}),
-        # Left out if empty, since release 0.1.0's workers refuse the field.
+        # Left out if empty, since release 0.1.0's workers refuse these fields.
+        **({} if args is None else {"args": dict(args)}),
         **({"roles": [roles] if isinstance(roles, str) else list(roles)} if roles else {}),
     }
     policies = workflow.ParentClosePolicy

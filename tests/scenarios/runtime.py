@@ -16,6 +16,7 @@ from turnkeep.core.turn import actions
 from turnkeep.core.turn.actions import AgentProfile
 from turnkeep.core.turn.gates import InvalidCall, ValidCall
 from turnkeep.core.turn.machine import TurnMachine
+from turnkeep.core.turn.plans import Question, Task
 from turnkeep.core.turn.protocol import PendingInputs
 from turnkeep.core.turn.snapshot import Snapshot
 from turnkeep.core.turn.state import TurnRecord
@@ -141,7 +142,13 @@ class Runtime:
         """A tool's `cents` must be a number. Over `LARGE`, its `large_approval` applies."""
         for prefix, kind in BUILT_IN.items():
             if name.startswith(prefix):
-                return ValidCall(kind, ValidatedArgs(args=args), {}, target=name[len(prefix) :])
+                plan = {
+                    "delegate": Task(args.get("task")),
+                    "question": Question(args.get("question")),
+                }.get(kind)
+                return ValidCall(
+                    kind, ValidatedArgs(args=args), {}, target=name[len(prefix) :], plan=plan
+                )
         if name not in self.tools or not isinstance(args.get("cents", 0), int):
             return InvalidCall("invalid call.")
         tool = self.tools[name]

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from turnkeep.activities.scope import Scope
 from turnkeep.agents.agent import Agent
+from turnkeep.agents.builtin import FrontEndTool
 from turnkeep.agents.model_choice import ModelChoice, is_model, is_model_function
 from turnkeep.agents.tools import Enabled
 from turnkeep.agents.user_code import invoke
 from turnkeep.core.errors import InvalidInput, ModelFailure, describe
+from turnkeep.core.turn.requests import Request
 
 if TYPE_CHECKING:
     from pydantic_ai.settings import ModelSettings
@@ -23,8 +25,10 @@ log = logging.getLogger("turnkeep")
 _SECONDS = 60.0
 
 
-def has_fixed_tools(agent: Agent) -> bool:
-    return not agent.toolsets and all(tool.enabled is None for tool in agent.tools.values())
+def has_fixed_tools(request: Request, agent: Agent) -> bool:
+    return not (agent.toolsets or request.client_tools) and all(
+        tool.enabled is None for tool in agent.tools.values()
+    )
 
 
 async def with_its_tools(scope: Scope, agent: Agent) -> Agent:
@@ -32,13 +36,18 @@ async def with_its_tools(scope: Scope, agent: Agent) -> Agent:
 
     Raises `Unavailable` while a toolset is down, and `InvalidInput` for a fault in the app.
     """
-    if has_fixed_tools(agent):
+    if has_fixed_tools(scope.request, agent):
         return agent
     tools = [t for t in agent.tools.values() if await _is_enabled(scope, t.enabled, t.name)]
     for toolset in agent.toolsets:
         if await _is_enabled(scope, toolset._enabled, "a toolset"):
             tools += await scope.worker.toolsets.tools(toolset, scope.context())
-    return agent._with_tools(tools)
+    # A front end cannot stand in for one of the app's tools, even one that is disabled.
+    taken = {*agent.tools, *(tool.name for tool in tools)}
+    offered = {
+        each.name: each for each in scope.request.client_tools or () if each.name not in taken
+    }
+    return agent._with_tools([*tools, *map(FrontEndTool, offered.values())])
 
 
 async def _is_enabled(scope: Scope, enabled: Enabled | None, name: str) -> bool:

@@ -102,7 +102,7 @@ class Guards:
                 text = await self._replace("message", text, _text)
             text = await self._replace("result", text, _text, tool)
         except Rejected as why:
-            return f"[Withheld: {why}]"
+            return results.Withheld(f"[Withheld: {why}]")
         return value if text == given else text
 
     async def answer(self, output: Any, check: Callable[[Any], Any] | None = None) -> Any:

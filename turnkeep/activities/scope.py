@@ -90,8 +90,10 @@ async def load_state(worker: WorkerContext, journal: Journal, head: Head) -> Hea
         return head
     head = journal.snapshot.tip if journal.snapshot else head
     rev, state = await worker.backend.store.chains.state(journal.request.session, head)
-    if state is None:
-        state = journal.request.state or model.dump(model.load(None))
+    if journal.request.state is not None and not journal.snapshot:
+        state = journal.request.state
+    elif state is None:
+        state = model.dump(model.load(None))
     journal.chain_state = state
     return head.replace(state_rev=rev)
 

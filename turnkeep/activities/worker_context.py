@@ -9,6 +9,7 @@ from turnkeep.activities.models import Models
 from turnkeep.activities.toolsets import ToolsetLoader
 from turnkeep.activities.view_cache import ViewCache
 from turnkeep.agents.app import AppDefinition
+from turnkeep.agents.flows.cache import FlowCache
 from turnkeep.service.backend import Backend
 
 
@@ -40,6 +41,8 @@ class Tuning:
     """Attempts, over about 20 s, to find a worker that has a missing agent or tool."""
     todo_timeout: float = 60.0
     """How long the small model gets for one pass over the todo list."""
+    flow_round_seconds: float = 10.0
+    """How long a flow's function may run without waiting."""
     sweep_every: float = 10.0
     always_renew: bool = False
     """Continue as new at every chance, to test it."""
@@ -57,6 +60,7 @@ class WorkerContext:
     views: ViewCache
     deps: Any = None
     models: Models = field(default_factory=Models)
+    flows: FlowCache = field(default_factory=FlowCache)
     fixed_tokens: FixedTokens = field(default_factory=FixedTokens)
     toolsets: ToolsetLoader = field(init=False)
     last_attempts: asyncio.Lock = field(default_factory=asyncio.Lock)

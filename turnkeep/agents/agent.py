@@ -3,7 +3,7 @@
 import copy
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from turnkeep.agents import builtin
 from turnkeep.agents.compaction import Compaction
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from pydantic_ai.settings import ModelSettings
     from pydantic_ai.toolsets import AbstractToolset
 
-    ToolLike = Tool | Toolset | AbstractToolset[Any] | AbstractNativeTool | Callable[..., Any]
+    ToolLike: TypeAlias = (
+        "Agent | Tool | Toolset | AbstractToolset[Any] | AbstractNativeTool | Callable[..., Any]"
+    )
 
 DEFAULT_LIMITS = Limits()
 _NAME_LENGTH = 64 - len("delegate_to_")
@@ -36,8 +38,8 @@ class Agent:
     Args:
         model: a pydantic-ai model, its name, or a function of the `Context` that returns either.
         instructions: text, or a function of the `Context` that returns it.
-        tools: `@tool`s, `Toolset`s, and pydantic-ai's toolsets and provider-native tools. A plain
-            function counts as a `once` tool.
+        tools: `@tool`s, flows, `Toolset`s, and pydantic-ai's toolsets and provider-native tools. A
+            plain function counts as a `once` tool.
         handoffs: agents that it may hand the conversation to; a name hands back.
         subagents: agents that it may give tasks to, each in a session of its own.
         output: a type that the final answer must match, or pydantic-ai's `NativeOutput` of one.
@@ -48,6 +50,9 @@ class Agent:
         workspace: the folder that its tools change. Commits of that work link its session.
         description: what other agents are told of it.
     """
+
+    as_tool: Tool | None = None
+    """Set for a flow, which can be a tool of an agent."""
 
     def __init__(
         self,
@@ -100,6 +105,7 @@ class Agent:
         self.final = None if output in (None, str) else FinalResult(name, output)
         given = [Toolset(t) if is_toolset(t) else t for t in self._as_list(tools, "tools")]
         self.toolsets = [t for t in given if isinstance(t, Toolset)]
+        self.flows = [t for t in given if isinstance(t, Agent) and t.as_tool]
         self.native_tools = [t for t in given if _is_native_tool(t)]
         own = [t for t in given if not (isinstance(t, Toolset) or _is_native_tool(t))]
         self.tools: Mapping[str, Tool] = self._by_name(
@@ -121,10 +127,16 @@ class Agent:
         agents = self._as_list(items, what)
         if wrong := [agent for agent in agents if not isinstance(agent, Agent | str)]:
             raise InvalidInput(f"{self.name}: {what} takes agents or names, not {wrong[0]!r}.")
+        if flows := [agent for agent in agents if isinstance(agent, Agent) and agent.as_tool]:
+            raise InvalidInput(
+                f"{self.name}: {flows[0].name} is a flow. List it in tools=, not in {what}=."
+            )
         return agents
 
     def _as_tool(self, given: Any) -> Tool:
         if isinstance(given, Agent):
+            if given.as_tool:
+                return given.as_tool
             raise InvalidInput(
                 f"{self.name}: {given.name} is an agent, not a tool. List it in subagents= to give "
                 "it tasks, or in handoffs= to hand it the conversation."

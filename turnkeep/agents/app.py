@@ -27,7 +27,7 @@ class AppDefinition:
         guards: Iterable[Guard] = (),
     ) -> None:
         if not agents or not all(isinstance(agent, Agent) for agent in agents):
-            raise InvalidInput("An App takes one or more agents: App(first, second).")
+            raise InvalidInput("An App takes one or more agents or flows: App(first, second).")
         self.name = name
         self.deps = checked_deps(deps)
         self.state = None if state is None else StateModel(state)
@@ -38,6 +38,8 @@ class AppDefinition:
             self._add(agent)
         for agent in self.agents.values():
             for other in (*agent.handoffs, *agent.subagents):
+                if isinstance(other, str) and (named := self.agents.get(other)) and named.as_tool:
+                    raise InvalidInput(f"{agent.name}: {other} is a flow. List it in tools=.")
                 if isinstance(other, str) and other not in self.agents:
                     raise InvalidInput(
                         f"{agent.name} names the unknown agent {other!r}. "
@@ -50,7 +52,7 @@ class AppDefinition:
         if agent.name in self.agents:
             raise InvalidInput(f"The app has duplicate agents named {agent.name!r}. Rename one.")
         self.agents[agent.name] = agent
-        for other in (*agent.handoffs, *agent.subagents):
+        for other in (*agent.handoffs, *agent.subagents, *agent.flows):
             if isinstance(other, Agent):
                 self._add(other)
 

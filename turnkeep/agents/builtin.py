@@ -7,7 +7,11 @@ from turnkeep.agents.tools import Tool
 from turnkeep.core.asks.models import ValidatedArgs
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.messages import ToolSpec
+from turnkeep.core.schemas import check_against
+from turnkeep.core.turn.plans import Plan, Question, Task, WaitFor
+from turnkeep.core.turn.requests import ClientTool
 from turnkeep.core.turn.snapshot import CallKind
+from turnkeep.core.turn.waits import CLIENT_TOOL
 from turnkeep.core.wire import JsonObject
 
 
@@ -46,6 +50,11 @@ class Builtin(Tool):
             raise InvalidInput(f"{self._argument}: give some text")
         return ValidatedArgs(args={self._argument: value})
 
+    def plan(self, validated: ValidatedArgs) -> Plan | None:
+        if self.kind == "delegate":
+            return Task(validated.args["task"])
+        return Question(validated.args["question"]) if self.kind == "question" else None
+
     async def run(self, ctx: Context, validated: ValidatedArgs) -> Any:
         raise TypeError(f"The turn machine carries out {self.name}.")
 
@@ -66,3 +75,20 @@ ask_user = Builtin(
     "ask_user", "question", "Ask the user a question and wait for the answer.", "question"
 )
 """List this in an agent's tools to let it ask a person. The turn waits, holding no worker."""
+
+
+class FrontEndTool(Builtin):
+    """A call of it waits for the result that the sender's front end gives."""
+
+    _SECONDS = 86400.0
+
+    def __init__(self, given: ClientTool) -> None:
+        super().__init__(given.name, "wait", given.description, None)
+        self._spec = ToolSpec(given.name, given.description, given.parameters)
+
+    def check(self, args: JsonObject) -> ValidatedArgs:
+        check_against(self._spec.schema, args)
+        return ValidatedArgs(args=args)
+
+    def plan(self, validated: ValidatedArgs) -> Plan:
+        return WaitFor(self._SECONDS, CLIENT_TOOL)

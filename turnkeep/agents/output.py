@@ -36,7 +36,8 @@ class FinalResult(Builtin):
         for member in members:
             _check_supported(agent, member)
         try:
-            self._adapter: TypeAdapter[Any] = TypeAdapter(reduce(operator.or_, members))
+            self.type = reduce(operator.or_, members)
+            self._adapter: TypeAdapter[Any] = TypeAdapter(self.type)
             schema = self._adapter.json_schema()
         except Exception as error:
             reason = str(error).partition("\n")[0]

@@ -65,11 +65,15 @@ def local_names(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def without_context(
-    name: str, function: Callable[..., Any], names: dict[str, Any]
+    name: str, function: Callable[..., Any], names: dict[str, Any], *, skip_first: bool = False
 ) -> tuple[Callable[..., Any], bool]:
-    """A stub with only the model's parameters, and whether a `Context` comes before them."""
+    """A stub with only the model's parameters, and whether a context comes before them.
+
+    `skip_first`: the first parameter is a context, whatever its type.
+    """
     inner, bound = unbound(function)
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in bound]
+    parameters = parameters[skip_first:]
     # Only these are resolved: other types may be imported for the type checker alone.
     annotations = {
         p.name: _CONTEXT_TYPES.sub(r"\1", p.annotation)
@@ -98,7 +102,19 @@ def without_context(
     stub.__doc__ = inner.__doc__
     stub.__annotations__ = {p.name: hints[p.name] for p in parameters if p.name in hints}
     stub.__dict__["__signature__"] = inspect.Signature(parameters)
-    return stub, takes_context
+    return stub, takes_context or skip_first
+
+
+def return_type(function: Callable[..., Any], names: dict[str, Any]) -> Any:
+    """`Any` if it has none, or one that is imported for the type checker alone."""
+    definition = _definition(function)
+    try:
+        only = SimpleNamespace(__annotations__={"return": definition.__annotations__["return"]})
+        return typing.get_type_hints(only, definition.__globals__, names, include_extras=True)[
+            "return"
+        ]
+    except Exception:
+        return Any
 
 
 def _definition(function: Callable[..., Any]) -> Any:

@@ -11,7 +11,6 @@ from typing import Any
 from pydantic import BaseModel, RootModel, ValidationError
 from pydantic_core import to_json
 
-from turnkeep.agents.context import Context
 from turnkeep.agents.parameters import unbound, without_context
 from turnkeep.agents.unions import Unions
 from turnkeep.core.arguments import masked
@@ -21,11 +20,20 @@ from turnkeep.core.wire import JsonObject, canonical, explain
 
 
 class Signature:
-    def __init__(self, name: str, function: Callable[..., Any], names: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        names: dict[str, Any],
+        *,
+        skip_first: bool = False,
+    ) -> None:
         from pydantic_ai import Tool
 
         try:
-            shown, self._takes_context = without_context(name, function, names)
+            shown, self._takes_context = without_context(
+                name, function, names, skip_first=skip_first
+            )
             self._schema = Tool(
                 shown, takes_ctx=False, schema_generator=_schema_generator()
             ).function_schema
@@ -77,7 +85,7 @@ class Signature:
             shown = {self._aliases.get(name, name): _as_json(v) for name, v in values.items()}
         return masked(shown, self.schema)
 
-    def bind(self, ctx: Context, args: JsonObject) -> tuple[list[Any], dict[str, Any]]:
+    def bind(self, ctx: object, args: JsonObject) -> tuple[list[Any], dict[str, Any]]:
         values = self._validate(args)
         positional: list[Any] = [ctx] if self._takes_context else []
         positional += [values.pop(name) for name in self._schema.positional_fields]
@@ -111,25 +119,25 @@ def _schema_generator() -> Any:
 
 
 def _as_json(value: Any) -> Any:
-    return json.loads(to_json(_plain(value), inf_nan_mode="strings", fallback=_stable_repr))
+    return json.loads(to_json(plain(value), inf_nan_mode="strings", fallback=_stable_repr))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any, leaf: Callable[[Any], Any] = lambda value: value) -> Any:
     """Values as the tool gets them: a model's own serialiser may hide or rewrite its fields."""
     if isinstance(value, RootModel):
-        return _plain(value.root)
+        return plain(value.root, leaf)
     if isinstance(value, BaseModel):
         fields = type(value).model_fields
         aliases = {name: field.validation_alias for name, field in fields.items()}
-        return {a if isinstance(a := aliases.get(k), str) else k: _plain(v) for k, v in value}
+        return {a if isinstance(a := aliases.get(k), str) else k: plain(v, leaf) for k, v in value}
     if dataclasses.is_dataclass(value):
-        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {f.name: plain(getattr(value, f.name), leaf) for f in dataclasses.fields(value)}
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item, leaf) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         # Their order differs between processes, and an approval must hold on every worker.
         return sorted(map(_as_json, value), key=canonical)
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+    return [plain(item, leaf) for item in value] if isinstance(value, list | tuple) else leaf(value)
 
 
 def _stable_repr(value: object) -> str:

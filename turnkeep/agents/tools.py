@@ -14,7 +14,13 @@ from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack,
 
 from turnkeep.agents.approval import Approval, ApprovalRule
 from turnkeep.agents.context import Context
-from turnkeep.agents.parameters import check_arity, local_names, required_parameters, unbound
+from turnkeep.agents.parameters import (
+    check_arity,
+    local_names,
+    required_parameters,
+    return_type,
+    unbound,
+)
 from turnkeep.agents.signature import Signature
 from turnkeep.agents.user_code import invoke, is_async
 from turnkeep.core.asks.models import Policy, ValidatedArgs
@@ -227,6 +233,10 @@ class FunctionTool(Tool, Generic[P, R]):
     def spec(self) -> ToolSpec:
         signature = self._signature
         return ToolSpec(self.name, self._description or signature.description, signature.schema)
+
+    @cached_property
+    def returns(self) -> Any:
+        return return_type(self.function, self._names)
 
     def check(self, args: JsonObject) -> ValidatedArgs:
         return self._signature.check(args, exact=self.effect != "read" or bool(self.approval))

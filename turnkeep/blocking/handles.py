@@ -90,6 +90,7 @@ class Session(Handle):
         self.id = target.id
 
     send = _turn(client.Session.send)
+    notify = _value(client.Session.notify)
     info = _value(client.Session.info)
     messages = _value(client.Session.messages)
     export = _value(client.Session.export)

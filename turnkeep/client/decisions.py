@@ -10,6 +10,7 @@ from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask, Decision, Receipt, parse_decision
 from turnkeep.core.asks.pending import CONFIRM_EDIT, with_pending_applied
 from turnkeep.core.errors import AlreadyDecided, InvalidDecision, InvalidInput, Unavailable
+from turnkeep.core.flows.answers import check_answer
 from turnkeep.core.schemas import check_against
 from turnkeep.core.turn import protocol
 from turnkeep.service.backend import Backend
@@ -29,6 +30,8 @@ async def decide(
     if ask.pending_decisions and await backend.store.workers.alive():
         await _wait_until(backend, ask, lambda stored: stored.version != seen.version)
         ask = await get_ask(ask.id)
+    if decision.verdict == "answer" and ask.checks_answer:
+        decision = await _with_checked_answer(backend, ask, decision)
     applied = Receipt(status="applied", ask=ask.id, decision=decision.id or "")
     if not _is_new(ask, decision):
         return applied
@@ -55,6 +58,17 @@ async def decide(
             unconfirmed = any(judged.decisions[at].id == decision.id for at in judged.unconfirmed)
             return applied.replace(note=CONFIRM_EDIT if unconfirmed else None)
     return applied.replace(status="pending")
+
+
+async def _with_checked_answer(backend: Backend, ask: Ask, decision: Decision) -> Decision:
+    """A secret goes to Redis, and only its handle to Temporal."""
+    assert decision.text is not None
+    if ask.status == "open":
+        ask.check_decision(decision)
+        check_answer(ask, decision.text)
+    if not ask.secret:
+        return decision
+    return decision.replace(text=await backend.store.secrets.handle_for(ask, decision.text))
 
 
 def _is_new(ask: Ask, decision: Decision) -> bool:

@@ -23,10 +23,12 @@ async def why_blocked(
         return _paused("The turn's workflow", "workflow", state)
     if any(activity.paused for activity in raw.pending_activities):
         return _paused("An activity of the turn", "activity", state)
-    if state.status == "queued" and holder not in (None, state.id):
+    if state.status == "queued" and not state.waiting_for and holder not in (None, state.id):
         return Blocked(reason="queued", detail=f"Queued behind turn {holder}.", behind=holder)
-    queues = {workflow.task_queue} if not state.asks else set()
+    queues = {workflow.task_queue} if not (state.asks or state.waiting_for) else set()
     queues |= {a.activity_options.task_queue.name for a in raw.pending_activities} - {""}
+    if raw.HasField("pending_workflow_task") and state.waiting_for:
+        queues.add(workflow.task_queue)
     for queue in sorted(queues):
         if not await backend.store.workers.alive(queue):
             try:
@@ -58,4 +60,4 @@ def _paused(what: str, command: str, state: TurnState) -> Blocked:
 
 async def _message(backend: Backend, failure: Failure) -> str:
     converter = (await backend.temporal.client()).data_converter
-    return clip(str(await converter.decode_failure(failure)), 500)
+    return clip(str(await converter.decode_failure(failure)), 1000)

@@ -61,8 +61,8 @@ async def _stored_history(
     state = record.state
     links = await backend.store.chains.read(state.session, record.first_rev, record.last_rev)
     if not state.ended and state.parent:
-        open_asks = (await backend.store.turns.lookup(state.session, state.id)).open_asks
-        state = await backend.store.turns.state(record, open_asks)
+        lookup = await backend.store.turns.lookup(state.session, state.id)
+        state = await backend.store.turns.state(record, lookup.open_asks, lookup.waits)
     children = [each for each in family if each.state.parent == state.id]
     return History(
         turn=state,

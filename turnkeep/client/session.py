@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from os import PathLike
 from typing import Any
 
@@ -20,8 +21,8 @@ from turnkeep.core.todos.items import Todo
 from turnkeep.core.turn.breakpoints import Breakpoint
 from turnkeep.core.turn.requests import IfBusy, parse_request
 from turnkeep.core.turn.state import Compacted, SessionInfo
-from turnkeep.core.wire import Duration, JsonObject
-from turnkeep.service import deletion, sending
+from turnkeep.core.wire import Duration, JsonObject, seconds
+from turnkeep.service import deletion, notifying, sending
 from turnkeep.service.backend import Backend
 
 
@@ -42,6 +43,20 @@ def _attached(given: object) -> list[Attachment]:
             "For a URL, download it and use Attachment.from_bytes."
         )
     return [item if isinstance(item, Attachment) else Attachment.from_path(item) for item in items]
+
+
+def _due_at(delay: Duration | None, at: datetime | None) -> datetime | None:
+    if delay is not None and at is not None:
+        raise InvalidInput("A send takes `delay` or `at`, not both.")
+    if at is not None and not (isinstance(at, datetime) and at.utcoffset() is not None):
+        raise InvalidInput(f"`at` is {at!r}. Give a datetime with a time zone, such as tzinfo=UTC.")
+    if delay not in (None, 0, timedelta(0)):
+        assert delay is not None
+        return now() + timedelta(seconds=seconds(delay, "delay"))
+    if at is None or at <= now():
+        return None
+    seconds(at - now(), "The time until `at`")
+    return at.astimezone(UTC)
 
 
 class Session:
@@ -66,6 +81,9 @@ class Session:
         labels: Mapping[str, str] | None = None,
         context: Mapping[str, Any] | None = None,
         roles: Sequence[str] = (),
+        args: Mapping[str, Any] | None = None,
+        delay: Duration | None = None,
+        at: datetime | None = None,
     ) -> Turn:
         """Start a turn. Once this returns, the message is safe.
 
@@ -77,15 +95,36 @@ class Session:
             break_on: agents, tools or "*" to stop before.
             context: JSON for tools and instructions. The model does not see it.
             roles: the sender's, for `ctx.roles`.
+            args: a flow's arguments, in place of `text`.
+            delay: the turn is listed at once, and joins the session's queue this much later.
+            at: likewise, at this time.
         """
         fields = {"text": text, "agent": agent, "key": key, "by": by, "if_busy": if_busy}
-        extras = {"break_on": break_on, "labels": labels, "context": context, "roles": roles}
+        extras: JsonObject = {
+            "break_on": break_on,
+            "labels": labels,
+            "context": context,
+            "roles": roles,
+        }
+        extras |= {"args": args, "due_at": _due_at(delay, at)}
         files = await asyncio.to_thread(_attached, attachments) if attachments else None
         request = parse_request({"session": self.id, "attachments": files, **fields, **extras})
-        if text is None and not (await self._store.chains.head(self.id)).rev:
-            raise InvalidInput(f"Session {self.id!r} is empty, so its turn needs a message.")
+        if request.text is None and not (await self._store.chains.head(self.id)).rev:
+            raise InvalidInput(
+                f"Session {self.id!r} is empty, so its turn needs a message. "
+                "For a flow with no parameters, give args={}."
+            )
         record = await sending.send(self._backend, request)
         return Turn(self._backend, record.state.id, self.id)
+
+    async def notify(self, name: str, data: Any = None, *, key: str | None = None) -> None:
+        """Give an event to the flow that waits for it, or keep it for the next that does.
+
+        Args:
+            key: makes it safe to repeat: events of one name and one key count once.
+        """
+        check_not_subsession(self.id)
+        await notifying.notify(self._backend, self.id, name, data, key)
 
     async def info(self) -> SessionInfo:
         (info,) = await self._store.sessions.describe([self.id])

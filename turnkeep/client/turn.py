@@ -230,7 +230,7 @@ class Turn:
         record, lookup = await self._record()
         if lookup is None:
             return record.state, None
-        return await self._store.turns.state(record, lookup.open_asks), lookup.holder
+        return await self._store.turns.state(record, lookup.open_asks, lookup.waits), lookup.holder
 
     async def _record(self) -> tuple[TurnRecord, TurnLookup | None]:
         if self._session is None and (found := await self._store.turns.find(self.id)):

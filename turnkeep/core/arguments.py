@@ -62,9 +62,15 @@ def _is_secret(value: Any, schemas: list[JsonObject]) -> bool:
     return value is not None and any(each.get("format") == "password" for each in schemas)
 
 
+def with_secrets_replaced(
+    args: JsonObject, schema: JsonObject, replace: Callable[[Any], Any]
+) -> JsonObject:
+    changed: JsonObject = _map(args, schema, lambda v, s: replace(v) if _is_secret(v, s) else v)
+    return changed
+
+
 def masked(args: JsonObject, schema: JsonObject) -> JsonObject:
-    shown: JsonObject = _map(args, schema, lambda v, s: MASK if _is_secret(v, s) else v)
-    return shown
+    return with_secrets_replaced(args, schema, lambda _: MASK)
 
 
 def secrets_in(args: JsonObject, schema: JsonObject) -> list[Any]:

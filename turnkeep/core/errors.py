@@ -104,9 +104,31 @@ class ToolError(TurnkeepError):
 
 
 class OutcomeUnknown(TurnkeepError):
-    """Raised by a tool that cannot tell whether its effect happened."""
+    """Raised by a tool that cannot tell whether its effect happened, and in a flow that called one."""
 
     code = "outcome_unknown"
+
+
+class Denied(TurnkeepError):
+    """In a flow: the call did not run. It was denied, rejected, expired, or answered in its place."""
+
+    code = "denied"
+
+
+class ResultUnavailable(TurnkeepError):
+    """In a flow: the call ran, but its result is missing, cut, withheld or of another type."""
+
+    code = "result_unavailable"
+
+
+class FlowFailed(TurnkeepError):
+    """A flow's function raised, or did what a flow must not."""
+
+    code = "flow_error"
+
+
+class FlowChanged(Unavailable):
+    """A flow's code no longer makes the calls that its record holds."""
 
 
 class ModelFailure(TurnkeepError):

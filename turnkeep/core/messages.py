@@ -46,6 +46,8 @@ class UserMessage(Wire):
     synthetic: bool = False
     """The engine wrote it, not a person."""
     attachments: list[Attachment] | None = None
+    is_args: bool | None = None
+    """`text` is a flow's arguments, as JSON."""
 
     @property
     def as_text(self) -> str:
@@ -74,6 +76,10 @@ class ModelReply(Wire):
     `paused`: ask again."""
     masked_args: dict[int, str] | None = None
     """By position: the arguments of the calls that hold secrets, as people may see them."""
+    flow_start: int | None = None
+    """Set if a flow's code made the reply: the revision of the message that started the flow."""
+    repeats: list[int] | None = None
+    """In a retry: for each call, the position of the one in the reply before that it makes again."""
 
     @classmethod
     def of(cls, text: str = "", calls: Sequence[ToolCall] = ()) -> "ModelReply":
@@ -161,6 +167,11 @@ class ToolResult(Wire):
     """The sub-agent that failed or was cancelled. A retry goes on in its session."""
     edit: EditedArgs | None = None
     """For an edited call that never ran. A retry makes it with these arguments."""
+    cause: str | None = None
+    """What `status` does not tell a flow: `expired`, `rejected`, or `incomplete` for a text that
+    is not the tool's whole result."""
+    subagent: JsonObject | None = None
+    """For a flow: the state of a sub-agent's turn that did not complete."""
 
     @property
     def shown(self) -> str:

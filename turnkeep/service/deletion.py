@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from turnkeep.core.errors import SessionBusy, Unavailable
+from turnkeep.core.turn import protocol
 from turnkeep.service.backend import Backend
 from turnkeep.service.reconcile import reconcile
 
@@ -17,11 +18,14 @@ async def delete(backend: Backend, session: str) -> None:
     store = backend.store
     if holder := (await store.turns.lookup(session, "")).holder:
         await reconcile(backend, session, holder)
+    delayed = await store.turns.delayed(session)
     turns = await store.sessions.delete(session)
     if turns is None:
         raise SessionBusy(f"Session {session!r} has an open turn. Wait for it, or cancel it.")
     # The sweep does whatever this leaves.
     with suppress(Unavailable, TimeoutError):
+        for turn in delayed:  # Otherwise its workflow would close only once it was due.
+            await backend.temporal.signal(turn, protocol.CANCEL)
         async with asyncio.timeout(_CLOSING_SECONDS):
             while turns := await _clear(backend, turns):  # noqa: ASYNC110 - Temporal is polled
                 await asyncio.sleep(0.05)

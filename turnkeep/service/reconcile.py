@@ -103,7 +103,13 @@ async def wake_if_stalled(
     if busy or workflow.status != WorkflowExecutionStatus.RUNNING:
         return
     lookup = await backend.store.turns.lookup(state.session, state.id)
-    if not lookup.open_asks and (lookup.record is None or lookup.record.state == state):
+    if lookup.record and lookup.record.is_delayed:
+        return
+    if waits := [wait for each in lookup.waits if each.turn == state.id for wait in each.waits]:
+        # Its event is here, so whoever sent that died before waking it.
+        if await backend.store.notifications.matching(state.session, waits):
+            await backend.temporal.signal(state.id, protocol.WAKE)
+    elif not lookup.open_asks and (lookup.record is None or lookup.record.state == state):
         await backend.temporal.signal(state.id, protocol.WAKE)
 
 

@@ -51,7 +51,7 @@ async def send(backend: Backend, request: Request, turn: str | None = None) -> T
     request = request.replace(sent_at=now(), traceparent=telemetry.traceparent())
     record, _ = await store.turns.add_to_indexes(_record(backend, turn, request, lookup))
     # Temporal's history cannot be edited, so a message that a guard may change stays out of it.
-    in_redis = size > limits.INLINE_TEXT_BYTES or record.text_hidden
+    in_redis = size > limits.INLINE_TEXT_BYTES or record.text_hidden or request.client_tools
     if in_redis:
         await store.turns.store_input(turn, request)
     first_run_id = await backend.temporal.start(
@@ -80,6 +80,10 @@ async def check_deployed(backend: Backend, agent: str | None, points: Sequence[B
 
 def _record(backend: Backend, turn: str, request: Request, lookup: TurnLookup) -> TurnRecord:
     record = TurnRecord.queued(turn, request, "", backend.task_queue, request.sent_at or now())
+    return record if record.is_delayed else _interrupting(record, request, lookup)
+
+
+def _interrupting(record: TurnRecord, request: Request, lookup: TurnLookup) -> TurnRecord:
     return record.replace(interrupts=lookup.holder if request.if_busy == "interrupt" else None)
 
 
@@ -92,12 +96,23 @@ def _check_repeat(record: TurnRecord, request: Request) -> TurnRecord:
             "Use a new key."
         )
     for kind in SessionBusy, TooLarge:
-        if state.error_code == kind.code and state.started_at is None:
+        if state.error_code == kind.code and state.started_at is None and not state.due_at:
             raise kind(f"{state.error} This key is spent." if request.key else state.error)
     return record
 
 
 def _refusal(request: Request, lookup: TurnLookup) -> TurnkeepError | None:
+    if not request.due_at:
+        return _refusal_now(request, lookup)
+    if lookup.delayed >= limits.MAX_QUEUED_TURNS:
+        return TooLarge(
+            f"The session already has {limits.MAX_QUEUED_TURNS} delayed turns, which is the limit. "
+            "Cancel some, or use a schedule."
+        )
+    return None
+
+
+def _refusal_now(request: Request, lookup: TurnLookup) -> TurnkeepError | None:
     if request.if_busy == "reject" and lookup.holder:
         return SessionBusy(
             f'The session is busy with turn {lookup.holder}. Wait, or send with if_busy="queue".'
@@ -166,6 +181,17 @@ async def enqueue(backend: Backend, record: TurnRecord, request: Request) -> Tur
     await turns.keep_in_indexes(lookup.record.state)
     await interrupt(backend, lookup.record)
     return lookup.record
+
+
+async def release(backend: Backend, record: TurnRecord, request: Request) -> TurnkeepError | None:
+    """Queue a delayed turn that is due. Returns why not, if its session refuses it."""
+    turns, max_queued = backend.store.turns, 1 if request.if_busy == "reject" else None
+    lookup = await turns.lookup(request.session, record.state.id)
+    if lookup.holder:
+        await reconcile(backend, request.session, lookup.holder)
+    record = _interrupting(record, request, lookup)
+    lookup = await turns.release(record, request, max_queued=max_queued)
+    return _refusal_now(request, lookup) if lookup.record and lookup.record.is_delayed else None
 
 
 async def interrupt(backend: Backend, record: TurnRecord) -> None:

@@ -17,7 +17,9 @@ from turnkeep.store.index_sweep import IndexSweep
 from turnkeep.store.inspection import Inspection
 from turnkeep.store.journals import Claim, Fenced, Journals
 from turnkeep.store.key_rotation import reseal
+from turnkeep.store.notifications import Notifications
 from turnkeep.store.script import Script
+from turnkeep.store.secrets import Secrets
 from turnkeep.store.sessions import Sessions
 from turnkeep.store.todos import TodoLists
 from turnkeep.store.tokens import END_USER, STAFF_ROLES, TOKEN_PREFIX, Token, Tokens, token_id
@@ -62,6 +64,8 @@ class Store:
         self.tombstones = Tombstones(db)
         self.sessions = Sessions(db, index, self.chains, self.tombstones)
         self.todos = TodoLists(db, self.events)
+        self.notifications = Notifications(db)
+        self.secrets = Secrets(db)
         self.tokens = Tokens(db)
         self.workers = WorkerRegistry(db)
         self.inspection = Inspection(db)

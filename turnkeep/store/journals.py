@@ -17,6 +17,7 @@ from turnkeep.core.turn.requests import Request
 from turnkeep.core.turn.snapshot import CallRecord, Snapshot, SnapshotRef
 from turnkeep.core.turn.state import Event, TurnRecord
 from turnkeep.core.turn.transaction import Change, Journal, TurnTransaction
+from turnkeep.core.turn.waits import TurnWaits
 from turnkeep.core.wire import digest
 from turnkeep.store.chains import Chains
 from turnkeep.store.database import Database
@@ -189,6 +190,10 @@ class Journals:
                 script.require(
                     "steer", equals(1, "HEXISTS", keys.turn(other.turn).journal, "request")
                 )
+            for id_ in change.notifications:
+                script.require("event", equals(1, "HEXISTS", keys.notifications, id_))
+            if change.notifications:
+                script.do("HDEL", keys.notifications, *change.notifications)
             if change.request:
                 script.do("HSET", journal, "request", self._db.pack(change.request))
             for other in change.merged:
@@ -252,6 +257,8 @@ class Journals:
         if journal.snapshot and request.if_busy == "steer":
             script.do("LREM", keys.steers, 1, state.id)
         self._spend(script, tx, change.spent)
+        if change.waits_changed:
+            self._list_waits(script, tx)
         for child, child_request in change.subagents.items():
             self._turns.add_input(script, child, child_request)
             script.do("SADD", keys.subs, f"{db.keys.session(child_request.session).hashed}:{child}")
@@ -264,11 +271,25 @@ class Journals:
             script.do("LREM", keys.queue, 1, state.id)
             script.do("LREM", keys.steers, 1, state.id)
             script.do("HDEL", own.journal, "request", "origin", "writer")
+            script.do("DEL", own.secrets)
+            if request.due_at:
+                script.do("SREM", keys.delayed, state.id)
             self._chains.mark_used(script, state.session, tx.now.timestamp())
             for key in own.journal, own.events:
                 script.do("PEXPIRE", key, int(db.settings.events_ttl * 1000) or 1)
             script.publish(own.changes)
         return version
+
+    def _list_waits(self, script: Script, tx: TurnTransaction) -> None:
+        *parents, own = lineage = tx.lineage()
+        key = self._db.keys.session(own.session).waits
+        if waits := tx.snapshot.waits:
+            listed = TurnWaits(turn=own.turn, parents=[each.turn for each in parents], waits=waits)
+            script.do("HSET", key, own.turn, self._db.pack(listed))
+        else:
+            script.do("HDEL", key, own.turn)
+        for each in lineage:
+            script.publish(self._db.keys.session(each.session).turn(each.turn).changes)
 
     def _spend(self, script: Script, tx: TurnTransaction, spent: Spent) -> None:
         amounts = [(name, amount) for name in _SPENT if (amount := getattr(spent, name))]

@@ -10,7 +10,7 @@ from turnkeep.store.database import Database
 from turnkeep.store.encryption import Damaged, MissingKey, is_content
 from turnkeep.store.script import Script, equals
 
-_HASHES = (":meta", ":turns", ":asks", ":journal")
+_HASHES = (":meta", ":turns", ":asks", ":journal", ":waits", ":notifications", ":secrets")
 _PAGE = 16
 
 

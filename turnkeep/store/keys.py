@@ -18,6 +18,8 @@ class TurnKeys:
     """Stream. Also the channel that signals each event."""
     changes: str
     """The channel that signals an ending or a change in the open asks."""
+    secrets: str
+    """Hash: by handle, the secret answers given to a root turn and its sub-agents."""
 
 
 class SessionKeys:
@@ -34,6 +36,8 @@ class SessionKeys:
         """List of open turns. The first holds the session."""
         self.steers = self._own + "steers"
         """List: the queued turns whose messages may join the running turn."""
+        self.delayed = self._own + "delayed"
+        """Set: the open turns that are not due yet."""
         self.turns = self._own + "turns"
         """Hash of turn records."""
         self.order = self._own + "order"
@@ -42,6 +46,12 @@ class SessionKeys:
         """Hash of every ask and its version, sub-agents' too."""
         self.open = root + "open"
         """Hash: each open ask, with the id of a decision that is on its way."""
+        self.waits = root + "waits"
+        """Hash: by turn, its sleeps and the events that it waits for, sub-agents' too."""
+        self.notifications = root + "notifications"
+        """Hash: those that no wait has consumed."""
+        self.notified = root + "notified"
+        """Sorted set: hashes of the keys of recent notifications, by time."""
         self.subs = root + "subs"
         """Set: each sub-agent's session hash and turn id."""
 
@@ -52,7 +62,7 @@ class SessionKeys:
 @lru_cache(maxsize=4096)
 def _turn_keys(prefix: str, turn: str) -> TurnKeys:
     name = prefix + digest(turn)[:24]
-    return TurnKeys(name + ":journal", name + ":events", name + ":changes")
+    return TurnKeys(name + ":journal", name + ":events", name + ":changes", name + ":secrets")
 
 
 _session_keys = lru_cache(maxsize=4096)(SessionKeys)

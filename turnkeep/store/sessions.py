@@ -90,6 +90,7 @@ class Sessions:
                 if await self._delete(hashed, idle_since=before) is None:
                     (info,) = await self._describe([hashed])
                     used = info.used_at.timestamp() if info and not info.open_turn else now
+                    used = used if used > before else now  # It has a delayed turn.
                     await self._index.touch(hashed, used)
                 left -= 1
         self._passed_over = self._passed_over + left if len(found) == _EXPIRED_AT_ONCE else 0
@@ -102,10 +103,12 @@ class Sessions:
         db, root, script = self._db, self._db.keys.at(hashed), Script()
         script.read("meta", "HGETALL", root.meta)
         script.read("queued", "LLEN", root.queue)
+        script.read("delayed", "SCARD", root.delayed)
         script.read("subs", "SMEMBERS", root.subs)
         read = await db.run(script)
         used = pairs(read["meta"]).get("used", b"")
-        if read["queued"] or (idle_since is not None and float(used or 0) > idle_since):
+        in_use = idle_since is not None and (read["delayed"] or float(used or 0) > idle_since)
+        if read["queued"] or in_use:
             return None
         subs = [member.decode().split(":", 1) for member in read["subs"]]
         family = [root, *(db.keys.at(sub) for sub, _ in subs)]
@@ -129,6 +132,9 @@ class Sessions:
             root.asks,
             root.open,
             root.subs,
+            root.waits,
+            root.notifications,
+            root.notified,
         ]
         for key in unlinked + [key for turn in turns for key in (turn.journal, turn.events)]:
             script.do("UNLINK", key)
@@ -160,4 +166,4 @@ class Sessions:
 
 
 def _own(keys: SessionKeys) -> list[str]:
-    return [keys.meta, keys.chain, keys.queue, keys.steers, keys.turns, keys.order]
+    return [keys.meta, keys.chain, keys.queue, keys.steers, keys.delayed, keys.turns, keys.order]

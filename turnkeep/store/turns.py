@@ -9,10 +9,12 @@ from turnkeep.core.limits import check_limit
 from turnkeep.core.session.chain import Head
 from turnkeep.core.turn.requests import Request
 from turnkeep.core.turn.state import ENDINGS, TurnRecord, TurnState
+from turnkeep.core.turn.waits import TurnWaits, describe
 from turnkeep.store.chains import Chains
 from turnkeep.store.database import Database
 from turnkeep.store.inbox import Inbox
 from turnkeep.store.index import Index, IndexEntry
+from turnkeep.store.keys import SessionKeys
 from turnkeep.store.script import Script, below, equals, pairs
 
 _UNCLAIMED_INPUT_SECONDS = 30 * 86400
@@ -29,6 +31,10 @@ class TurnLookup:
     head: Head
     open_asks: dict[str, bytes]
     """The session's, each with the id of a decision that is on its way to it."""
+    waits: list[TurnWaits]
+    """Those of the session's turns, sub-agents' too."""
+    delayed: int
+    """How many of its turns are not due yet."""
 
 
 class Turns:
@@ -48,6 +54,8 @@ class Turns:
         script.read("queued", "LLEN", keys.queue)
         script.read("head", "HGET", keys.meta, "head")
         script.read("open_asks", "HGETALL", keys.open)
+        script.read("waits", "HVALS", keys.waits)
+        script.read("delayed", "SCARD", keys.delayed)
         read = await self._db.run(script)
         return TurnLookup(
             record=read["record"] and self._db.unpack(TurnRecord, read["record"]),
@@ -55,6 +63,8 @@ class Turns:
             queued=read["queued"],
             head=self._chains.parse_head(read["head"]),
             open_asks=pairs(read["open_asks"]),
+            waits=[self._db.unpack(TurnWaits, value) for value in read["waits"]],
+            delayed=read["delayed"],
         )
 
     async def add_to_indexes(self, record: TurnRecord) -> tuple[TurnRecord, bool]:
@@ -75,23 +85,50 @@ class Turns:
     async def enqueue(
         self, record: TurnRecord, request: Request, *, max_queued: int | None = None
     ) -> TurnLookup:
-        """Queue a turn unless it has a record. With `max_queued` or more ahead of it, write nothing."""
+        """Queue a turn unless it has a record. With `max_queued` or more ahead of it, write nothing.
+
+        A delayed turn is only recorded. `release` queues it.
+        """
         state, script = record.state, Script()
         keys = self._db.keys.session(state.session)
         journal = keys.turn(state.id).journal
-        with (
-            script.when(equals(0, "HEXISTS", keys.turns, state.id)),
-            script.when(below(max_queued or limits.MAX_QUEUED_TURNS, "LLEN", keys.queue)),
-        ):
+        has_room = (
+            below(limits.MAX_QUEUED_TURNS, "SCARD", keys.delayed)
+            if record.is_delayed
+            else below(max_queued or limits.MAX_QUEUED_TURNS, "LLEN", keys.queue)
+        )
+        with script.when(equals(0, "HEXISTS", keys.turns, state.id)), script.when(has_room):
             script.do("DEL", journal)
             script.do(
                 "HSET", journal, "request", self._db.pack(request), "origin", record.first_run_id
             )
-            script.do("RPUSH", keys.queue, state.id)
-            if request.if_busy == "steer" and request.text is not None:
-                script.do("RPUSH", keys.steers, state.id)
+            if record.is_delayed:
+                script.do("SADD", keys.delayed, state.id)
+            else:
+                _push(script, keys, state.id, request)
             self._add(script, record)
         return await self._lookup(script, state.session, state.id)
+
+    async def release(
+        self, record: TurnRecord, request: Request, *, max_queued: int | None = None
+    ) -> TurnLookup:
+        """Queue a delayed turn. With `max_queued` or more ahead of it, it stays delayed."""
+        state, script = record.state, Script()
+        keys = self._db.keys.session(state.session)
+        with (
+            script.when(equals(1, "SISMEMBER", keys.delayed, state.id)),
+            script.when(below(max_queued or limits.MAX_QUEUED_TURNS, "LLEN", keys.queue)),
+        ):
+            script.do("SREM", keys.delayed, state.id)
+            script.do("HSET", keys.turns, state.id, self._db.pack(record.replace(is_delayed=None)))
+            # A writer that read the record before this would store it as delayed again.
+            script.do("HDEL", keys.turn(state.id).journal, "writer")
+            _push(script, keys, state.id, request)
+        return await self._lookup(script, state.session, state.id)
+
+    async def delayed(self, session: str) -> list[str]:
+        found = await self._db.read("SMEMBERS", self._db.keys.session(session).delayed)
+        return [turn.decode() for turn in found]
 
     async def reject(self, record: TurnRecord) -> TurnLookup:
         """Record a turn that ended before it was queued, unless it has a record."""
@@ -166,9 +203,18 @@ class Turns:
                     records.append(record)
         return records
 
-    async def state(self, record: TurnRecord, open_asks: Mapping[str, bytes]) -> TurnState:
-        """The record's state with its open asks."""
+    async def state(
+        self, record: TurnRecord, open_asks: Mapping[str, bytes], waits: Sequence[TurnWaits]
+    ) -> TurnState:
+        """The record's state with its open asks and its waits."""
         state = record.state
+        if record.is_delayed and state.due_at:
+            due = state.due_at.isoformat(timespec="seconds")
+            return state.replace(waiting_for=f"its due time, {due}")
+        if own := [
+            w for each in waits if state.id in (each.turn, *each.parents) for w in each.waits
+        ]:
+            state = state.replace(waits=own, waiting_for=describe(own))
         if state.ended or not open_asks:
             return state
         asks = await self._inbox.undecided(state.session, open_asks)
@@ -202,21 +248,35 @@ class Turns:
                 if labels.items() <= record.state.labels.items()
                 and record.state.session.startswith(prefix)
             ]
-            live = [record.state for record in records if not record.state.ended]
-            hashes = await self._db.read_many(
-                [("HGETALL", self._db.keys.session(state.session).open) for state in live]
-            )
-            open_asks = {
-                state.id: {
-                    name.decode(): pending_decision for name, pending_decision in fields.items()
-                }
-                for state, fields in zip(live, hashes, strict=True)
+            live = {
+                r.state.id: self._db.keys.session(r.state.session)
+                for r in records
+                if not r.state.ended
             }
+            read = await self._db.read_many(
+                [
+                    each
+                    for keys in live.values()
+                    for each in (("HGETALL", keys.open), ("HVALS", keys.waits))
+                ]
+            )
+            pending = dict(zip(live, zip(read[::2], read[1::2], strict=True), strict=True))
             for record in records:
                 async with self._db.unreadable.listing(session_hash(record.state.session)):
-                    state = await self.state(record, open_asks.get(record.state.id, {}))
+                    asks, waits = pending.get(record.state.id, ({}, []))
+                    state = await self.state(
+                        record,
+                        {name.decode(): decision for name, decision in asks.items()},
+                        [self._db.unpack(TurnWaits, value) for value in waits],
+                    )
                     if status in (None, state.status):
                         found.append(state)
                 if limit is not None and len(found) >= limit:
                     return found[:limit]
         return found
+
+
+def _push(script: Script, keys: SessionKeys, turn: str, request: Request) -> None:
+    script.do("RPUSH", keys.queue, turn)
+    if request.if_busy == "steer" and request.text is not None:
+        script.do("RPUSH", keys.steers, turn)

@@ -4,6 +4,7 @@ A test compares each with the function that takes them.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 from os import PathLike
 from typing import Any, TypedDict
 
@@ -12,6 +13,7 @@ from pydantic_ai.models import Model
 from turnkeep.core.attachments import Attachment
 from turnkeep.core.turn.breakpoints import Breakpoint
 from turnkeep.core.turn.requests import IfBusy
+from turnkeep.core.wire import Duration
 from turnkeep.testing.scripted import Reply
 
 
@@ -21,6 +23,9 @@ class SendOptions(TypedDict, total=False):
     by: str | None
     roles: Sequence[str]
     attachments: Sequence[Attachment | PathLike[str]]
+    args: Mapping[str, Any] | None
+    delay: Duration | None
+    at: datetime | None
     if_busy: IfBusy
     break_on: Sequence[str | Breakpoint]
     labels: Mapping[str, str] | None

@@ -10,7 +10,7 @@ from turnkeep.clock import now
 from turnkeep.core.errors import Unavailable
 from turnkeep.core.ids import session_hash
 from turnkeep.core.turn import protocol
-from turnkeep.core.turn.state import TurnState
+from turnkeep.core.turn.state import TurnRecord
 from turnkeep.service.deletion import clear_tombstones
 from turnkeep.service.reconcile import reconcile, wake_if_stalled
 from turnkeep.telemetry import instruments
@@ -41,7 +41,7 @@ class Sweep:
     async def sweep(self) -> None:
         for record in await self._indexes.next_open_turns():
             with self._store.unreadable.passing_over(session_hash(record.state.session)):
-                await self._check(record.state)
+                await self._check(record)
         await self._indexes.prune_inbox()
         waiting = await self._store.inbox.count()
         instruments.open_asks.set(waiting, {instruments.APP: self._backend.settings.app})
@@ -51,7 +51,10 @@ class Sweep:
         await workspace.mark_ended_sessions(self._worker)
         await clear_tombstones(self._backend)
 
-    async def _check(self, state: TurnState) -> None:
+    async def _check(self, record: TurnRecord) -> None:
+        state = record.state
+        if record.is_delayed and random.random() > _SAMPLED:
+            return
         queued = state.status == "queued"
         position = (
             await self._store.journals.queue_position(state.session, state.id) if queued else 0

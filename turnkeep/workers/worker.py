@@ -27,6 +27,7 @@ from turnkeep.activities.view_cache import ViewCache
 from turnkeep.activities.worker_context import Tuning, WorkerContext
 from turnkeep.agents.app import AppDefinition, guards_messages, tool_names
 from turnkeep.agents.deps import opened
+from turnkeep.agents.flows.cache import FlowCache
 from turnkeep.agents.model_choice import is_model_function
 from turnkeep.agents.tools import check_options
 from turnkeep.client import Client, backend_of
@@ -66,7 +67,8 @@ async def running(
     async with opened(app.deps) as deps:
         views = ViewCache(backend.store.chains, tuning.cache_bytes)
         async with _polling(
-            WorkerContext(app, backend, tuning, views, deps), task_queue or backend.task_queue
+            WorkerContext(app, backend, tuning, views, deps, flows=FlowCache(tuning.cached_turns)),
+            task_queue or backend.task_queue,
         ):
             yield
 
@@ -121,6 +123,7 @@ async def _polling(context: WorkerContext, queue: str) -> AsyncIterator[None]:
             task.cancel()
         await asyncio.wait(tasks, timeout=5)
         await context.toolsets.close()
+        await context.flows.close()
         with suppress(Unavailable):
             await store.workers.leave(info.id)
         await asyncio.to_thread(exporting.flush)

@@ -133,7 +133,8 @@ class AskHandler:
 
     async def _check_edit(self, decision: Decision) -> Edit | None:
         ask = self._pending.asks[decision.ask]
-        if decision.args is None or ask.tool is None:
+        is_checked_answer = ask.checks_answer and decision.verdict == "answer"
+        if not (decision.args is not None or is_checked_answer) or ask.tool is None:
             return None
         earlier = self._pending.edits.get(ask.id)
         args = CheckEditArgs(
@@ -141,11 +142,15 @@ class AskHandler:
             ask=ask.id,
             agent=ask.agent,
             tool=ask.tool,
-            args=decision.args,
+            args=decision.args or {},
+            answer=decision.text if is_checked_answer else None,
             earlier_edit=earlier.edit if earlier else None,
         )
         checked = await commands.start_activity(
-            protocol.CHECK_EDIT, args, CheckEditResult, "Check an edit"
+            protocol.CHECK_EDIT,
+            args,
+            CheckEditResult,
+            "Check an answer" if is_checked_answer else "Check an edit",
         )
         if checked.error:
             raise InvalidDecision(checked.error)

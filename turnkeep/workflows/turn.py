@@ -1,5 +1,5 @@
 """One turn's workflow. It does only what an activity cannot safely repeat: it runs `once` tools,
-holds asks, and starts sub-agents. The `advance` activity does the rest.
+holds asks and timers, and starts sub-agents. The `advance` activity does the rest.
 
 It never changes the snapshot. Signals and outcomes wait in `PendingInputs` for the next `advance`.
 
@@ -63,7 +63,8 @@ class TurnWorkflow:
         self._signalling: list[asyncio.Task[None]] = []
         self._ended: TurnState | None = None
         self._activity_running = False
-        self._woken = False
+        # The last run may have been woken for an event just before it continued as new.
+        self._woken = bool(self._state.snapshot and self._state.snapshot.waits)
         """Run `advance` even with no new inputs, since Redis may have changed."""
         self._continue_as_new = False
 
@@ -124,8 +125,8 @@ class TurnWorkflow:
             else:
                 await commands.wait_until(
                     lambda: self._must_advance() or self._may_continue_as_new(),
-                    None if snapshot.ending else snapshot.deadline,
-                    "The duration limit",
+                    None if snapshot.ending else snapshot.wake_at,
+                    "A sleep or a timeout" if snapshot.waits else "The duration limit",
                 )
 
     def _must_advance(self) -> bool:
@@ -138,12 +139,21 @@ class TurnWorkflow:
             inputs.version > state.applied_version
             or inputs.once_outcome
             or inputs.ended_subagents
+            or self._elapsed_waits()
             or (not snapshot.ending and (inputs.cancel or overdue))
             or any(ask.id in closed for ask in snapshot.asks)
             or state.asks.unmatched
             or self._woken
             or self._ask_handler.store_status != "done"
         )
+
+    def _elapsed_waits(self) -> list[str]:
+        snapshot, skipped = self._state.snapshot, self._state.inputs.elapsed or ()
+        return [
+            wait.call
+            for wait in (snapshot.waits if snapshot else ())
+            if wait.call in skipped or (wait.until and wait.until <= workflow.now())
+        ]
 
     def _may_continue_as_new(self) -> bool:
         wanted = self._continue_as_new or workflow.info().is_continue_as_new_suggested()
@@ -167,7 +177,9 @@ class TurnWorkflow:
         state.inputs = state.inputs.replace(
             version=next_version(state.inputs.version, workflow.now())
         )
-        inputs = state.inputs.replace(closed_asks=state.asks.closed())
+        inputs = state.inputs.replace(
+            closed_asks=state.asks.closed(), elapsed=self._elapsed_waits() or None
+        )
         args = AdvanceArgs(
             **self._turn_ref(),
             request=self._request if before is None else None,
@@ -186,7 +198,15 @@ class TurnWorkflow:
             state.snapshot, state.snapshot_ref = snapshot, result.snapshot_ref
         if result.ended:
             return result.ended
-        if result.skipped:
+        if result.skipped == "delayed":
+            # A timer, since no signal interrupts Temporal's own start delay.
+            await commands.wait_until(
+                lambda: state.inputs.cancel or state.inputs.is_due,
+                self._request.due_at,
+                "A delayed send",
+            )
+            state.inputs = state.inputs.replace(is_due=True)
+        elif result.skipped:
             if result.skipped != protocol.NEWER_INPUTS:
                 await self._stand_by(
                     "In the queue" if result.skipped == "queued" else "Redis is behind"
@@ -334,6 +354,15 @@ class TurnWorkflow:
     @workflow.signal(name=protocol.WAKE)
     def wake(self, *_: Any) -> None:
         self._woken = True
+
+    @workflow.signal(name=protocol.SKIP_WAIT)
+    def skip_wait(self, call: Any = None, *_: Any) -> None:
+        """For tests: end a call's sleep or timeout now. With no call, a send's delay."""
+        inputs = self._state.inputs
+        if isinstance(call, str):
+            self._state.inputs = inputs.replace(elapsed=[*self._elapsed_waits(), call])
+        else:
+            self._state.inputs = inputs.replace(is_due=True)
 
     @workflow.signal(name=protocol.CHILD_ASKS)
     def child_asks(self, sender: str, asks: list[Ask]) -> None:

@@ -52,15 +52,23 @@ async def advance(
     if claim.journal is None:
         return _unrecorded(args, endings.cancelled(cancel or Cancel()))
 
+    refusal = None
+    if claim.journal.record.is_delayed and args.inputs.is_due and not cancel:
+        refusal = await sending.release(worker.backend, claim.journal.record, claim.journal.request)
+        if not refusal:
+            return await advance(worker, args, activity_attempt)
+
     lease = TurnLease(worker, claim)
     machine = lease.machine
     if not claim.snapshot and guards_messages(worker.app):
         machine.message_awaits_guards()
-    if not cancel and claim.holder != args.turn:
+    if refusal:
+        machine.end(endings.failed(refusal))
+    elif not cancel and claim.holder != args.turn:
         if machine.tx.change.dirty:
             await lease.write()
         await sending.interrupt(worker.backend, claim.journal.record)
-        return AdvanceResult(skipped="queued")
+        return AdvanceResult(skipped="delayed" if claim.journal.record.is_delayed else "queued")
     try:
         if not cancel:
             await crash_loop.recover(lease, worker_lost=worker_lost)

@@ -18,6 +18,7 @@ from turnkeep.core.compaction.cuts import Cut
 from turnkeep.core.compaction.summaries import SummaryJob
 from turnkeep.core.errors import ContextOverflow, ModelBusy, ModelFailure, Rejected, RequestRefused
 from turnkeep.core.messages import Prompt, Usage, UserMessage
+from turnkeep.core.session import threads
 from turnkeep.core.session.chain import Summary
 from turnkeep.core.session.reduction import Reduction
 from turnkeep.core.session.tokens import size_of
@@ -127,11 +128,13 @@ class Compactor:
         previous = cuts.last_real_summary(self._view.summary)[0]
         if previous and reduction.omits("text", (next(self._view.numbered())[0], 0)):
             previous = None
+        in_thread = self._lease.journal.request.in_thread
+        shown = threads.with_speaker if in_thread else lambda _, message: message
         return SummaryJob(
             rounds=[
                 [
-                    reduction.reduce(rev, body)
-                    for rev, body in zip(each.revs, each.stored, strict=True)
+                    shown(link.entry, reduction.reduce(link.entry.rev, body))
+                    for link, body in zip(each.links, each.stored, strict=True)
                 ]
                 for each in rounds
             ],

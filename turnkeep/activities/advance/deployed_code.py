@@ -10,11 +10,12 @@ from turnkeep.activities.advance.requesters import requesters_of
 from turnkeep.activities.tools.validation import guard_call, no_such_tool, validate_call
 from turnkeep.activities.worker_context import NotDeployed
 from turnkeep.agents.agent import Agent
-from turnkeep.agents.app import find_tool, todos_use_context
+from turnkeep.agents.app import AppDefinition, find_tool, todos_use_context
 from turnkeep.agents.compaction import window_for
+from turnkeep.agents.flows.flow import Flow
 from turnkeep.agents.tools import Tool
 from turnkeep.core.asks.models import ValidatedArgs
-from turnkeep.core.errors import Unavailable
+from turnkeep.core.errors import FlowChanged, Unavailable
 from turnkeep.core.session.chain import last_reply
 from turnkeep.core.turn.actions import AgentProfile
 from turnkeep.core.turn.gates import InvalidCall, ValidCall
@@ -45,8 +46,15 @@ class DeployedCode:
         if name not in self._app.agents and self._try_other_workers:
             raise NotDeployed(f"This worker has no agent {name!r}. Looking for one that has.")
         agent = declared = self._app.agents.get(name, self._app.first)
+        if (why := self._why_no_stand_in(name, agent)) is not None:
+            await lease.park(FlowChanged(why))
         if lease.journal.request.kind != "compaction":
             agent = await self._with_its_tools(declared)
+        # A model may call a tool that it was not offered, and its secrets need masking too.
+        schemas = {n: tool.spec.schema for n, tool in {**declared.tools, **agent.tools}.items()}
+        if isinstance(agent, Flow):
+            self.agent = agent
+            return AgentProfile(agent.name, is_flow=True, schemas=schemas)
         caller = await choices.caller_for(
             lease.scope(agent.name), agent.model, agent.name, agent.settings
         )
@@ -59,12 +67,24 @@ class DeployedCode:
             has_output_type=agent.final is not None,
             has_todos=agent.todos is not None,
             todos_use_context=todos_use_context(self._app, agent),
-            # A model may call a tool that it was not offered, and its secrets need masking too.
-            schemas={n: tool.spec.schema for n, tool in {**declared.tools, **agent.tools}.items()},
+            schemas=schemas,
             model=caller.name,
         )
 
+    def _why_no_stand_in(self, name: str, found: Agent) -> str | None:
+        """The first agent takes over from a removed one, but nothing takes over from a flow."""
+        was_flow, is_flow = bool(self._lease.machine.snapshot.is_flow), isinstance(found, Flow)
+        if was_flow == is_flow and (found.name == name or not is_flow):
+            return None
+        kind = "flow" if was_flow else "agent"
+        return f"The app no longer has the {kind} {name}. The turn goes on once it is put back."
+
     async def validate(self, calls: Sequence[Call]) -> dict[str, ValidCall | InvalidCall]:
+        snapshot = self._lease.machine.snapshot
+        if snapshot.is_flow and (missing := missing_from_flow(self._app, snapshot.agent, calls)):
+            await self._lease.park(FlowChanged(missing))
+        if snapshot.is_flow:
+            self._lease.machine.blocked(None)
         names = {call.agent for call in calls} & self._app.agents.keys()
         agents = {name: await self._with_its_tools(self._app.agents[name]) for name in names}
         return {call.key: await self._validate(call, agents.get(call.agent)) for call in calls}
@@ -99,7 +119,7 @@ class DeployedCode:
 
     async def _with_its_tools(self, agent: Agent) -> Agent:
         lease = self._lease
-        if choices.has_fixed_tools(agent):
+        if choices.has_fixed_tools(lease.journal.request, agent):
             return agent
         try:
             agent = await lease.run(choices.with_its_tools(lease.scope(agent.name), agent))
@@ -109,3 +129,17 @@ class DeployedCode:
             await lease.park(error)
         lease.machine.blocked(None)
         return agent
+
+
+def missing_from_flow(app: AppDefinition, name: str, calls: Sequence[Call]) -> str | None:
+    """A model can be told that a tool is gone. A flow's record would have that error for ever."""
+    flow = app.agents.get(name)
+    if not isinstance(flow, Flow):
+        return f"The app no longer has the flow {name}. The turn goes on once it is put back."
+    gone = [call.tool for call in calls if call.tool not in flow.tools and not flow.toolsets]
+    return (
+        f"The flow {name} no longer uses {gone[0]}, which its record has. "
+        "The turn goes on once the code is put back."
+        if gone
+        else None
+    )

@@ -8,6 +8,7 @@ from typing import assert_never
 
 from turnkeep.activities.advance.compaction import Compactor
 from turnkeep.activities.advance.deployed_code import DeployedCode
+from turnkeep.activities.advance.flow_step import step_flow
 from turnkeep.activities.advance.lease import Interrupted, TurnLease
 from turnkeep.activities.advance.model_call import call_model
 from turnkeep.activities.advance.running_tools import RunningTools
@@ -16,10 +17,12 @@ from turnkeep.activities.scope import Scope
 from turnkeep.activities.todos.trigger import TodoTrigger
 from turnkeep.activities.tools.call import look_up
 from turnkeep.agents.app import find_tool
+from turnkeep.agents.flows.flow import Flow
 from turnkeep.clock import now
 from turnkeep.core.errors import InvalidInput, ModelFailure
 from turnkeep.core.turn import actions, endings
 from turnkeep.core.turn.snapshot import Call
+from turnkeep.core.turn.state import Compacted
 
 
 class Driver:
@@ -62,6 +65,9 @@ class Driver:
         if machine.tx.change.dirty:
             # The write also reads what others have changed, so the machine is asked again.
             await self._lease.write()
+        elif isinstance(action, actions.ReadNotifications):
+            # Even when returning, since nothing will wake the turn for an event that came early.
+            await self._read_notifications(action.calls)
         elif self._tools.start(to_run):
             pass
         elif self._tools.any_running and not machine.snapshot.ending:
@@ -96,6 +102,11 @@ class Driver:
                     machine.end(endings.failed(error))
             case actions.Steer(turn):
                 await self._steer(turn)
+            case actions.CallModel() if isinstance(self._code.agent, Flow):
+                await step_flow(lease, self._code.agent)
+            case actions.Compact(_, cause) if isinstance(self._code.agent, Flow):
+                reason = "The session's agent is a flow, which has no prompt to shorten."
+                machine.compaction_ended(cause, Compacted(status="noop", reason=reason))
             case actions.Compact(_, cause):
                 self._todos.request_pass(machine.snapshot)
                 await Compactor(lease, self._code.agent, self._code.caller, cause).run()
@@ -104,7 +115,7 @@ class Driver:
                 await call_model(lease, self._code.agent, self._code.caller)
             case actions.LookUpOutcome(call):
                 await self._look_up(call)
-            case actions.ValidateCalls() | actions.RunTools():
+            case actions.ValidateCalls() | actions.RunTools() | actions.ReadNotifications():
                 raise AssertionError(f"`_iterate` carries out {action}")
             case _:
                 assert_never(action)
@@ -120,6 +131,17 @@ class Driver:
         # A pause that has arrived meanwhile must be applied before these calls pass their gates.
         if not self._has_new_inputs():
             self._machine.calls_validated(validations)
+
+    async def _read_notifications(self, calls: list[Call]) -> None:
+        lease, waits = self._lease, [call.wait for call in calls if call.wait]
+        found = await self._worker.backend.store.notifications.matching(lease.claim.session, waits)
+        for call in calls:
+            if notice := found.get(call.key):
+                data = await Guards(lease.scope(call.agent, call)).given_result(
+                    call.tool, notice.data
+                )
+                found[call.key] = notice.replace(data=data)
+        self._machine.notifications_read(found)
 
     async def _steer(self, turn: str) -> None:
         lease, guarded = self._lease, None

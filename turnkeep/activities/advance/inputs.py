@@ -20,13 +20,18 @@ async def apply_inputs(lease: TurnLease, inputs: PendingInputs, *, writes_lost: 
             state = await end_subagent(lease.worker.backend, call)
             guards = Guards(lease.scope(call.agent, call))
             machine.subagent_ended(
-                call, state, await guards.result(call.tool, results.of_subagent(state))
+                call,
+                state,
+                await guards.result(
+                    call.tool, results.of_subagent(state, for_flow=bool(machine.snapshot.is_flow))
+                ),
             )
 
 
 async def _guarded(lease: TurnLease, call: Call, closed: ClosedAsk) -> ClosedAsk:
     """All that a person says with a decision can reach the model, as a part of the result."""
-    if (decision := closed.decision) is None:
+    decision = closed.decision
+    if decision is None or (call.ask and call.ask.secret and decision.verdict == "answer"):
         return closed
     guards, is_message = Guards(lease.scope(call.agent, call)), call.kind == "question"
     said = {

@@ -130,5 +130,7 @@ class TurnLease:
         self._end_isolation()
         if self._watcher:
             self._watcher.cancel()
+        if self.machine.tx.state.ended:
+            self.worker.flows.drop(self.claim.turn)
         if self.machine.view.is_whole:
             self.worker.views.keep(self.claim.session, self.machine.view)

@@ -9,6 +9,7 @@ from turnkeep.activities.advance.deployed_code import DeployedCode
 from turnkeep.activities.advance.lease import TurnLease
 from turnkeep.activities.tools import execute
 from turnkeep.activities.tools.call import run_call
+from turnkeep.activities.tools.secrets import secrets_for
 from turnkeep.clock import now
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.turn import protocol
@@ -40,6 +41,7 @@ class RunningTools:
         lease = self._lease
         tool, validated = self._code.validated[call.key]
         scope = lease.scope(call.agent, call)
+        secrets = await secrets_for(scope, validated)
         tracking = workspace.tracking(lease.worker, lease.journal, call)
 
         def stop_timeout() -> None:
@@ -48,7 +50,7 @@ class RunningTools:
 
         try:
             async with tracking, asyncio.timeout(tool.timeout) as timeout:
-                return await run_call(scope, tool, validated, stop_timeout)
+                return await run_call(scope, tool, validated, secrets, stop_timeout)
         except TimeoutError:
             return execute.timed_out(tool), None
 

@@ -1,5 +1,6 @@
-"""`check_edit`: validates the arguments that a person has edited."""
+"""`check_edit`: validates the arguments that a person has edited, or their answer to a flow."""
 
+from turnkeep.activities.asks.check_answer import why_refused
 from turnkeep.activities.tools.validation import tool_for, validate_call
 from turnkeep.activities.worker_context import NotDeployed, WorkerContext
 from turnkeep.core.asks import edits
@@ -19,6 +20,8 @@ async def check_edit(worker: WorkerContext, args: CheckEditArgs, attempt: int) -
     call = next((call for call in calls if call.ask and call.ask.id == args.ask), None)
     if not (claim.journal and call):
         return CheckEditResult(error="The edit cannot be checked: Redis no longer has its call.")
+    if args.answer is not None:
+        return CheckEditResult(error=await why_refused(worker, claim.journal, call, args.answer))
     try:
         scope, tool = await tool_for(worker, claim.journal, call)
     except (Unavailable, InvalidInput) as error:

@@ -36,6 +36,7 @@ def _merge(stored: Ask, from_workflow: Ask, edit: ValidatedArgs | None) -> Ask:
         args=first,
         args_omitted=False,
         parameters=stored.parameters,
+        answer_schema=stored.answer_schema,
         labels=stored.labels,
         recorded_at=stored.recorded_at,
         decisions=[stored.masked(decision) for decision in from_workflow.decisions],

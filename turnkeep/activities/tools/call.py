@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from pydantic_core import to_json
 
@@ -28,13 +28,22 @@ _LOOKUP_SECONDS = 60.0
 
 
 async def run_call(
-    scope: Scope, tool: Tool, validated: ValidatedArgs, on_return: Callable[[], object]
+    scope: Scope,
+    tool: Tool,
+    validated: ValidatedArgs,
+    secrets: Mapping[str, str] | None,
+    on_return: Callable[[], object],
 ) -> tuple[ToolResult, JsonObject | None]:
     """The result, and the session's state if the tool changed it.
 
     `on_return` is called once the tool itself is done: its timeout does not cover the guards.
     """
     assert scope.call
+    if secrets is None:
+        on_return()
+        return results.invalid(
+            "its secret was removed when an earlier turn ended. Start the flow again."
+        ), None
     progress, state = Progress(scope, scope.call), None
     ctx = scope.context(progress.report)
     before = scope.state_in(ctx)
@@ -42,7 +51,7 @@ async def run_call(
     async def run() -> ToolResult:
         nonlocal state
         try:
-            result = await execute.run_tool(tool, ctx, validated)
+            result = await execute.run_tool(tool, ctx, validated, secrets)
             on_return()
             await progress.flush()
         finally:

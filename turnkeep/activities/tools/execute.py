@@ -1,6 +1,7 @@
 """Runs a user's tool, and tells a definite failure from an effect that may have happened."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic_core import to_json
@@ -12,31 +13,42 @@ from turnkeep.agents.tools import ReportedFailure, Tool
 from turnkeep.agents.user_code import contained
 from turnkeep.core.asks.models import ValidatedArgs
 from turnkeep.core.errors import ToolError, describe
+from turnkeep.core.flows.secrets import opened, scrubbed
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.text import clip, storable
 from turnkeep.core.turn import results
 
 log = logging.getLogger("turnkeep")
 
+_NONE: Mapping[str, str] = {}
 _PARTLY_DONE = "The tool may have done part of its work."
 
 
-async def run_tool(tool: Tool, ctx: Context, validated: ValidatedArgs) -> ToolResult:
-    """Run it once. Status `unknown` means that its effect may have happened."""
+async def run_tool(
+    tool: Tool, ctx: Context, validated: ValidatedArgs, secrets: Mapping[str, str] = _NONE
+) -> ToolResult:
+    """Run it once. Status `unknown` means that its effect may have happened.
+
+    `secrets` has the values of the handles among the arguments. No error may quote one.
+    """
+    if secrets:
+        validated = validated.replace(source=opened(validated.input, tool.spec.schema, secrets))
     try:
         value = await contained(tool.run(ctx, validated))
     except ToolError as error:
-        return results.failed(str(error))
+        return results.failed(scrubbed(str(error), secrets))
     except Exception as error:
-        return _raised(tool, error)
+        return _raised(tool, error, secrets)
     return _as_result(tool, value)
 
 
-def _raised(tool: Tool, error: Exception) -> ToolResult:
+def _raised(tool: Tool, error: Exception, secrets: Mapping[str, str]) -> ToolResult:
     if isinstance(error, ReportedFailure):
-        text, why = str(error), f"The tool reported: {storable(clip(str(error), 4000))}"
+        text = scrubbed(str(error), secrets)
+        why = f"The tool reported: {storable(clip(text, 4000))}"
     else:
-        text, why = describe(error), f"The tool raised {describe(error)}"
+        text = scrubbed(describe(error), secrets)
+        why = f"The tool raised {text}"
         log.warning("Tool %s raised %s", tool.name, text)
         log.debug("The traceback of %s", tool.name, exc_info=error)
     if tool.effect == "read":
@@ -64,7 +76,7 @@ def _as_result(tool: Tool, value: Any) -> ToolResult:
             f"({clip(str(error), 200)}). Make {tool.name} return text or JSON-like data."
         )
         log.warning("%s", note)
-        return results.of_text(_shown(value)).replace(note=storable(note))
+        return results.of_text(_shown(value)).replace(note=storable(note), cause="incomplete")
 
 
 def _shown(value: object) -> str:

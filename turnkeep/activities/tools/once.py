@@ -11,6 +11,7 @@ from turnkeep.activities import workspace
 from turnkeep.activities.scope import Scope
 from turnkeep.activities.tools import execute
 from turnkeep.activities.tools.call import run_call
+from turnkeep.activities.tools.secrets import secrets_for
 from turnkeep.activities.tools.validation import tool_for, validate_call
 from turnkeep.activities.worker_context import WorkerContext
 from turnkeep.agents.tools import Tool
@@ -56,6 +57,7 @@ async def run_once(worker: WorkerContext, args: RunOnceArgs) -> AttemptOutcome:
     async with AsyncExitStack() as tracked:
         try:
             await tracked.enter_async_context(tool.connected())
+            secrets = await secrets_for(scope, valid.validated)
         except (Unavailable, InvalidInput) as error:
             return not_started(str(error))
         # Before the marker, so that a crash in git's snapshot does not make the outcome unknown.
@@ -63,7 +65,7 @@ async def run_once(worker: WorkerContext, args: RunOnceArgs) -> AttemptOutcome:
         marker = CallRecord(started_at=now())
         if not await store.attempts.begin(claim, args.attempt, marker):
             return not_started()
-        return await _run(scope, claim, tool, valid, marker, tracked.pop_all())
+        return await _run(scope, claim, tool, valid, secrets, marker, tracked.pop_all())
 
 
 def _is_unchanged(call: Call, valid: ValidCall) -> bool:
@@ -77,6 +79,7 @@ async def _run(
     claim: Claim,
     tool: Tool,
     valid: ValidCall,
+    secrets: dict[str, str] | None,
     marker: CallRecord,
     tracked: AsyncExitStack,
 ) -> AttemptOutcome:
@@ -86,7 +89,7 @@ async def _run(
     returned = asyncio.Event()
 
     async def run_and_record() -> AttemptOutcome:
-        result, state = await run_call(scope, tool, valid.validated, returned.set)
+        result, state = await run_call(scope, tool, valid.validated, secrets, returned.set)
         if result.status == "unknown":
             return AttemptOutcome(attempt=call.attempt_id, outcome="lost", detail=result.note)
         ran = marker.replace(result=result, state=state, ended_at=now())

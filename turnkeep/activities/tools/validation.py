@@ -16,6 +16,7 @@ from turnkeep.core.arguments import with_exact_decimals
 from turnkeep.core.asks.models import ValidatedArgs
 from turnkeep.core.asks.policies import combined
 from turnkeep.core.errors import InvalidInput, Rejected, describe
+from turnkeep.core.flows.secrets import check_handles
 from turnkeep.core.session.chain import Head
 from turnkeep.core.turn.gates import InvalidCall, ValidCall
 from turnkeep.core.turn.snapshot import Call, CallKind, GuardVerdict
@@ -41,7 +42,9 @@ def _parsed(text: str, tool: Tool) -> JsonObject:
 
 def check_args(tool: Tool, args: str | JsonObject) -> ValidatedArgs | InvalidCall:
     try:
-        return tool.check(_parsed(args, tool) if isinstance(args, str) else args)
+        args = _parsed(args, tool) if isinstance(args, str) else args
+        check_handles(args, tool.spec.schema)
+        return tool.check(args)
     except BaseException as error:  # A validator may even exit.
         why = error if isinstance(error, InvalidInput) else describe(error)
         return InvalidCall(f"invalid arguments for {tool.name}: {why}. Correct them.", _kind(tool))
@@ -78,6 +81,7 @@ async def validate_call(
         tool.task_queue,
         tool.substantive,
         connection=tool.connection,
+        plan=tool.plan(validated) if isinstance(tool, Builtin) else None,
     )
 
 
@@ -97,7 +101,7 @@ async def guard_call(
                 about=about, policies=await guards.call(call.tool, valid.validated.args)
             )
         except Rejected as why:
-            return InvalidCall(f"the call was rejected: {why}")
+            return InvalidCall(f"the call was rejected: {why}", cause="rejected")
     policies = combined([*valid.policies, *known.policies])
     return dataclasses.replace(valid, policies=policies, guard_verdict=known)
 

@@ -175,6 +175,12 @@ class Ask(Wire):
     """What the model asked for, if a person edited it."""
     parameters: JsonObject | None = None
     """The JSON schema that an edit must meet."""
+    answer_schema: JsonObject | None = None
+    """For a flow's question of a type other than text: the JSON schema that an answer must meet."""
+    secret: bool = False
+    """The answer must not be shown. A decision's `text` is only a handle to it."""
+    checks_answer: bool = False
+    """A worker checks an answer before it is accepted."""
     detail: str | None = None
     """The question, why an outcome is unknown, the model's next input, or a note on an edit."""
     call: str | None = None
@@ -224,7 +230,11 @@ class Ask(Wire):
         """A copy small enough for a snapshot. Redis has the whole."""
         fits = len(canonical(self.args).encode()) <= min(room, limits.INLINE_ARGS_BYTES)
         return self.replace(
-            args=self.args if fits else {}, args_omitted=not fits, parameters=None, labels={}
+            args=self.args if fits else {},
+            args_omitted=not fits,
+            parameters=None,
+            answer_schema=None,
+            labels={},
         )
 
     def masked(self, decision: Decision) -> Decision:

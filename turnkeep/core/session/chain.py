@@ -167,6 +167,8 @@ class Step(Wire):
     usage: Usage = Usage()
     checkpoint: str
     retries: list[str] = []
+    is_flow: bool = False
+    """A `model` step that a flow's code took, with no model."""
 
 
 class Checkpoint(Wire):
@@ -202,6 +204,7 @@ def step_of(link: Link) -> Step | None:
         usage=usage or _UNUSED,
         checkpoint=link.checkpoint,
         retries=entry.retries or [],
+        is_flow=isinstance(body, ModelReply) and body.flow_start is not None,
     )
 
 

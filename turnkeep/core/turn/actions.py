@@ -21,6 +21,7 @@ class AgentProfile:
     fixed_tokens: int = 0
     """The estimate for its instructions and tools."""
     has_output_type: bool = False
+    is_flow: bool = False
     has_todos: bool = False
     todos_use_context: bool = False
     schemas: Mapping[str, JsonObject] = field(default_factory=dict)
@@ -52,7 +53,7 @@ class Compact:
 
 @dataclass(frozen=True, slots=True)
 class CallModel:
-    """Answer with `model_replied` or `model_failed`."""
+    """Answer with `model_replied` or `model_failed`. A flow's code stands in for its model."""
 
     agent: str
 
@@ -79,6 +80,13 @@ class LookUpOutcome:
 
 
 @dataclass(frozen=True, slots=True)
+class ReadNotifications:
+    """Look for the events that these calls wait for. Answer with `notifications_read`."""
+
+    calls: list[Call]
+
+
+@dataclass(frozen=True, slots=True)
 class RunOnceTool:
     """Run the call in an activity with a single attempt. Its outcome comes as a pending input."""
 
@@ -92,7 +100,7 @@ class OpenWaits:
 
 @dataclass(frozen=True, slots=True)
 class Wait:
-    """Nothing can happen until a person decides, a sub-agent ends or a deadline passes."""
+    """Nothing can happen until a person decides, a sub-agent ends, an event comes or time passes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +113,16 @@ class Advance:
     """Start the `advance` activity."""
 
 
-ActivityAction = LoadAgent | Steer | Compact | CallModel | ValidateCalls | RunTools | LookUpOutcome
+ActivityAction = (
+    LoadAgent
+    | Steer
+    | Compact
+    | CallModel
+    | ValidateCalls
+    | RunTools
+    | LookUpOutcome
+    | ReadNotifications
+)
 WorkflowAction = RunOnceTool | OpenWaits | Wait | Ended
 Action = ActivityAction | WorkflowAction
 

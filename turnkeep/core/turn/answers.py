@@ -19,7 +19,7 @@ class Review:
     """What the deployed code made of the answer in a reply."""
 
     native_answer: ValidatedArgs | None = None
-    """The reply's text, validated, for an agent with native output."""
+    """The reply's text, validated, for an agent with native output. Also a flow's return value."""
     fault: str | None = None
     """Why the answer is not accepted."""
     withheld: bool = False

@@ -1,7 +1,7 @@
 """What a validated call passes before it runs. Part of the turn machine.
 
 First its breakpoint, then its approval. After those, its kind decides: a user's tool becomes ready,
-and a handoff, a delegation, a question or a final answer is carried out here.
+and a handoff, a delegation, a question, a wait or a final answer is carried out here.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from turnkeep.core.asks.models import Ask, AskKind, ClosedAsk, Grant, Policy, ValidatedArgs
-from turnkeep.core.ids import SUBSESSION, root_of
 from turnkeep.core.limits import MAX_GRANTS, StoredLimits
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.text import clip
 from turnkeep.core.turn import endings, results
-from turnkeep.core.turn.requests import Request, Retry
+from turnkeep.core.turn.delegation import delegate
+from turnkeep.core.turn.plans import Plan, Question, Task, WaitFor
 from turnkeep.core.turn.snapshot import Call, CallKind, Ending, GuardVerdict
 from turnkeep.core.turn.state import PREVIEW_CHARS
 from turnkeep.core.turn.tool_calls import ToolCalls
@@ -46,6 +46,7 @@ class ValidCall:
     """Given if a policy bars them from approving."""
     connection: str | None = None
     guard_verdict: GuardVerdict | None = None
+    plan: Plan | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,7 @@ class InvalidCall:
 
     text: str
     kind: CallKind | None = None
+    cause: str | None = None
 
 
 class Gates:
@@ -75,7 +77,10 @@ class Gates:
             if isinstance(found, InvalidCall):
                 if found.kind == "output":
                     tx.count_bad_reply(f"The last had {found.text}")
-                calls.finish(call, results.invalid(found.text, call.unknown_reason))
+                calls.finish(
+                    call,
+                    results.invalid(found.text, call.unknown_reason).replace(cause=found.cause),
+                )
             else:
                 call = self._record(call, found)
                 ending = ending or self._check_gates(call, found, stepping)
@@ -106,6 +111,8 @@ class Gates:
         if call.connection != valid.connection:
             # An approval holds only for the account that the call would have used then.
             call = self._calls.update(call, connection=valid.connection, approved_digest=None)
+        if isinstance(valid.plan, Task) and valid.plan.thread != call.thread:
+            call = self._calls.update(call, thread=valid.plan.thread)
         kind, digest = valid.kind, valid.validated.digest
         queue, substantive = valid.task_queue, valid.substantive
         if (call.kind, call.digest, call.task_queue, call.substantive) == (
@@ -135,18 +142,30 @@ class Gates:
         return self._dispatch(call, valid)
 
     def _dispatch(self, call: Call, valid: ValidCall) -> Ending | None:
-        args = valid.validated.args
+        plan = valid.plan
         match valid.kind:
             case "read" | "idempotent" | "once":
                 if call.stage == "new":
                     self._calls.move(call, "cleared")
             case "question":
-                ask = self._new_ask(call, "question", valid)
-                self._calls.hold(call, ask.replace(detail=clip(args["question"], PREVIEW_CHARS)))
+                assert isinstance(plan, Question)
+                ask = self._new_ask(call, "question", valid).replace(
+                    detail=clip(plan.text, PREVIEW_CHARS),
+                    policy=plan.policy,
+                    answer_schema=plan.schema,
+                    secret=plan.secret,
+                    checks_answer=plan.secret or plan.schema is not None,
+                )
+                self._calls.hold(call, ask)
+            case "wait":
+                assert isinstance(plan, WaitFor)
+                self._calls.wait(call, plan)
             case "handoff":
                 return self._hand_off(call, valid)
             case "delegate":
-                self._delegate(call, valid)
+                assert isinstance(plan, Task)
+                assert valid.target
+                delegate(self._tx, self._calls, call, valid.target, plan)
             case "output":
                 if call.stage == "new":
                     self._tx.update_call_record(call.key, validated=valid.validated)
@@ -204,43 +223,6 @@ class Gates:
         self._calls.finish(call, ToolResult(text=f"{target} takes over.", handoff=target))
         tx.emit("agent.changed", agent=target, previous=call.agent)
         return None
-
-    def _delegate(self, call: Call, valid: ValidCall) -> None:
-        tx = self._tx
-        lineage, request, fan_out = tx.lineage(), tx.journal.request, tx.snapshot.limits.fan_out
-        why_not = None
-        if any(
-            turn.limits.depth is not None and len(lineage) - level > turn.limits.depth
-            for level, turn in enumerate(lineage)
-        ):
-            why_not = "the depth limit is reached. Do the task yourself."
-        elif fan_out is not None and len(tx.snapshot.subagent_calls) >= fan_out:
-            why_not = f"the fan_out limit is {fan_out} sub-agents at once."
-        if why_not:
-            self._calls.finish(call, results.invalid(why_not))
-            return
-        child = Request(
-            session=root_of(request.session) + SUBSESSION + call.child_id,
-            text=valid.validated.args["task"],
-            agent=valid.target,
-            by=request.by,
-            roles=request.roles,
-            state=tx.journal.session_state,
-            labels=request.labels,
-            context=request.context,
-            break_on=tx.snapshot.break_on,
-            parents=lineage,
-            traceparent=request.traceparent,
-            sent_at=tx.now,
-        )
-        if earlier := call.continues:
-            retry = Retry(turn=earlier.turn)
-            child = child.replace(
-                session=earlier.session, text=None, agent=None, state=None, retry=retry
-            )
-        tx.change.subagents[call.child_id] = child
-        tx.update_call_record(call.key, started_at=tx.now)
-        self._calls.move(call, "delegated", child=child.without_content().replace(labels={}))
 
     def ask_closed(self, call: Call, closed: ClosedAsk) -> None:
         """Act on how `call`'s ask closed. A call that goes on is validated and gated again."""

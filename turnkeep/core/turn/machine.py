@@ -40,6 +40,7 @@ from turnkeep.core.turn.state import (
 )
 from turnkeep.core.turn.tool_calls import ToolCalls
 from turnkeep.core.turn.transaction import Change, Journal, TurnTransaction
+from turnkeep.core.turn.waits import Notification
 from turnkeep.core.wire import JsonObject
 
 # After this many, a person is asked even if the tool's lookup says to retry.
@@ -74,6 +75,8 @@ class TurnMachine:
         self._validated: set[str] = set()
         self._seen_steers: set[str] = set()
         self._has_new_waits = False
+        self._elapsed: Sequence[str] = ()
+        self._notifications_read: set[str] = set()
 
     @property
     def snapshot(self) -> Snapshot:
@@ -114,6 +117,9 @@ class TurnMachine:
             return actions.ValidateCalls(unvalidated)
         if lost := next((call for call in snapshot.calls if call.stage == "lost"), None):
             return actions.LookUpOutcome(lost)
+        listening = [c for c in snapshot.calls if c.wait and c.wait.event is not None]
+        if any(call.key not in self._notifications_read for call in listening):
+            return actions.ReadNotifications(listening)
         if self._has_new_waits:
             return actions.OpenWaits()
         action = actions.for_workflow(snapshot)
@@ -141,7 +147,7 @@ class TurnMachine:
             return actions.Compact(agent.name, cause)
         # A new message would move the cut of a compaction under way, and waste its summaries.
         steers = [turn for turn in journal.steers if turn not in self._seen_steers]
-        if steers and snapshot.compaction_usage is None:
+        if steers and snapshot.compaction_usage is None and not agent.is_flow:
             return actions.Steer(steers[0])
         if self._fit.is_compaction_due(agent, self.view):
             return actions.Compact(agent.name, "auto")
@@ -233,6 +239,7 @@ class TurnMachine:
         limits: StoredLimits,
         *,
         reviews_answers: bool = False,
+        is_flow: bool = False,
     ) -> None:
         """The turn has reached the front of its session's queue, and starts from `head`.
 
@@ -250,6 +257,7 @@ class TurnMachine:
             limits=limits,
             deadline=request.deadline(limits, tx.now),
             break_on=request.break_on,
+            is_flow=is_flow or None,
         )
         journal.record = journal.record.replace(first_rev=head.rev + 1)
         text = tx.update_state(status="running", started_at=tx.now).text
@@ -259,14 +267,19 @@ class TurnMachine:
         self._open_unanswered_calls()
         if request.text is not None:
             # The first state is stored too, so that a default factory runs once for a session.
-            tx.append(request.message, agent, state=None if head.state_rev else journal.chain_state)
+            # A flow's record starts from it, and a thread's copy may have changed.
+            keeps_state = is_flow or request.state is not None or not head.state_rev
+            tx.append(request.message, agent, state=journal.chain_state if keeps_state else None)
             # The chain has the message now, so the journal need not.
             journal.request = tx.change.request = request.replace(
                 text=None, attachments=None, state=None
             )
             return
-        if request.retry:
-            self._calls.reopen(self.links, request.retry.turn)
+        if request.in_thread and not request.retry:
+            prompt = UserMessage(text=f"It is your turn, {agent}.", synthetic=True)
+            tx.append(prompt, agent, state=request.state)
+            return
+        self._calls.reopen(self.links, request.retry.turn if request.retry else None)
         self._reserve_calls()
         entry, _, _ = last_reply(self.links) or (None, [], 0)
         if not (entry and isinstance(reply := entry.body, ModelReply) and reply.is_final):
@@ -298,6 +311,7 @@ class TurnMachine:
         """Apply all but a cancel and ended sub-agents, which have methods of their own."""
         tx = self.tx
         self._discard_stream()
+        self._elapsed = inputs.elapsed or ()
         if inputs.break_on is not None and inputs.break_on != self.snapshot.break_on:
             tx.update_snapshot(break_on=inputs.break_on)
         if inputs.pauses > self.snapshot.pauses:
@@ -314,6 +328,8 @@ class TurnMachine:
                 self._gates.ask_closed(call, inputs.closed_asks[call.ask.id])
             elif call.kind == "once" and call.stage == "ready":
                 self._calls.review_attempt(call, inputs.once_outcome)
+            elif call.wait and call.wait.event is None and call.key in self._elapsed:
+                self._calls.finish(call, results.elapsed(call.wait))
 
     def steered(
         self, turn: str, queued: Journal | None, guarded: UserMessage | Rejected | None = None
@@ -413,7 +429,8 @@ class TurnMachine:
             blocked=None,
             ended_at=tx.now,
         )
-        record, request = tx.journal.record, tx.journal.request
+        record = tx.journal.record = tx.journal.record.replace(is_delayed=None)
+        request = tx.journal.request
         may_be_retried = ending.status != "completed" and state.started_at and not state.parent
         if may_be_retried or (tx.journal.snapshot and tx.snapshot.todos_use_context):
             retried_by = request.retry.by if request.retry else []
@@ -616,6 +633,18 @@ class TurnMachine:
             self._calls.ask_for_outcome(call)
             self._has_new_waits = True
 
+    def notifications_read(self, found: Mapping[str, Notification]) -> None:
+        """`found` has, by a call's key, the notification that it consumes."""
+        for call in self.snapshot.calls:
+            if not (call.wait and call.wait.event is not None):
+                continue
+            self._notifications_read.add(call.key)
+            if notice := found.get(call.key):
+                self.tx.change.notifications.append(notice.id)
+                self._calls.finish(call, results.of_outside(notice.data, has_failed=notice.failed))
+            elif call.key in self._elapsed:
+                self._calls.finish(call, results.elapsed(call.wait))
+
     def subagent_ended(
         self, call: Call, state: TurnState | None, guarded: ToolResult | None = None
     ) -> None:
@@ -623,4 +652,6 @@ class TurnMachine:
         if state:
             # Not `add_usage`: the sub-agent has counted itself against the limits already.
             self.tx.update_state(usage=self.tx.state.usage + state.usage)
-        self._calls.finish(call, guarded or results.of_subagent(state))
+        self._calls.finish(
+            call, guarded or results.of_subagent(state, for_flow=bool(self.snapshot.is_flow))
+        )

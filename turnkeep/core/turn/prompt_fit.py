@@ -6,6 +6,7 @@ from typing import Any
 from turnkeep.core.compaction import cuts
 from turnkeep.core.errors import ContextOverflow, ModelFailure, RefusalHint, RequestRefused
 from turnkeep.core.messages import Message, ModelReply, Usage
+from turnkeep.core.session import threads
 from turnkeep.core.session.chain import Summary
 from turnkeep.core.session.reduction import Reduction
 from turnkeep.core.session.view import View
@@ -41,9 +42,11 @@ class PromptFit:
         if recovery and recovery.probing:
             return ladder.probe(view)
         reduction = recovery.trial if recovery else (snapshot.tip.reductions or {}).get(agent.model)
-        if not (reduction or self._answers.drafts):
+        in_thread = self._tx.journal.request.in_thread
+        if not (reduction or in_thread or self._answers.drafts):
             return view.messages
-        return (reduction or Reduction()).apply(self._answers.with_drafts(view.numbered()))
+        numbered = threads.as_seen_by(agent.name, view) if in_thread else view.numbered()
+        return (reduction or Reduction()).apply(self._answers.with_drafts(numbered))
 
     def sets_aside(self, reply: ModelReply, agent: AgentProfile, view: View) -> bool:
         """Whether the reply stays out of the session. One that is an answer ends the ladder."""

@@ -34,6 +34,7 @@ CANCEL = "cancel"
 PAUSE = "pause"
 BREAK_ON = "break_on"
 WAKE = "wake"
+SKIP_WAIT = "skip_wait"
 CHILD_ASKS = "child_asks"
 REQUEST_PASS = "nudge"
 
@@ -85,6 +86,10 @@ class PendingInputs(Wire):
     cancel: Cancel | None = None
     break_on: list[Breakpoint] | None = None
     pauses: int = 0
+    elapsed: list[str] | None = None
+    """The keys of the calls whose sleeps or timeouts are over. Temporal's clock decides."""
+    is_due: bool | None = None
+    """A delayed turn's time has come."""
 
 
 class TurnRef(Wire):
@@ -108,10 +113,13 @@ class AdvanceResult(Wire):
     snapshot_ref: Annotated[SnapshotRef | None, stored_as("mark")] = None
     steps: list[Step] = []
     """Only for people who read the history in Temporal."""
-    skipped: Annotated[Literal["queued", "behind", "mail"] | None, stored_as("hold")] = None
+    skipped: Annotated[Literal["queued", "behind", "mail", "delayed"] | None, stored_as("hold")] = (
+        None
+    )
     """Why nothing was done.
 
-    queued: another turn holds the session. behind: Redis has lost writes. Or `NEWER_INPUTS`.
+    queued: another turn holds the session. behind: Redis has lost writes. delayed: it is not due.
+    Or `NEWER_INPUTS`.
     """
     ended: TurnState | None = None
     continue_as_new: Annotated[bool, stored_as("renew")] = False
@@ -138,6 +146,8 @@ class CheckEditArgs(TurnRef):
     tool: str
     args: JsonObject
     earlier_edit: ValidatedArgs | None = None
+    answer: str | None = None
+    """Set to check an answer to a flow's question, rather than an edit."""
 
 
 class CheckEditResult(Wire):

@@ -5,9 +5,10 @@ Replayed by Temporal: see CONTRIBUTING.md before changing its logic.
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, ValidationError
+from pydantic import AwareDatetime, Field, ValidationError
+from pydantic_core import to_jsonable_python
 
 from turnkeep.core import limits
 from turnkeep.core.attachments import Attachment, stored_size
@@ -40,10 +41,20 @@ class Retry(Wire):
     """Whoever retried it, or the turns that it was itself a retry of."""
 
 
+class ClientTool(Wire):
+    """A tool that the sender's front end runs. Its result comes as a notification."""
+
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+    description: str = ""
+    parameters: JsonObject = {"type": "object", "properties": {}}
+
+
 class Request(Breakpoints):
     session: str
     text: str | None = None
     """With none, the turn goes on from where the session stands."""
+    is_args: bool | None = None
+    """`text` is a flow's arguments, as JSON. From outside, they come as `args`."""
     attachments: list[Attachment] | None = None
     agent: str | None = None
     key: str | None = None
@@ -65,6 +76,10 @@ class Request(Breakpoints):
     retry: Retry | None = None
     state: JsonObject | None = None
     """For a sub-agent: its copy of the session's state."""
+    in_thread: bool | None = None
+    """For a sub-agent: other agents share its session."""
+    due_at: AwareDatetime | None = None
+    client_tools: list[ClientTool] | None = None
 
     @property
     def senders(self) -> list[str]:
@@ -87,12 +102,14 @@ class Request(Breakpoints):
     @property
     def message(self) -> UserMessage:
         assert self.text is not None
-        return UserMessage(text=self.text, by=self.by, attachments=self.attachments)
+        return UserMessage(
+            text=self.text, by=self.by, attachments=self.attachments, is_args=self.is_args
+        )
 
     def may_be_steered_by(self, other: "Request") -> bool:
         """Tools act with the turn's `by`, `roles` and `context`, which no other sender may borrow."""
         same = other.by in (None, self.by) or (self.by is None and not self.context)
-        return same and set(self.roles or ()) <= set(other.roles or ())
+        return same and not other.is_args and set(self.roles or ()) <= set(other.roles or ())
 
     def deadline(self, limits: StoredLimits, started: datetime) -> datetime | None:
         """The earliest of the turn's own deadline and its parents'."""
@@ -109,10 +126,12 @@ class Request(Breakpoints):
             attachments=None,
             context=None,
             state=None,
+            client_tools=None,
         )
 
 
 _INPUT_FIELDS = {
+    "args",
     "carry",
     *(field.alias or name for name, field in Request.model_fields.items()),
 } - {"state"}
@@ -150,20 +169,37 @@ def _check_attachments(request: Request) -> None:
             )
 
 
+def _with_args_as_text(given: dict[str, Any]) -> dict[str, Any]:
+    """A flow's arguments are the turn's message, so guards and limits apply to them as to any."""
+    args = given.pop("args")
+    if "text" in given:
+        raise InvalidInput("A send takes `text` or `args`, not both. Put the text in `args`.")
+    if not isinstance(args, Mapping):
+        raise InvalidInput('`args` maps a flow\'s parameters to values, like {"topic": "wind"}.')
+    try:
+        check_depth(dict(args))
+        text = canonical(to_jsonable_python(dict(args)))
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"`args` must fit in JSON: {error}.") from None
+    return {**given, "text": storable(text), "is_args": True}
+
+
 def parse_request(fields: object) -> Request:
     """A request from outside, within every limit."""
     if not isinstance(fields, Mapping):
         raise InvalidInput('A turn\'s input is an object like {"session": "...", "text": "..."}.')
     if unknown := fields.keys() - _INPUT_FIELDS:
         raise InvalidInput(
-            f"A turn's input has no field {min(unknown)!r}. It takes session, text, agent, key, "
+            f"A turn's input has no field {min(unknown)!r}. It takes session, text, args, agent, key, "
             "attachments, by, roles, if_busy, break_on, labels and context."
         )
     given = {name: value for name, value in fields.items() if value is not None}
     check_id(given.get("session"), "session id")
     if isinstance(given.get("text"), str):
         given["text"] = storable(given["text"])
-    for name in "attachments", "roles":
+    if "args" in given:
+        given = _with_args_as_text(given)
+    for name in "attachments", "roles", "client_tools":
         if given.get(name) in ([], ()):
             del given[name]
     try:
@@ -187,6 +223,8 @@ def parse_request(fields: object) -> Request:
     way_out = "Let a tool read it in parts."
     check_size("The message", request.size, limits.MAX_MESSAGE_BYTES, way_out)
     _check_attachments(request)
+    tools = sum(len(each.encode()) for each in request.client_tools or ())
+    check_size("The front end's tools", tools, limits.MAX_CLIENT_TOOLS_BYTES, "Offer fewer.")
     check_size("The context", len(context), limits.MAX_CONTEXT_BYTES, "Pass ids, not records.")
     check_size(
         "The rest of the request",

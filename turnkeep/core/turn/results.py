@@ -9,9 +9,19 @@ from turnkeep.core.limits import MAX_ATTACHMENTS, MAX_RESULT_BYTES
 from turnkeep.core.messages import EditedArgs, SubagentRef, ToolResult
 from turnkeep.core.text import storable
 from turnkeep.core.turn.state import TurnState
+from turnkeep.core.turn.waits import Waiting
 from turnkeep.core.wire import canonical
 
 WORKER_LOST = "The worker was lost while the tool ran."
+_OF_A_FAILURE = {"id", "session", "status", "agent", "error_code", "limit", "steps", "created_at"}
+
+
+class Withheld(str):
+    """Stands in for a person's or a lookup's text that a guard rejected."""
+
+
+def _cause_of(text: object) -> str | None:
+    return "incomplete" if isinstance(text, Withheld) else None
 
 
 def of_text(text: str, *, is_json: bool = False) -> ToolResult:
@@ -23,7 +33,7 @@ def of_text(text: str, *, is_json: bool = False) -> ToolResult:
         f"The tool ran, but its result of {size:,} bytes is over the limit of "
         f"{MAX_RESULT_BYTES:,}. Only its start and end were kept."
     )
-    return ToolResult(text=f"{text[:8000]}\n[…]\n{text[-8000:]}", note=note)
+    return ToolResult(text=f"{text[:8000]}\n[…]\n{text[-8000:]}", note=note, cause="incomplete")
 
 
 def of_json(value: Any) -> ToolResult:
@@ -79,14 +89,18 @@ def denied(decision: Decision | None, unknown_reason: str | None) -> ToolResult:
     if unknown_reason:
         return unknown(unknown_reason)
     if decision is None:
-        return ToolResult(text="Not run: the approval expired with no decision.", status="denied")
+        return ToolResult(
+            text="Not run: the approval expired with no decision.", status="denied", cause="expired"
+        )
     reason = f" Reason: {why}" if (why := decision.reason or decision.note) else ""
     return ToolResult(text=f"Not run: denied by {decision.by}.{reason}", status="denied")
 
 
 def answered(decision: Decision, *, instead: bool) -> ToolResult:
     note = f"The tool did not run; {decision.by} answered in its place." if instead else None
-    return ToolResult(text=decision.text or "", note=note, by=decision.by)
+    return ToolResult(
+        text=decision.text or "", note=note, by=decision.by, cause=_cause_of(decision.text)
+    )
 
 
 def withheld(result: ToolResult, why: str) -> ToolResult:
@@ -96,6 +110,8 @@ def withheld(result: ToolResult, why: str) -> ToolResult:
         text=f"The tool {what} was withheld: {why}",
         status=result.status,
         unfinished=result.unfinished,
+        subagent=result.subagent,
+        cause="incomplete",
     )
 
 
@@ -103,7 +119,25 @@ def resolved(happened: bool, result: Any, by: str) -> ToolResult:
     if not happened:
         return failed(f"The call was cut off, and {by} found that it did not happen.")
     note = f"The call was cut off, and {by} found that it happened."
-    return of_json("It happened." if result is None else result).replace(note=note)
+    if result is None:
+        return ToolResult(text="It happened.", note=note, cause="incomplete")
+    return of_outside(result).replace(note=note)
+
+
+def of_outside(data: Any, *, has_failed: bool = False) -> ToolResult:
+    """What came from outside, once the guards have seen it."""
+    result = of_json(data)
+    return result.replace(
+        status="error" if has_failed else "ok", cause=result.cause or _cause_of(data)
+    )
+
+
+def elapsed(wait: Waiting) -> ToolResult:
+    if wait.event is None:
+        return ToolResult(text="The sleep is over.")
+    if wait.is_client_tool:
+        return unknown("The front end sent no result in time.")
+    return failed(f"The event {wait.event} did not come in time.").replace(cause="expired")
 
 
 def edited(result: ToolResult, by: str, edit: ValidatedArgs) -> ToolResult:
@@ -116,14 +150,15 @@ def with_note(result: ToolResult, note: str | None) -> ToolResult:
     return result.replace(note=" ".join(filter(None, [note, result.note])) or None)
 
 
-def of_subagent(state: TurnState | None) -> ToolResult:
+def of_subagent(state: TurnState | None, *, for_flow: bool = False) -> ToolResult:
     if state is None or (state.status == "cancelled" and state.started_at is None):
         return not_run("The sub-agent never started.")
     if state.status == "completed":
-        return of_json("" if state.output is None else state.output)
+        return of_json("" if state.output is None and not for_flow else state.output)
     text = f"The sub-agent did not finish; its {state.steps} steps stand. {state.error}"
     return ToolResult(
         text=text,
         status="cancelled" if state.status == "cancelled" else "error",
         unfinished=SubagentRef(session=state.session, turn=state.id) if state.started_at else None,
+        subagent=state.model_dump(mode="json", include=_OF_A_FAILURE) if for_flow else None,
     )

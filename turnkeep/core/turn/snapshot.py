@@ -15,9 +15,12 @@ from turnkeep.core.turn.breakpoints import Breakpoint
 from turnkeep.core.turn.requests import Request
 from turnkeep.core.turn.stages import Stage
 from turnkeep.core.turn.state import EndStatus
+from turnkeep.core.turn.waits import Waiting
 from turnkeep.core.wire import JsonObject, Wire, digest, stored_as
 
-CallKind = Literal["read", "idempotent", "once", "handoff", "delegate", "question", "output"]
+CallKind = Literal[
+    "read", "idempotent", "once", "handoff", "delegate", "question", "wait", "output"
+]
 """The first three run a user's tool, and name its effect. `Gates` carries out the others itself."""
 
 
@@ -52,6 +55,9 @@ class Call(Wire):
     task_queue: str | None = None
     child: Request | None = None
     """The input of the sub-agent that it started."""
+    thread: str | None = None
+    """The thread that its sub-agent runs on."""
+    wait: Waiting | None = None
     continues: SubagentRef | None = None
     """In a retry: the unfinished sub-agent that it goes on with."""
     note: str | None = None
@@ -150,6 +156,7 @@ class Snapshot(Wire):
     limits: StoredLimits
     deadline: datetime | None = None
     steps: int = 0
+    is_flow: bool | None = None
     calls: list[Call] = []
     ask: Ask | None = None
     """The breakpoint before the next model call."""
@@ -204,6 +211,16 @@ class Snapshot(Wire):
     def subagent_calls(self) -> list[Call]:
         """Those whose sub-agents are running."""
         return [call for call in self.calls if call.child and call.stage == "running"]
+
+    @property
+    def waits(self) -> list[Waiting]:
+        return [call.wait for call in self.calls if call.wait]
+
+    @property
+    def wake_at(self) -> datetime | None:
+        """When the turn must go on even if nothing happens."""
+        times = [self.deadline, *(wait.until for wait in self.waits)]
+        return min(filter(None, times), default=None)
 
     def runnable(self) -> list[Call]:
         """Reads run side by side. Calls with effects run one at a time, in the model's order."""

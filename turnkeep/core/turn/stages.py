@@ -6,13 +6,14 @@ diagram in docs/architecture.md.
 
 from typing import Literal
 
-Stage = Literal["new", "held", "ready", "running", "lost", "done"]
+Stage = Literal["new", "held", "ready", "running", "waiting", "lost", "done"]
 """
 new: to be validated, and checked for a breakpoint and an approval.
 held: waits on an ask.
 ready: may run. A `once` call stays here while its own activity runs it, and a final answer until
-    the calls beside it have results.
+    the calls beside it have results, and a flow's sub-agent until there is room for it.
 running: begun by `advance`, or by a sub-agent. A `read` call comes here only if it was interrupted.
+waiting: sleeps, or waits for an outside event.
 lost: a `once` attempt ended with no result, so its effect may have happened.
 done: has its result, which joins the session after those of the calls before it.
 """
@@ -22,6 +23,7 @@ Trigger = Literal[
     "ask closed",
     "cleared",
     "delegated",
+    "wait opened",
     "started",
     "interrupted",
     "resumed",
@@ -32,7 +34,13 @@ Trigger = Literal[
 ]
 
 TRANSITIONS: dict[Stage, dict[Trigger, Stage]] = {
-    "new": {"ask opened": "held", "cleared": "ready", "delegated": "running", "result": "done"},
+    "new": {
+        "ask opened": "held",
+        "cleared": "ready",
+        "delegated": "running",
+        "wait opened": "waiting",
+        "result": "done",
+    },
     "held": {"ask closed": "new", "retry": "new", "result": "done"},
     "ready": {
         "started": "running",
@@ -42,9 +50,11 @@ TRANSITIONS: dict[Stage, dict[Trigger, Stage]] = {
         # Each worker validates a ready call again, and a deploy may have changed its tool.
         "ask opened": "held",
         "delegated": "running",
+        "wait opened": "waiting",
         "result": "done",
     },
     "running": {"resumed": "new", "no result": "lost", "result": "done"},
+    "waiting": {"result": "done"},
     "lost": {"ask opened": "held", "retry": "new", "result": "done"},
     "done": {},
 }

@@ -7,6 +7,7 @@ from turnkeep.core.asks.models import Ask
 from turnkeep.core.messages import Usage
 from turnkeep.core.text import clip
 from turnkeep.core.turn.requests import Request
+from turnkeep.core.turn.waits import Waiting
 from turnkeep.core.wire import JsonObject, Wire, stored_as
 
 EndStatus = Literal["completed", "failed", "cancelled"]
@@ -43,6 +44,11 @@ class TurnState(Wire):
     usage: Usage = Usage()
     """Its sub-agents' too."""
     blocked: Blocked | None = None
+    waiting_for: str | None = None
+    """In words: the sleeps and events that it or its sub-agents wait for, or its due time."""
+    waits: list[Waiting] = []
+    due_at: datetime | None = None
+    """For a delayed send: when it joins its session's queue."""
     text: str | None = None
     """The message. Once the session holds it, only its start. None until a message guard passes it."""
     by: str | None = None
@@ -98,6 +104,8 @@ class TurnRecord(Wire):
     crashes: Crashes | None = None
     retry_input: RetryInput | None = None
     """Kept once the turn has failed or been cancelled."""
+    is_delayed: bool | None = None
+    """It is not due yet, and so not in its session's queue."""
     text_hidden: bool | None = None
     """A message guard has yet to pass the message, so `state` has no copy of it."""
 
@@ -120,6 +128,7 @@ class TurnRecord(Wire):
             labels=request.labels,
             parent=request.parents[-1].turn if request.parents else None,
             retry_of=request.retry.turn if request.retry else None,
+            due_at=request.due_at,
             created_at=at,
         )
         return cls(
@@ -127,6 +136,7 @@ class TurnRecord(Wire):
             fingerprint=request.fingerprint,
             first_run_id=first_run_id,
             task_queue=task_queue,
+            is_delayed=True if request.due_at else None,
         )
 
 

@@ -6,6 +6,7 @@ outcome is known. Results join the chain in call order, whatever order they come
 
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from turnkeep.core.asks.models import Ask, AskKind, Outcome, Policy, ValidatedArgs
@@ -14,11 +15,13 @@ from turnkeep.core.messages import ModelReply, ToolResult
 from turnkeep.core.session.chain import Link, last_reply
 from turnkeep.core.text import clip
 from turnkeep.core.turn import results
+from turnkeep.core.turn.plans import WaitFor
 from turnkeep.core.turn.protocol import AttemptOutcome
 from turnkeep.core.turn.snapshot import Call, CallRecord
 from turnkeep.core.turn.stages import Trigger, stage_after
 from turnkeep.core.turn.state import PREVIEW_CHARS
 from turnkeep.core.turn.transaction import TurnTransaction
+from turnkeep.core.turn.waits import CLIENT_TOOL, Waiting
 from turnkeep.core.wire import digest, parse_storable
 
 
@@ -31,7 +34,9 @@ class ToolCalls:
 
     def move(self, call: Call, trigger: Trigger, /, **changes: Any) -> Call:
         call = self.get(call.key)
-        return self._put(call.replace(stage=stage_after(call.stage, trigger), **changes))
+        moved = call.replace(stage=stage_after(call.stage, trigger), **changes)
+        self._tx.change.waits_changed |= moved.wait != call.wait
+        return self._put(moved)
 
     def update(self, call: Call, /, **changes: Any) -> Call:
         assert "stage" not in changes, "only `move` changes a call's stage"
@@ -79,6 +84,20 @@ class ToolCalls:
     def hold(self, call: Call, ask: Ask) -> None:
         self.move(call, "ask opened", ask=self._tx.draft(ask))
 
+    def wait(self, call: Call, plan: WaitFor) -> None:
+        now = self._tx.now
+        wait = Waiting(
+            call=call.key,
+            tool=call.tool,
+            event=CLIENT_TOOL + call.key if plan.event == CLIENT_TOOL else plan.event,
+            since=now,
+            until=None if plan.seconds is None else now + timedelta(seconds=plan.seconds),
+        )
+        self._tx.update_call_record(call.key, started_at=now)
+        self.move(call, "wait opened", wait=wait)
+        shown = wait.model_dump(mode="json", exclude={"since"})
+        self._tx.emit("tool.waiting", **shown, agent=call.agent, waiting_for=str(wait))
+
     def finish(self, call: Call, result: ToolResult, attempt: CallRecord | None = None) -> None:
         """Give a call its result. `attempt` has its times and state, if a `once` attempt made it."""
         tx, call = self._tx, self.get(call.key)
@@ -101,7 +120,7 @@ class ToolCalls:
         )
         if call.ask:
             tx.change.withdrawn_asks.append(call.ask.id)
-        self.move(call, "result", ask=None, child=None)
+        self.move(call, "result", ask=None, child=None, wait=None)
         if call.kind and call.substantive:
             tx.update_snapshot(substantive_calls=tx.snapshot.substantive_calls + 1)
         tx.emit(
@@ -197,15 +216,19 @@ class ToolCalls:
                 return record
         return attempts.get(call.attempt_id)
 
-    def reopen(self, links: Sequence[Link], turn: str) -> None:
+    def reopen(self, links: Sequence[Link], turn: str | None) -> None:
         """Go on with what `turn`'s ending left undone in the chain's last round.
 
         The chain has results for those calls already, so they are made again in a reply of the
-        engine's own. A call that ran, or may have, is never among them.
+        engine's own. A call that ran, or may have, is never among them. A flow cannot go on
+        without them, so its calls are made again even with no `turn` to retry.
         """
         entry, _, count = last_reply(links) or (None, [], 0)
-        if not (entry and count and isinstance(reply := entry.body, ModelReply)):
+        if self._tx.snapshot.calls or not (
+            entry and count and isinstance(reply := entry.body, ModelReply)
+        ):
             return
+        is_flow = bool(reply.flow_start and self._tx.snapshot.is_flow)
         ended = [link.entry for link in links if isinstance(link.entry.body, ToolResult)][-count:]
         outcomes = [each.body for each in ended if isinstance(each.body, ToolResult)]
         # After an unknown outcome, only the model can say whether the later calls still make sense.
@@ -213,14 +236,20 @@ class ToolCalls:
         again = [
             at
             for at, result in enumerate(outcomes)
-            if ended[at].turn == turn
-            and (result.unfinished or (certain and results.was_not_run(result)))
+            if (is_flow and result.status == "cancelled" and not result.unfinished)
+            or (
+                turn
+                and ended[at].turn == turn
+                and (result.unfinished or (certain and results.was_not_run(result)))
+            )
         ]
         if not again:
             return
         calls, shown, agent = reply.calls, reply.shown_calls, entry.agent or self._tx.snapshot.agent
         masked = {n: shown[at].args for n, at in enumerate(again) if shown[at] != calls[at]}
-        copy = ModelReply.of(calls=[calls[at] for at in again]).replace(masked_args=masked or None)
+        copy = ModelReply.of(calls=[calls[at] for at in again]).replace(
+            masked_args=masked or None, flow_start=reply.flow_start, repeats=again
+        )
         self._tx.append(copy, agent, started_at=self._tx.now)
         self.open(copy, agent)
         others = [result for at, result in enumerate(outcomes) if at not in again]
@@ -241,10 +270,12 @@ class ToolCalls:
             recorded = self._recorded_attempt(call)
             if call.stage == "done" or (call.child and not may_have_run):
                 continue
-            begun = call.stage == "running"
+            begun = call.stage == "running" or bool(call.wait and call.wait.is_client_tool)
             if recorded and recorded.result:
                 self.finish(call, recorded.result, recorded)
-            elif call.kind != "read" and (may_have_run or recorded or call.unknown_reason or begun):
+            elif call.kind != "read" and (
+                (may_have_run and not call.wait) or recorded or call.unknown_reason or begun
+            ):
                 self.finish(call, results.unknown(call.unknown_reason or why))
             else:
                 self.finish(call, results.not_run(why, started=begun))

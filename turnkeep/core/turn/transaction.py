@@ -65,6 +65,9 @@ class Change:
     """Ends the queued turns whose messages joined this one."""
     request: Request | None = None
     """Replaces the stored request."""
+    waits_changed: bool = False
+    notifications: list[str] = field(default_factory=list)
+    """The ids of those that it consumes."""
     spent: Spent = field(default_factory=Spent)
     dirty: bool = False
 
@@ -114,7 +117,7 @@ class TurnTransaction:
         """The turn's message as its guards passed it."""
         journal = self.journal
         journal.request = journal.request.replace(
-            text=message.text, attachments=message.attachments
+            text=message.text, attachments=message.attachments, is_args=message.is_args
         )
         journal.record = journal.record.replace(text_hidden=None)
         self.update_state(text=clip(message.text, PREVIEW_CHARS))

@@ -1,0 +1,1 @@
+"""Flows: agents whose model is Python code."""
