@@ -10,6 +10,7 @@ from tests.support.pairing import assert_paired
 from turnkeep.core.ids import SUBSESSION
 
 CHECKS = []
+_RETRIED = ("flow_error", "model_failure")
 
 
 def check(function):
@@ -50,9 +51,11 @@ def every_turn_ends_and_leaves_nothing_open(trace):
     for turn, result in trace.returned.items():
         if state := trace.states.get(turn):
             assert result["status"] == state.status, f"{result} is stored as {state.status}"
-            assert state.error_code in (None, "limit", "rejected") or state.status != "failed", (
-                f"{turn} failed: {state.error}"
-            )
+            assert (
+                state.error_code
+                in (None, "limit", "rejected", *(_RETRIED if trace.expected_output else ()))
+                or state.status != "failed"
+            ), f"{turn} failed: {state.error}"
 
 
 @check
@@ -98,7 +101,10 @@ def results_tell_the_truth(trace):
     retried = {e.key for e in trace.story if isinstance(e, Consent) and e.verdict == "retry"}
     keys = defaultdict(set)
     for each in trace.executions:
-        keys[tag := each.args["tag"]].add(each.key)
+        tag = each.args["tag"]
+        # A flow's retry makes a read again if it was stopped.
+        if each.effect != "read" or not trace.expected_output:
+            keys[tag].add(each.key)
         assert told.get(tag), f"the session has no word of {each}"
         if each.effect != "read" and each.key not in retried:
             assert not told[tag].text.startswith("Not run"), f"{each} is told as {told[tag]}"
@@ -148,7 +154,7 @@ def each_message_is_kept_once(trace):
     for state in trace.states.values():
         bodies = [link.entry.body for link in trace.chains[state.session]]
         copies = sum(body.kind == "user" and body.text == state.text for body in bodies)
-        taken = bool(state.started_at or state.merged_into)
+        taken = bool(state.text and (state.started_at or state.merged_into))
         assert copies == taken, f"{state.text!r} is in the session {copies} times"
 
 
@@ -188,7 +194,7 @@ def deltas_minus_discards_are_the_messages(trace):
                 assert said[-1] == event.data["text"], f"{said[-1]!r} streamed for {event.data}"
         assert not showing, f"{showing} was neither finished nor discarded"
         entries = [link.entry for link in trace.chains[state.session] if link.entry.turn == turn]
-        replies = [e.body for e in entries if e.body.kind == "model"]
+        replies = [e.body for e in entries if e.body.kind == "model" and e.body.repeats is None]
         assert said == [reply.text for reply in replies if reply.finish != "refused"], said
 
 
@@ -222,3 +228,8 @@ def no_call_runs_that_a_guard_rejects(trace):
 @check
 def no_reader_sees_what_a_guard_keeps_out(trace):
     assert SECRET not in repr([trace.states, trace.events, trace.chains, trace.returned])
+
+
+@check
+def a_flow_returns_what_it_would_undisturbed(trace):
+    assert trace.output == trace.expected_output, f"{trace.output} for {trace.expected_output}"

@@ -19,16 +19,16 @@ STORM = Plan(rate=0.12)
 REFUND = Scenario(0, [Send([[("put", "ok"), ("gated_pay", "ok")]])])
 
 
-def run(url, scenario, plan):
-    trace = World(url, scenario, plan).run()
+def run(url, scenario, plan, world=World):
+    trace = world(url, scenario, plan).run()
     found = violations(trace)
     assert not found, f"seed {scenario.seed} broke {found}\nfaults: {trace.struck}\n{scenario}"
     return trace
 
 
-def each_point(url, scenario, fault):
+def each_point(url, scenario, fault, world=World):
     """A plan for each point of the undisturbed run at which `fault` can fall."""
-    calm = World(url, scenario, Plan())
+    calm = world(url, scenario, Plan())
     calm.run()
     points = [point for point, kinds in KINDS.items() if fault in kinds]
     plans = [Plan({(p, n): fault}) for p in points for n in range(calm.faults.counts[p])]

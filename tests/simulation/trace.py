@@ -38,6 +38,9 @@ class Sample:
 @dataclass
 class Trace:
     guarded: bool = False
+    expected_output: object = None
+    """Set for a flow, whose last turn must have it as `output`."""
+    output: object = None
     story: list[Execution | Consent] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     requests: list = field(default_factory=list)

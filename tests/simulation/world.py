@@ -51,6 +51,8 @@ class _Blocking:
 
 
 class World:
+    cast = Cast
+
     def __init__(self, url, scenario, plan):
         self.redis = Redis.from_url(url, protocol=2)
         self.scenario, self.trace = scenario, Trace(guarded=scenario.guarded)
@@ -61,7 +63,7 @@ class World:
         self.backend = Backend(settings, self.store, self.conductor, APP, "client")
         self._random = random.Random(f"world {scenario.seed}")
         self._jitter = random.Random(f"jitter {scenario.seed}")
-        self._app = Cast(scenario, self.faults, self.trace).app
+        self._cast = self.cast(scenario, self.faults, self.trace)
         self._history = ViewCache(self.store.chains, 2**20)
         self._unpack = lru_cache(self.store._db.unpack)
         self._changed = asyncio.Event()
@@ -87,7 +89,7 @@ class World:
         warm = self._random.random() < 0.7
         history = self._history if warm else ViewCache(self.store.chains, 2**20)
         return WorkerContext(
-            self._app, self.backend, Tuning(always_renew=self.scenario.renew), history
+            self._cast.app, self.backend, Tuning(always_renew=self.scenario.renew), history
         )
 
     def _wire(self):
@@ -161,7 +163,7 @@ class World:
 
         self._chores.append(asyncio.create_task(insist()))
 
-    async def _play(self):
+    def _start_senders(self):
         for index, send in enumerate(self.scenario.sends):
             request = Request(
                 session=SESSION,
@@ -171,6 +173,9 @@ class World:
                 break_on=send.break_on,
             )
             self._start("sender", lambda r=request: self._send(r), send.after)
+
+    async def _play(self):
+        self._start_senders()
         person = asyncio.create_task(self._answer_asks())
         for second in range(_PATIENCE):
             await asyncio.sleep(1)
@@ -216,8 +221,11 @@ class World:
             for ask in await self.store.inbox.list_open(None, {}, None, None):
                 if ask.id not in seen:
                     seen.add(ask.id)
-                    for decision in decisions(self._random, ask, self.trace):
+                    for decision in self._decisions(ask):
                         await self.conductor.signal(ask.turn, protocol.DECIDE, decision)
+
+    def _decisions(self, ask):
+        return decisions(self._random, ask, self.trace)
 
     async def _collect(self):
         store, trace = self.store, self.trace
