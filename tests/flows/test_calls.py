@@ -12,6 +12,7 @@ from tests.support.waiting import eventually, finished, next_ask
 from turnkeep import (
     Agent,
     App,
+    Compaction,
     Context,
     Denied,
     FlowContext,
@@ -213,6 +214,22 @@ async def test_on_a_thread_each_agent_sees_who_said_what(tk, serve):
     assert [part.content for part in apart.parts] == ["Apart"]
     *own, last = writer.model.requests[-1]
     assert (len(own), last.parts[0].content) == (4, '[critic] {"queries": ["Shorter."]}')
+
+
+async def test_a_threads_summary_is_made_with_its_speakers_names(tk, serve):
+    summariser = ScriptedModel.using(lambda _: "The gist.")
+    options = {"compaction": Compaction(1000, summariser)}
+    pair = [agent(name, lambda _: "word " * 150, **options) for name in ("pro", "con")]
+
+    @flow(uses=pair)
+    async def debate(ctx) -> None:
+        for speaker in pair * 4:
+            await ctx.run(speaker, "Speak.", thread="t")
+
+    await serve(App(debate))
+    await finished(await tk.session("s").send("Go"))
+    assert all(f"[{name}] word" in str(summariser.requests) for name in ("pro", "con"))
+    assert "The gist." in str(pair[1].model.requests[-1][0])
 
 
 async def test_a_retry_goes_on_in_the_failed_agent_and_repeats_no_call(tk, serve):

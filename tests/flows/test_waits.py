@@ -16,6 +16,7 @@ from turnkeep import (
     NotAllowed,
     ResultUnavailable,
     TooLarge,
+    ToolError,
     flow,
     tool,
 )
@@ -97,11 +98,18 @@ async def test_a_secret_reaches_only_a_tools_secret_parameter(tk, serve, store, 
     def echo(text: str) -> str:
         return text
 
-    @flow(uses=[confirm, echo])
+    @flow(uses=[confirm])
+    async def inner(ctx, code: SecretStr) -> str:
+        try:
+            return await ctx.call(confirm, code=code)
+        except ToolError as error:
+            return str(error)
+
+    @flow(uses=[inner, echo])
     async def payment(ctx) -> list:
         code = await ctx.ask("The code?", secret=True)
         errors = await asyncio.gather(
-            ctx.call(confirm, code=code), ctx.call(echo, text=code), return_exceptions=True
+            ctx.call(inner, code=code), ctx.call(echo, text=code), return_exceptions=True
         )
         await ctx.event("done")
         return [f"{code}", *map(str, errors)]
@@ -173,7 +181,10 @@ async def test_an_event_whose_sender_died_is_found_and_a_sleeper_is_left_alone(
         return not (raw.pending_activities or raw.HasField("pending_workflow_task"))
 
     await eventually(is_idle)
-    assert (await turn.state()).waiting_for == "event paid"
+    run = (await backend.temporal.describe(turn.id)).run_id
+    for _ in range(5):
+        assert (await turn.state()).waiting_for == "event paid"
+    assert (await backend.temporal.describe(turn.id)).run_id == run
     history = await temporal.get_workflow_handle(turn.id).fetch_history()
     assert not [
         e for e in history.events if e.HasField("workflow_execution_signaled_event_attributes")

@@ -63,8 +63,7 @@ class TurnWorkflow:
         self._signalling: list[asyncio.Task[None]] = []
         self._ended: TurnState | None = None
         self._activity_running = False
-        # The last run may have been woken for an event just before it continued as new.
-        self._woken = bool(self._state.snapshot and self._state.snapshot.waits)
+        self._woken = False
         """Run `advance` even with no new inputs, since Redis may have changed."""
         self._continue_as_new = False
 
@@ -157,9 +156,10 @@ class TurnWorkflow:
 
     def _may_continue_as_new(self) -> bool:
         wanted = self._continue_as_new or workflow.info().is_continue_as_new_suggested()
-        # Continuing as new would terminate sub-agents.
+        # Continuing as new would terminate sub-agents, and forget that an event has come.
         return (
             wanted
+            and not (self._woken and self._state.snapshot and self._state.snapshot.waits)
             and not self._subagents
             and not self._state.asks.unmatched
             and self._ask_handler.idle

@@ -18,6 +18,7 @@ from turnkeep.agents.flows.flow import Flow
 from turnkeep.agents.signature import plain
 from turnkeep.agents.tools import FunctionTool, Tool
 from turnkeep.core.errors import InvalidInput, ResultUnavailable, describe
+from turnkeep.core.flows.secrets import is_handle
 from turnkeep.core.ids import check_id, tenant_of
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.stored_types import name_of
@@ -265,7 +266,10 @@ def _as_json(tool: str, args: JsonObject) -> JsonObject:
 
 
 def _handle_of(value: object) -> object:
-    if hasattr(value, "get_secret_value"):
+    if reveal := getattr(value, "get_secret_value", None):
+        # A flow's own secret parameter holds the handle that its caller gave.
+        if is_handle(secret := reveal()):
+            return secret
         raise InvalidInput(
             "they would be recorded, so they cannot hold a secret. "
             "Use ctx.ask(secret=True), or let the tool read it from ctx.deps."

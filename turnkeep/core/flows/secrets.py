@@ -17,6 +17,10 @@ def new_handle() -> str:
     return "tk-secret-" + secrets.token_hex(12).translate(_LETTERS)
 
 
+def is_handle(value: object) -> bool:
+    return isinstance(value, str) and bool(_HANDLE.fullmatch(value))
+
+
 def handles_in(args: JsonObject) -> list[str]:
     return _HANDLE.findall(canonical(args))
 
