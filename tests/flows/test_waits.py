@@ -23,6 +23,7 @@ from turnkeep import (
 from turnkeep.client import backend_of
 from turnkeep.clock import now
 from turnkeep.core.turn.waits import Notification
+from turnkeep.service.reconcile import wake_if_stalled
 
 
 class Leave(BaseModel):
@@ -181,15 +182,17 @@ async def test_an_event_whose_sender_died_is_found_and_a_sleeper_is_left_alone(
         return not (raw.pending_activities or raw.HasField("pending_workflow_task"))
 
     await eventually(is_idle)
-    run = (await backend.temporal.describe(turn.id)).run_id
-    for _ in range(5):
-        assert (await turn.state()).waiting_for == "event paid"
-    assert (await backend.temporal.describe(turn.id)).run_id == run
+
+    async def sweep():
+        await wake_if_stalled(backend, await turn.state(), await backend.temporal.describe(turn.id))
+
+    await sweep()
     history = await temporal.get_workflow_handle(turn.id).fetch_history()
     assert not [
         e for e in history.events if e.HasField("workflow_execution_signaled_event_attributes")
     ]
     await store.notifications.add("s", Notification(name="paid", data="Yes", at=now()), None)
+    await sweep()
     assert (await finished(turn)).output == "Yes"
 
 
