@@ -7,17 +7,21 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Without cached bytecode, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast test-upgrade scenarios test-real-model test-versions lint record names chaos bench bench-scale api-fuzz
+.PHONY: demo test test-all test-fast test-upgrade scenarios test-real-model test-versions lint record names chaos bench bench-scale api-fuzz
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
 
 test: $(VENV)/.dev
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest -n 4 --dist loadfile -m "not thorough" $(ARGS)
+
+# Also the tests that repeat others' checks on more inputs. Run it before a release.
+test-all: $(VENV)/.dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest -n 4 --dist loadfile $(ARGS)
 
 # The tests that need no server and run no git hook.
 test-fast: $(VENV)/.dev
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest -n 2 -m "not seam" $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest -n 2 -m "not (seam or thorough)" $(ARGS)
 
 # Write what the turn machine does now into tests/scenarios/*.txt.
 scenarios: $(VENV)/.dev

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.chaos.run import Plan, run
 
-pytestmark = pytest.mark.seam
+pytestmark = [pytest.mark.seam, pytest.mark.thorough]
 
 
 @pytest.mark.timeout(240)

@@ -36,13 +36,18 @@ def each_point(url, scenario, fault, world=World):
     return plans
 
 
-@pytest.mark.parametrize("fault", [*KINDS["write"], *KINDS["delivery"]])
+def faults(*kinds):
+    """A fault before a write is much like one after the write before it."""
+    return [pytest.param(k, marks=[pytest.mark.thorough] * k.endswith("_before")) for k in kinds]
+
+
+@pytest.mark.parametrize("fault", faults(*KINDS["write"], *KINDS["delivery"]))
 def test_an_approved_payment_survives_a_fault_at_every_point(url, fault):
     for plan in each_point(url, REFUND, fault):
         assert run(url, REFUND, plan).struck
 
 
-@pytest.mark.parametrize("fault", ["crash_before", "crash_after"])
+@pytest.mark.parametrize("fault", faults("crash_before", "crash_after"))
 @pytest.mark.parametrize("seed", EXHAUSTED)
 def test_generated_turns_survive_a_crash_at_every_write(url, seed, fault):
     for plan in each_point(url, generate(seed), fault):

@@ -7,11 +7,17 @@ import pytest
 SHARED = Path(__file__).parents[2].parent / "shared" / "transcripts"
 
 
-def recorded(*patterns):
-    """Test parameters for the matching recordings, or one skip where there are none."""
+def recorded(*patterns, every=1):
+    """Test parameters for the matching recordings, or one skip where there are none.
+
+    All but one in `every` are marked `thorough`.
+    """
     paths = sorted(path for pattern in patterns for path in SHARED.glob(pattern))
     absent = pytest.mark.skip(reason="the public recordings are not beside this checkout")
-    return [pytest.param(p, id=p.stem) for p in paths] or [pytest.param(None, marks=absent)]
+    return [
+        pytest.param(p, id=p.stem, marks=[pytest.mark.thorough] * bool(n % every))
+        for n, p in enumerate(paths)
+    ] or [pytest.param(None, marks=absent)]
 
 
 def user(text):

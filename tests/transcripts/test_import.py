@@ -100,7 +100,7 @@ def test_a_file_with_no_conversation_is_refused(path):
         read_messages(path.read_bytes())
 
 
-@pytest.mark.parametrize("path", recorded("anthropic/*", "tau-airline/*", "swe-*/*"))
+@pytest.mark.parametrize("path", recorded("anthropic/*", "tau-airline/*", "swe-*/*", every=4))
 async def test_a_real_conversation_imports_compacts_and_goes_on(tk, serve, path):
     session = tk.session("s")
     loaded = await session.load(path)

@@ -29,7 +29,7 @@ async def played(tk, messages, **options):
     return done, await tk.session(done.session).export("openai")
 
 
-@pytest.mark.parametrize("path", recorded("tau-airline/*.json", "swe-smith/*.json"))
+@pytest.mark.parametrize("path", recorded("tau-airline/*.json", "swe-smith/*.json", every=5))
 async def test_a_real_conversation_replays_gated_and_exports_as_recorded(tk, path):
     expected = as_exported(json.loads(path.read_text()))
     calls = [call["function"] for message in expected for call in message.get("tool_calls", [])]
