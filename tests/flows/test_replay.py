@@ -1,8 +1,11 @@
 """A flow's function and its record, with no server."""
 
 import asyncio
+import logging
+import os
 import random
 import socket
+import sqlite3
 import subprocess
 from contextlib import suppress
 
@@ -10,7 +13,7 @@ import pytest
 from pydantic import SecretStr
 
 from tests.flows.apps import agent
-from turnkeep import Agent, App, InvalidInput, flow, tool
+from turnkeep import Agent, App, InvalidInput, Limits, flow, tool
 from turnkeep.agents.flows.run import FlowRun, Returned
 from turnkeep.agents.flows.watchdog import watched
 from turnkeep.clock import now
@@ -139,6 +142,8 @@ MISUSES = {
         caught(lambda: socket.create_connection(("127.0.0.1", 9))) or 1
     ),
     "a process": lambda ctx: subprocess.run(["true"], check=False),
+    "changed a file": lambda ctx: open(os.devnull, "a"),  # noqa: PTH123, SIM115
+    "file or a database": lambda ctx: sqlite3.connect(":memory:"),
     "can never happen": lambda ctx: asyncio.Event().wait(),
     r"does not declare undeclared.*uses=": lambda ctx: ctx.call(undeclared),
     "does not declare stranger": lambda ctx: ctx.run(agent("stranger"), "Go"),
@@ -161,6 +166,27 @@ def test_a_misuse_names_its_line_and_the_way_out(way_out):
         (run := start(misuse)).step(now(), "")
     run.close()
     assert "\nAt test_replay.py:" in str(failure.value)
+
+
+def test_a_flow_may_import_log_and_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
+    monkeypatch.syspath_prepend(tmp_path)
+    (source := tmp_path / "late_import.py").write_text("NAME = 'late'")
+    logger = logging.Logger("flow")  # noqa: LOG001
+    logger.addHandler(handler := logging.FileHandler(tmp_path / "log", delay=True))
+
+    async def harmless(ctx):
+        logger.warning("Started.")
+        return __import__("late_import").NAME in source.read_text()
+
+    assert record(harmless)[1] is True
+    handler.close()
+
+
+def test_one_limit_does_not_bring_back_an_agents_others():
+    limits = flow(limits=Limits(cost=5, depth=3))(early).limits
+    assert (limits.cost, limits.depth, limits.steps, limits.denials) == (5, 3, None, None)
+    assert flow(limits=Limits(steps=500))(early).limits.steps == 500
 
 
 @pytest.mark.parametrize("yields", [False, True])

@@ -11,7 +11,7 @@ from typing import Protocol
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-from turnkeep import TurnkeepError, blocking, pytest_plugin
+from turnkeep import FlowContext, TurnkeepError, blocking, pytest_plugin
 from turnkeep.cli.registry import by_name
 from turnkeep.core.turn import protocol
 from turnkeep.server.app import PREFIX, ROUTES
@@ -54,7 +54,8 @@ def parameters(name, function):
 def _is_constructed(thing, owner):
     """Users construct no handles and no protocols."""
     handle = owner.__module__.startswith("turnkeep.client")
-    return not (handle or thing in (blocking.Session, blocking.Turn) or Protocol in thing.__bases__)
+    given = blocking.Session, blocking.Turn, FlowContext
+    return not (handle or thing in given or Protocol in thing.__bases__)
 
 
 def members(name, thing):

@@ -93,19 +93,23 @@ class StoredLimits(Wire):
         return None
 
 
+class _Default(int):
+    """Tells a limit that was left out from one that was given the same value."""
+
+
 class Limits(StoredLimits):
     """Where a turn is stopped. Sub-agents count toward their parent's. `None` lifts a limit."""
 
     def __init__(
         self,
         *,
-        steps: int | None = 500,
+        steps: int | None = _Default(500),
         tokens: int | None = None,
         cost: float | None = None,
         duration: Duration | None = None,
-        handoffs: int | None = 20,
-        denials: int | None = 3,
-        depth: int | None = 3,
+        handoffs: int | None = _Default(20),
+        denials: int | None = _Default(3),
+        depth: int | None = _Default(3),
         fan_out: int | None = 16,
     ) -> None:
         try:
@@ -121,6 +125,10 @@ class Limits(StoredLimits):
             )
         except ValidationError as error:
             raise InvalidInput(f"Invalid Limits: {explain(error)}.") from None
+        given = {"steps": steps, "handoffs": handoffs, "denials": denials, "depth": depth}
+        self.model_fields_set.difference_update(
+            name for name, value in given.items() if isinstance(value, _Default)
+        )
 
     @field_validator("*")
     @classmethod

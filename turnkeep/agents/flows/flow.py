@@ -60,7 +60,7 @@ class Flow(Agent, Generic[R]):
             name,
             model=_no_model,
             tools=[*own, *runs, self.as_tool, calls.ASK, calls.SLEEP, calls.EVENT],
-            limits=limits,
+            limits=_with_flow_defaults(limits),
             description=description or inspect.getdoc(function) or "",
             compaction=None,
             workspace=workspace,
@@ -104,6 +104,12 @@ class Flow(Agent, Generic[R]):
             raise InvalidInput(
                 f"The flow {self.name} cannot start: {why}. It takes {parameters}; send them as `args`."
             ) from None
+
+
+def _with_flow_defaults(limits: Limits) -> Limits:
+    if not isinstance(limits, Limits):
+        return limits  # `Agent` refuses it.
+    return _LIMITS.replace(**limits.model_dump(exclude_unset=True))
 
 
 def _check_function(name: str, function: object) -> None:

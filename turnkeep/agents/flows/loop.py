@@ -5,6 +5,7 @@ On it, "run until the flow waits" is exact, and tasks take their turns in the sa
 
 import asyncio
 import contextvars
+import os
 import sys
 import threading
 import traceback
@@ -41,6 +42,11 @@ _IO_EVENTS = frozenset(
         "os.system",
     }
 )
+
+_FILES = "changed a file or a database, which a replay would do again. Do that in a tool"
+_FILE_EVENTS = frozenset({"os.remove", "os.rename", "os.truncate", "sqlite3.connect"})
+# Importing a module writes its bytecode, and a log's handler may open or rotate its file.
+_MAY_WRITE = ("importlib.", "logging")
 
 _running = threading.local()
 
@@ -123,8 +129,13 @@ for _name in ("time", "call_later", "call_at", *_IO_METHODS):
 def _watch_blocking_io() -> None:
     """Blocking libraries never reach the loop. An audit hook cannot be removed, so it is added late."""
 
-    def hook(event: str, _: object) -> None:
-        if event in _IO_EVENTS and (loop := getattr(_running, "loop", None)):
-            loop.refuse(_IO)
+    def hook(event: str, args: tuple[Any, ...]) -> None:
+        writes = event in _FILE_EVENTS or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR))
+        if (writes or event in _IO_EVENTS) and (loop := getattr(_running, "loop", None)):
+            if not writes:
+                loop.refuse(_IO)
+            stack = traceback.walk_stack(sys._getframe())
+            if not any(f.f_globals.get("__name__", "").startswith(_MAY_WRITE) for f, _ in stack):
+                loop.refuse(_FILES)
 
     sys.addaudithook(hook)
