@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     )
     from turnkeep.core.limits import Limits
     from turnkeep.core.messages import Usage
+    from turnkeep.core.schedules import Schedule
     from turnkeep.core.session.chain import Checkpoint, Step
     from turnkeep.core.todos.items import Todo
     from turnkeep.core.turn.breakpoints import Breakpoint
@@ -75,6 +76,7 @@ __all__ = [
     "Resolution",
     "ResultUnavailable",
     "Retry",
+    "Schedule",
     "Session",
     "SessionBusy",
     "Settings",
@@ -103,7 +105,7 @@ _MODULES = (
     "core.turn.breakpoints", "core.session.chain", "core.turn.state", "agents.context",
     "agents.approval", "agents.tools", "agents.builtin", "agents.compaction", "agents.agent",
     "app", "client", "core.todos.items", "agents.todos", "agents.workspace",
-    "agents.toolsets.toolset", "agents.flows.flow", "agents.flows.context",
+    "agents.toolsets.toolset", "agents.flows.flow", "agents.flows.context", "core.schedules",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -30,6 +30,8 @@ APP = "from turnkeep import Agent, App\ndef make(name): return App(Agent(name, m
         ("ps --label a=1 --label a=2", 2, "two values"),
         ("fork s", 2, "--to"),
         ("send s hi --timeout nan", 2, "seconds above zero"),
+        ("send s hi --at 2099-01-31T09:00", 2, "with an offset"),
+        ("send s hi --delay 1w", 2, "like 30d"),
         ("approve a --args null", 2, "not an object"),
         ("approve a --args '{\"n\": NaN}'", 2, "not JSON"),
         ("ps --limit 0", 2, "above zero"),

@@ -11,9 +11,11 @@ from tests.flows.apps import agent, waiting
 from tests.support.waiting import eventually, finished, next_ask
 from turnkeep import (
     App,
+    Guard,
     InvalidDecision,
     InvalidInput,
     NotAllowed,
+    Reject,
     ResultUnavailable,
     TooLarge,
     ToolError,
@@ -268,6 +270,22 @@ async def test_a_delayed_send_meets_its_session_as_it_is_when_due(tk, serve, tem
     await temporal.get_workflow_handle(urgent.id).signal("skip_wait")
     await finished(holder, "cancelled")
     assert (await waiting(urgent)).waiting_for == "event b"
+
+
+async def test_a_delayed_send_meets_the_guards_when_it_is_due(tk, serve, temporal):
+    closed = []
+
+    class Hours(Guard):
+        def message(self, ctx, text):
+            if closed:
+                raise Reject("We are closed.")
+
+    await serve(App(desk := agent("desk"), guards=[Hours()]))
+    turn = await tk.session("s").send("card 4242", delay=3600)
+    assert "4242" not in repr(await tk.turns.list())
+    closed.append(True)
+    await temporal.get_workflow_handle(turn.id).signal("skip_wait")
+    assert ((await finished(turn, "failed")).error_code, desk.model.requests) == ("rejected", [])
 
 
 async def test_a_delayed_send_does_not_bring_a_deleted_session_back(tk, serve, store, temporal):

@@ -19,6 +19,7 @@ MAY = {
 }
 OWN = {"session": "own/done"}
 HELLO = [{"id": "m", "role": "user", "content": "Hi"}]
+SCHEDULE = {**OWN, "name": "WHO", "cron": "@yearly", "text": "Hi"}
 RUN = {"threadId": "own/ui-WHO", "runId": "r", "messages": HELLO, "tools": [], "context": []}
 # The right that it needs; its status with that right, and when confined elsewhere; query or body.
 # The turn has ended and its ask is decided, so no caller changes what the next one finds.
@@ -54,6 +55,10 @@ ROUTES = {
     "GET /state": ("read", 200, 403, OWN),
     "POST /forks": ("send", 200, 403, {**OWN, "to": "own/copy-WHO"}),
     "POST /compactions": ("send", 200, 403, {"session": "own/empty"}),
+    "POST /notifications": ("send", 204, 403, {**OWN, "name": "paid"}),
+    "POST /schedules": ("send", 200, 403, SCHEDULE),
+    "GET /schedules": ("read", 200, 200, None),
+    "DELETE /schedules": ("send", 404, 404, {"name": "none"}),
     "GET /audit": ("read", 200, 200, None),
     "GET /overview": ("read", 200, 200, None),
     "POST /ag-ui": ("send", 200, 403, RUN),

@@ -21,6 +21,7 @@ from turnkeep.activities.tools.once import run_once
 from turnkeep.activities.worker_context import NotDeployed, WorkerContext
 from turnkeep.core.asks.webhook import WebhookEvent
 from turnkeep.core.errors import Unavailable
+from turnkeep.core.schedules import Firing
 from turnkeep.core.todos.passes import PassRequest
 from turnkeep.core.turn import protocol
 from turnkeep.core.turn.protocol import (
@@ -33,6 +34,7 @@ from turnkeep.core.turn.protocol import (
     RunOnceArgs,
     TurnRef,
 )
+from turnkeep.service import scheduling
 from turnkeep.store import Fenced
 from turnkeep.telemetry import logs
 
@@ -55,6 +57,7 @@ class Activities:
             self.stand_by,
             self.todo_pass,
             self.deliver,
+            self.fire,
         ]
 
     async def before_shutdown(self) -> None:
@@ -115,6 +118,11 @@ class Activities:
     async def deliver(self, args: WebhookEvent) -> bool:
         with self._working():
             return await webhooks.deliver(self._worker, args)
+
+    @activity.defn(name=protocol.FIRE)
+    async def fire(self, args: Firing) -> bool:
+        with self._working():
+            return await scheduling.fire(self._worker.backend, args)
 
     @contextmanager
     def _working(self, session: str | None = None, turn: str | None = None) -> Iterator[None]:

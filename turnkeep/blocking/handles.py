@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 from turnkeep import client
 from turnkeep.blocking.portal import Portal
-from turnkeep.client import inbox, listing, tokens
+from turnkeep.client import inbox, listing, schedules, tokens
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -127,6 +127,12 @@ class Sessions(Handle):
     reseal = _value(listing.Sessions.reseal)
 
 
+class Schedules(Handle):
+    put = _value(schedules.Schedules.put)
+    list = _value(schedules.Schedules.list)
+    delete = _value(schedules.Schedules.delete)
+
+
 class Tokens(Handle):
     create = _value(tokens.Tokens.create)
     list = _value(tokens.Tokens.list)
@@ -143,6 +149,7 @@ class Client(Handle):
         self.inbox = Inbox(portal, target.inbox)
         self.turns = Turns(portal, target.turns)
         self.sessions = Sessions(portal, target.sessions)
+        self.schedules = Schedules(portal, target.schedules)
         self.tokens = Tokens(portal, target.tokens)
 
     session = _session(client.Client.session)

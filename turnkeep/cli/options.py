@@ -5,7 +5,7 @@ import json
 import os
 import re
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 PORT = 8420
@@ -35,6 +35,26 @@ def add_roles(parser: ArgumentParser, about: str = "a role that you hold") -> No
         default=[],
         help=f"{about}; repeatable",
     )
+
+
+def add_message(parser: ArgumentParser) -> None:
+    """What goes with a message, whether it is sent now or on a schedule."""
+    parser.add_argument("--agent", metavar="NAME", help="the agent that takes the message")
+    parser.add_argument(
+        "--args", metavar="JSON", type=json_object, help="a flow's arguments, in place of the text"
+    )
+    add_labels(parser, "tags the turn and its asks")
+    parser.add_argument(
+        "--context", metavar="JSON", type=json_object, help="for tools and instructions"
+    )
+    add_by(parser)
+    add_roles(parser, "a role that tools and guards see in ctx.roles")
+
+
+def message(args: Namespace) -> dict[str, Any]:
+    """The values of `add_message`, as keyword arguments."""
+    names = "agent", "args", "labels", "context", "by", "roles"
+    return {name: getattr(args, name) for name in names}
 
 
 def add_edit(parser: ArgumentParser) -> None:
@@ -120,6 +140,22 @@ def duration(text: str) -> timedelta:
     if not re.fullmatch(r"[1-9][0-9]{0,5}[smhd]", text):
         raise ArgumentTypeError(f"{text!r} is not a length of time; write one like 30d, 12h or 15m")
     return timedelta(seconds=int(text[:-1]) * _UNITS[text[-1]])
+
+
+def delay(text: str) -> timedelta:
+    """A duration, or plain seconds."""
+    return duration(text) if text[-1:].isalpha() else timedelta(seconds=seconds(text))
+
+
+def moment(text: str) -> datetime:
+    try:
+        if (value := datetime.fromisoformat(text)).tzinfo:
+            return value
+    except ValueError:
+        pass
+    raise ArgumentTypeError(
+        f"{text!r} is not a time with an offset; write one like 2030-01-31T09:00+01:00, or Z for UTC"
+    )
 
 
 def json_object(text: str) -> dict[str, Any]:

@@ -19,6 +19,12 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Talk": {
         "send": ("commands.send", "Send a message and stream the reply"),
         "chat": ("commands.chat", "Hold a conversation, deciding asks and debugging inline"),
+        "notify": ("commands.notify", "Give an event to a session's flows"),
+    },
+    "Schedule": {
+        "schedule put": ("commands.schedule_put", "Send a message at the times of a cron line"),
+        "schedule list": ("commands.schedule_list", "List the schedules, with their next times"),
+        "schedule delete": ("commands.schedule_delete", "End a schedule"),
     },
     "Read": {
         "ps": ("commands.ps", "List turns, the newest first"),

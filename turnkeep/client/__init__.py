@@ -7,6 +7,7 @@ from dataclasses import replace
 from turnkeep import embedded
 from turnkeep.client.inbox import Inbox
 from turnkeep.client.listing import Sessions, Turns
+from turnkeep.client.schedules import Schedules
 from turnkeep.client.session import Session
 from turnkeep.client.tokens import Tokens
 from turnkeep.client.turn import Turn
@@ -28,6 +29,7 @@ class Client:
         self.inbox = Inbox(backend)
         self.turns = Turns(backend)
         self.sessions = Sessions(backend)
+        self.schedules = Schedules(backend)
         self.tokens = Tokens(backend)
 
     def session(self, id: str) -> Session:  # noqa: A002

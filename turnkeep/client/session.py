@@ -228,7 +228,7 @@ class Session:
         return fork
 
     async def delete(self) -> None:
-        """Remove the session, its turns, its asks and its sub-agents' sessions from Redis."""
+        """Remove the session, with its turns, asks, schedules and sub-agents' sessions."""
         if SUBSESSION in self.id:
             root = root_of(self.id)
             raise InvalidInput(f"A sub-agent's session goes with its parent's. Delete {root!r}.")

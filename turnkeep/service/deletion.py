@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from turnkeep.core.errors import SessionBusy, Unavailable
 from turnkeep.core.turn import protocol
+from turnkeep.service import scheduling
 from turnkeep.service.backend import Backend
 from turnkeep.service.reconcile import reconcile
 
@@ -19,11 +20,14 @@ async def delete(backend: Backend, session: str) -> None:
     if holder := (await store.turns.lookup(session, "")).holder:
         await reconcile(backend, session, holder)
     delayed = await store.turns.delayed(session)
+    schedules = await store.schedules.of_session(session)
     turns = await store.sessions.delete(session)
     if turns is None:
         raise SessionBusy(f"Session {session!r} has an open turn. Wait for it, or cancel it.")
-    # The sweep does whatever this leaves.
+    # The sweep, or a schedule's next firing, does whatever this leaves.
     with suppress(Unavailable, TimeoutError):
+        for ref in schedules:
+            await scheduling.remove(backend, ref)
         for turn in delayed:  # Otherwise its workflow would close only once it was due.
             await backend.temporal.signal(turn, protocol.CANCEL)
         async with asyncio.timeout(_CLOSING_SECONDS):

@@ -35,7 +35,8 @@ async def send(backend: Backend, request: Request, turn: str | None = None) -> T
     lookup = await store.turns.lookup(session, turn)
     if lookup.record:
         return _check_repeat(lookup.record, request)
-    await check_deployed(backend, request.agent, request.break_on)
+    if not request.schedule:  # Nobody would see a firing's error, so its turn fails instead.
+        await check_deployed(backend, request.agent, request.break_on)
     if _refusal(request, lookup) and lookup.holder:
         await reconcile(backend, session, lookup.holder)
         lookup = await store.turns.lookup(session, turn)
@@ -166,7 +167,21 @@ def id_reused(turn: str) -> KeyConflict:
 
 
 async def enqueue(backend: Backend, record: TurnRecord, request: Request) -> TurnRecord:
-    """The sender and the workflow both call this. The first to arrive queues or rejects the turn."""
+    """The sender and the workflow both call this. The first to arrive queues or rejects the turn.
+
+    `LookupError` if the schedule that sent it has been deleted.
+    """
+    try:
+        record = await _queue_or_reject(backend, record, request)
+    except LookupError:
+        await backend.store.sessions.forget_send(record.state)
+        raise
+    await backend.store.turns.keep_in_indexes(record.state)
+    await interrupt(backend, record)
+    return record
+
+
+async def _queue_or_reject(backend: Backend, record: TurnRecord, request: Request) -> TurnRecord:
     turns, max_queued = backend.store.turns, 1 if request.if_busy == "reject" else None
     lookup = await turns.enqueue(record, request, max_queued=max_queued)
     if lookup.record is None and lookup.holder:
@@ -176,10 +191,8 @@ async def enqueue(backend: Backend, record: TurnRecord, request: Request) -> Tur
         error = _refusal(request, lookup) or SessionBusy("The session was busy. Send it again.")
         machine = TurnMachine(Journal(request, record), now())
         machine.end(endings.failed(error))
-        lookup = await turns.reject(machine.tx.journal.record)
+        lookup = await turns.reject(machine.tx.journal.record, request)
     assert lookup.record
-    await turns.keep_in_indexes(lookup.record.state)
-    await interrupt(backend, lookup.record)
     return lookup.record
 
 

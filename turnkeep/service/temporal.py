@@ -130,7 +130,7 @@ class Temporal:
             try:
                 return await client.get_workflow_handle(turn).describe()
             except RPCError as error:
-                if not _is_gone(error):
+                if not is_gone(error):
                     raise
         return None
 
@@ -144,7 +144,7 @@ class Temporal:
             try:
                 found = await client.workflow_service.describe_workflow_execution(request)
             except RPCError as error:
-                if not _is_gone(error):
+                if not is_gone(error):
                     raise
                 return False
             return int(found.workflow_execution_info.status) in OPEN
@@ -173,7 +173,7 @@ class Temporal:
             try:
                 await client.get_workflow_handle(turn).signal(name, args=args)
             except RPCError as error:
-                if not _is_gone(error):
+                if not is_gone(error):
                     raise
                 return False
         return True
@@ -183,11 +183,11 @@ class Temporal:
             try:
                 await client.get_workflow_handle(turn).terminate(reason=reason)
             except RPCError as error:
-                if not _is_gone(error):
+                if not is_gone(error):
                     raise
 
 
-def _is_gone(error: RPCError) -> bool:
+def is_gone(error: RPCError) -> bool:
     # A missing namespace has the same status as a missing workflow.
     return error.status == RPCStatusCode.NOT_FOUND and not error.message.startswith("Namespace")
 

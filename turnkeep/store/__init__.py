@@ -18,6 +18,7 @@ from turnkeep.store.inspection import Inspection
 from turnkeep.store.journals import Claim, Fenced, Journals
 from turnkeep.store.key_rotation import reseal
 from turnkeep.store.notifications import Notifications
+from turnkeep.store.schedules import Schedules
 from turnkeep.store.script import Script
 from turnkeep.store.secrets import Secrets
 from turnkeep.store.sessions import Sessions
@@ -65,6 +66,7 @@ class Store:
         self.sessions = Sessions(db, index, self.chains, self.tombstones)
         self.todos = TodoLists(db, self.events)
         self.notifications = Notifications(db)
+        self.schedules = Schedules(db)
         self.secrets = Secrets(db)
         self.tokens = Tokens(db)
         self.workers = WorkerRegistry(db)

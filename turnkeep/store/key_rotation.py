@@ -10,7 +10,16 @@ from turnkeep.store.database import Database
 from turnkeep.store.encryption import Damaged, MissingKey, is_content
 from turnkeep.store.script import Script, equals
 
-_HASHES = (":meta", ":turns", ":asks", ":journal", ":waits", ":notifications", ":secrets")
+_HASHES = (
+    ":meta",
+    ":turns",
+    ":asks",
+    ":journal",
+    ":waits",
+    ":notifications",
+    ":secrets",
+    ":schedules",
+)
 _PAGE = 16
 
 

@@ -52,6 +52,8 @@ class SessionKeys:
         """Hash: those that no wait has consumed."""
         self.notified = root + "notified"
         """Sorted set: hashes of the keys of recent notifications, by time."""
+        self.schedules = root + "schedules"
+        """Hash: by id, the schedules that send to the session."""
         self.subs = root + "subs"
         """Set: each sub-agent's session hash and turn id."""
 

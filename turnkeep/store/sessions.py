@@ -90,7 +90,7 @@ class Sessions:
                 if await self._delete(hashed, idle_since=before) is None:
                     (info,) = await self._describe([hashed])
                     used = info.used_at.timestamp() if info and not info.open_turn else now
-                    used = used if used > before else now  # It has a delayed turn.
+                    used = used if used > before else now  # It has a delayed turn or a schedule.
                     await self._index.touch(hashed, used)
                 left -= 1
         self._passed_over = self._passed_over + left if len(found) == _EXPIRED_AT_ONCE else 0
@@ -104,10 +104,12 @@ class Sessions:
         script.read("meta", "HGETALL", root.meta)
         script.read("queued", "LLEN", root.queue)
         script.read("delayed", "SCARD", root.delayed)
+        script.read("scheduled", "HLEN", root.schedules)
         script.read("subs", "SMEMBERS", root.subs)
         read = await db.run(script)
         used = pairs(read["meta"]).get("used", b"")
-        in_use = idle_since is not None and (read["delayed"] or float(used or 0) > idle_since)
+        awaited = read["delayed"] or read["scheduled"]
+        in_use = idle_since is not None and (awaited or float(used or 0) > idle_since)
         if read["queued"] or in_use:
             return None
         subs = [member.decode().split(":", 1) for member in read["subs"]]
@@ -123,6 +125,8 @@ class Sessions:
         script = Script()
         for keys in family:
             script.require("busy", below(1, "LLEN", keys.queue))
+        if idle_since is not None:
+            script.require("scheduled", below(1, "HLEN", root.schedules))
         with script.when(equals(1, "EXISTS", root.meta)):
             script.require("used", equals(used, "HGET", root.meta, "used"))
         turns = [db.keys.session(r.state.session).turn(r.state.id) for r in records]
@@ -135,6 +139,7 @@ class Sessions:
             root.waits,
             root.notifications,
             root.notified,
+            root.schedules,
         ]
         for key in unlinked + [key for turn in turns for key in (turn.journal, turn.events)]:
             script.do("UNLINK", key)

@@ -15,7 +15,7 @@ from turnkeep.store.database import Database
 from turnkeep.store.inbox import Inbox
 from turnkeep.store.index import Index, IndexEntry
 from turnkeep.store.keys import SessionKeys
-from turnkeep.store.script import Script, below, equals, pairs
+from turnkeep.store.script import Refused, Script, below, equals, pairs
 
 _UNCLAIMED_INPUT_SECONDS = 30 * 86400
 
@@ -56,7 +56,10 @@ class Turns:
         script.read("open_asks", "HGETALL", keys.open)
         script.read("waits", "HVALS", keys.waits)
         script.read("delayed", "SCARD", keys.delayed)
-        read = await self._db.run(script)
+        try:
+            read = await self._db.run(script)
+        except Refused:  # by `_require_schedule`
+            raise LookupError(turn) from None
         return TurnLookup(
             record=read["record"] and self._db.unpack(TurnRecord, read["record"]),
             holder=read["holder"] and read["holder"].decode(),
@@ -87,11 +90,13 @@ class Turns:
     ) -> TurnLookup:
         """Queue a turn unless it has a record. With `max_queued` or more ahead of it, write nothing.
 
-        A delayed turn is only recorded. `release` queues it.
+        A delayed turn is only recorded. `release` queues it. `LookupError` if the schedule that
+        sent it is gone.
         """
         state, script = record.state, Script()
         keys = self._db.keys.session(state.session)
         journal = keys.turn(state.id).journal
+        _require_schedule(script, keys, state.id, request)
         has_room = (
             below(limits.MAX_QUEUED_TURNS, "SCARD", keys.delayed)
             if record.is_delayed
@@ -130,10 +135,11 @@ class Turns:
         found = await self._db.read("SMEMBERS", self._db.keys.session(session).delayed)
         return [turn.decode() for turn in found]
 
-    async def reject(self, record: TurnRecord) -> TurnLookup:
+    async def reject(self, record: TurnRecord, request: Request) -> TurnLookup:
         """Record a turn that ended before it was queued, unless it has a record."""
         state, script = record.state, Script()
         keys = self._db.keys.session(state.session)
+        _require_schedule(script, keys, state.id, request)
         with script.when(equals(0, "HEXISTS", keys.turns, state.id)):
             script.do("DEL", keys.turn(state.id).journal)
             self._add(script, record)
@@ -175,10 +181,10 @@ class Turns:
             [("HGET", self._db.keys.at(hashed).turns, id_) for id_, hashed in wanted]
         )
 
-    async def queued(self, session: str) -> list[TurnRecord]:
+    async def queued(self, session: str, *, with_holder: bool = False) -> list[TurnRecord]:
         """The turns that are queued behind the holder."""
         keys = self._db.keys.session(session)
-        ids = await self._db.read("LRANGE", keys.queue, 1, -1)
+        ids = await self._db.read("LRANGE", keys.queue, 0 if with_holder else 1, -1)
         return [r for r in await self.records([(id_.decode(), keys.hashed) for id_ in ids]) if r]
 
     async def of_subagents(self, session: str) -> list[TurnRecord]:
@@ -274,6 +280,13 @@ class Turns:
                 if limit is not None and len(found) >= limit:
                     return found[:limit]
         return found
+
+
+def _require_schedule(script: Script, keys: SessionKeys, turn: str, request: Request) -> None:
+    """A session's schedules are deleted with it, so a late firing cannot bring it back."""
+    if request.schedule:
+        with script.when(equals(0, "HEXISTS", keys.turns, turn)):
+            script.require("schedule", equals(1, "HEXISTS", keys.schedules, request.schedule))
 
 
 def _push(script: Script, keys: SessionKeys, turn: str, request: Request) -> None:

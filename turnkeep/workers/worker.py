@@ -37,6 +37,7 @@ from turnkeep.store import WorkerInfo
 from turnkeep.telemetry import exporting, logs
 from turnkeep.workers.sweep import Sweep
 from turnkeep.workers.temporal_worker import TemporalWorker
+from turnkeep.workflows.firing import FiringWorkflow
 from turnkeep.workflows.todos import TodosWorkflow
 from turnkeep.workflows.turn import TurnWorkflow
 from turnkeep.workflows.webhook import WebhookWorkflow
@@ -164,7 +165,7 @@ async def _worker(context: WorkerContext, activities: Activities, info: WorkerIn
         task_queue=info.task_queue,
         identity=info.id,
         build_id="turnkeep",
-        workflows=[TurnWorkflow, TodosWorkflow, WebhookWorkflow] if whole else [],
+        workflows=[TurnWorkflow, TodosWorkflow, WebhookWorkflow, FiringWorkflow] if whole else [],
         activities=activities.all if whole else [activities.run_once],
         # Workflows run no user code, and the sandbox costs about 11 ms a turn.
         workflow_runner=UnsandboxedWorkflowRunner(),

@@ -4,16 +4,20 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import get_args
 
+from rich.text import Text
+
 from turnkeep.cli import options
 from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render import asks
-from turnkeep.cli.render.text import line
+from turnkeep.cli.render.text import command, line, short
 from turnkeep.cli.terminal import Terminal
 from turnkeep.cli.turns import breakpoints
 from turnkeep.cli.turns.follower import WORKER_TIMEOUT_SECONDS, Follower
 from turnkeep.cli.turns.printer import EventPrinter
+from turnkeep.clock import now
 from turnkeep.core.turn.requests import IfBusy
+from turnkeep.core.turn.state import TurnState
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,7 +37,7 @@ def configure(parser: ArgumentParser) -> None:
         default=[],
         help="an image, a PDF or a text file to send with the message; repeat for more",
     )
-    parser.add_argument("--agent", metavar="NAME", help="the agent that takes the message")
+    options.add_message(parser)
     parser.add_argument("--key", help="makes the send safe to repeat: one key, one turn")
     parser.add_argument(
         "--if-busy",
@@ -42,12 +46,13 @@ def configure(parser: ArgumentParser) -> None:
         help="with a turn open: wait for it (the default), fail, join it, or cancel it",
     )
     breakpoints.add_option(parser)
-    options.add_labels(parser, "tags the turn and its asks")
-    parser.add_argument(
-        "--context", metavar="JSON", type=options.json_object, help="for tools and instructions"
+    due = parser.add_mutually_exclusive_group()
+    due.add_argument(
+        "--delay", metavar="TIME", type=options.delay, help="start this much later, like 15m or 2d"
     )
-    options.add_by(parser)
-    options.add_roles(parser, "a role that tools and guards see in ctx.roles")
+    due.add_argument(
+        "--at", metavar="TIME", type=options.moment, help="start then, like 2030-01-31T09:00Z"
+    )
     waiting = parser.add_mutually_exclusive_group()
     waiting.add_argument("--no-wait", action="store_true", help="print the turn's id and exit")
     waiting.add_argument(
@@ -63,16 +68,19 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
         turn = await tk.session(args.session).send(
             text,
             attachments=args.attach,
-            agent=args.agent,
             key=args.key,
-            by=args.by,
-            roles=args.roles,
             if_busy=args.if_busy,
             break_on=args.break_on,
-            labels=args.labels,
-            context=args.context,
+            delay=args.delay,
+            at=args.at,
+            **options.message(args),
         )
-        if args.no_wait:
+        # A repeat of a delayed send's key finds that turn, whatever options it has itself.
+        sent = await turn.state(diagnose=False)
+        delayed = sent.status == "queued" and sent.due_at and sent.due_at > now()
+        if delayed:
+            terminal.note(_due(sent, args.app))
+        if args.no_wait or (delayed and not args.timeout):
             state = await turn.state()
             if args.json:
                 terminal.json(state)
@@ -92,3 +100,9 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
         if result.state.error:
             terminal.error(result.state.error)
     return result.exit
+
+
+def _due(state: TurnState, app: str | None) -> Text:
+    tail, cancel = (command(app, verb, short(state.id)) for verb in ("tail", "cancel"))
+    due = f"The turn is due at {state.due_at:%Y-%m-%d %H:%M:%S} UTC."
+    return line(f"{due} Follow it: ", tail, ", or drop it: ", cancel)

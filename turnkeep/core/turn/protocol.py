@@ -20,6 +20,7 @@ from turnkeep.core.wire import JsonObject, Wire, stored_as
 TURN = "turnkeep.Turn"
 TODOS = "turnkeep.Todos"
 WEBHOOK = "turnkeep.Webhook"
+FIRING = "turnkeep.Firing"
 
 ADVANCE = "turnkeep.advance"
 STAND_BY = "turnkeep.stand_by"
@@ -28,6 +29,7 @@ PUBLISH = "turnkeep.publish"
 CHECK_EDIT = "turnkeep.check_edit"
 TODO_PASS = "turnkeep.todo_pass"
 DELIVER = "turnkeep.deliver"
+FIRE = "turnkeep.fire"
 
 DECIDE = "decide"
 CANCEL = "cancel"

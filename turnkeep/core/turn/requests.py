@@ -80,6 +80,8 @@ class Request(Breakpoints):
     """For a sub-agent: other agents share its session."""
     due_at: AwareDatetime | None = None
     client_tools: list[ClientTool] | None = None
+    schedule: str | None = None
+    """The id of the schedule that sent it. It is queued only if the session still has that."""
 
     @property
     def senders(self) -> list[str]:

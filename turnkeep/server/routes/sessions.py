@@ -32,6 +32,13 @@ class Compact(Body):
     focus: str | None = None
 
 
+class Notify(Body):
+    session: str
+    name: str
+    data: Any = None
+    key: str | None = None
+
+
 @router.get("/sessions")
 async def list_sessions(who: ReaderOrEndUser, tk: Tk, limit: Limit = None) -> list[SessionInfo]:
     return await tk.sessions.list(limit, prefix=who.prefix)
@@ -96,6 +103,12 @@ async def session_state(session: str, who: ReaderOrEndUser, tk: Tk) -> dict[str,
 async def fork(body: Fork, who: Sender, tk: Tk) -> SessionInfo:
     who.check_session(body.to)
     return await (await session_for(tk, who, body.session).fork(body.at, to=body.to)).info()
+
+
+@router.post("/notifications", status_code=204)
+async def notify(body: Notify, who: Sender, tk: Tk) -> None:
+    """Gives an event to the session's flows. With `key`, it is safe to repeat."""
+    await session_for(tk, who, body.session).notify(body.name, body.data, key=body.key)
 
 
 @router.post("/compactions")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import AwareDatetime, StrictFloat
 from sse_starlette import ServerSentEvent
 
 from turnkeep.client.history import History
@@ -49,6 +50,9 @@ class Send(Body):
     break_on: list[str | Breakpoint] = []
     labels: dict[str, str] = {}
     context: dict[str, Any] | None = None
+    args: dict[str, Any] | None = None
+    delay: StrictFloat | None = None
+    at: AwareDatetime | None = None
 
 
 class Cancel(Body):
