@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from temporalio.client import ScheduleBackfill, ScheduleOverlapPolicy
+from temporalio.client import ScheduleBackfill
 
 from tests.flows.apps import agent, waiting
 from tests.operations.support import connect, contents, serving
@@ -37,7 +37,7 @@ async def backfill(tk, name, start, end=None):
     handle = await handle_of(tk, await ref_of(tk, name))
     before = len((await handle.describe()).info.recent_actions)
     span = start - timedelta(seconds=1), (end or start) + timedelta(seconds=1)
-    await handle.backfill(ScheduleBackfill(*span, ScheduleOverlapPolicy.ALLOW_ALL))
+    await handle.backfill(ScheduleBackfill(*span))
 
     async def started():
         return (await handle.describe()).info.recent_actions[before:]

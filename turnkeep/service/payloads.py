@@ -52,8 +52,11 @@ class EncryptionCodec(PayloadCodec):
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         if not self._cipher.enabled:
             return list(payloads)
+        # A null holds nothing, and a schedule's next firing must read it after the key is retired.
         return [
-            Payload(
+            p
+            if p.metadata.get("encoding") == b"binary/null"
+            else Payload(
                 metadata={"encoding": _ENCRYPTED}, data=self._cipher.encrypt(p.SerializeToString())
             )
             for p in payloads
