@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Without cached bytecode, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-fast test-upgrade scenarios test-real-model test-versions lint record names chaos bench bench-scale api-fuzz
+.PHONY: demo test test-all test-fast test-upgrade scenarios test-real-model test-versions lint record names chaos bench bench-scale bench-flows api-fuzz
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
@@ -58,6 +58,10 @@ bench: $(VENV)/.runtime
 # turnkeep alone: long sessions, thousands of turns, Redis's memory. About half an hour.
 bench-scale: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+# A long flow, its replay, and a worker with many sleeping flows. Under 4 minutes.
+bench-flows: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.flows $(ARGS)
 
 # Schemathesis against a throwaway server. It fails on any 5xx.
 api-fuzz: $(VENV)/.fuzz

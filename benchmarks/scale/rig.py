@@ -15,15 +15,16 @@ from turnkeep.client import backend_of
 
 
 class Worker:
-    def __init__(self, env):
-        command = [sys.executable, "-m", "turnkeep", "worker", "benchmarks.scale.app"]
+    def __init__(self, env, app):
+        command = [sys.executable, "-m", "turnkeep", "worker", app]
         self._process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE)
+        self.pid = self._process.pid
         if b"Worker ready" not in self._process.stdout.readline():
             sys.exit("A worker did not start; its error is above.")
 
     def megabytes(self):
         """Resident memory."""
-        return int(subprocess.check_output(["ps", "-o", "rss=", str(self._process.pid)])) / 1024
+        return int(subprocess.check_output(["ps", "-o", "rss=", str(self.pid)])) / 1024
 
     async def peak_during(self, work):
         """The result of `work`, and the most memory that was seen meanwhile."""
@@ -45,8 +46,8 @@ class Rig(ExitStack):
         self.env = env
         self.backend = backend_of(tk)
 
-    def worker(self):
-        worker = Worker(self.env)
+    def worker(self, app="benchmarks.scale.app"):
+        worker = Worker(self.env, app)
         self.callback(worker.stop)
         return worker
 
