@@ -22,10 +22,13 @@ from turnkeep import (
     flow,
     tool,
 )
+from turnkeep.activities.worker_context import WorkerContext
 from turnkeep.client import backend_of
 from turnkeep.clock import now
 from turnkeep.core.turn.waits import Notification
 from turnkeep.service.reconcile import wake_if_stalled
+from turnkeep.workers import Tuning
+from turnkeep.workers.sweep import Sweep
 
 
 class Leave(BaseModel):
@@ -196,6 +199,59 @@ async def test_an_event_whose_sender_died_is_found_and_a_sleeper_is_left_alone(
     await store.notifications.add("s", Notification(name="paid", data="Yes", at=now()), None)
     await sweep()
     assert (await finished(turn)).output == "Yes"
+
+
+async def test_the_sweep_asks_temporal_about_few_sleepers_and_finds_a_dead_one(
+    tk, serve, store, temporal, monkeypatch
+):
+    @flow
+    async def listen(ctx) -> str:
+        return await ctx.event("paid", timeout=3600)
+
+    @flow(uses=[listen])
+    async def parent(ctx) -> str:
+        return await ctx.call(listen)
+
+    @flow
+    async def nap(ctx) -> None:
+        await ctx.sleep(3600)
+
+    @flow
+    async def question(ctx) -> None:
+        await asyncio.gather(ctx.sleep(3600), ctx.ask("Well?"))
+
+    app = App(listen, parent, nap, question)
+    await serve(app, sweep_every=3600)
+    turns = {name: await tk.session(name).send("Go", name) for name in app.agents}
+    for turn in turns.values():
+        await waiting(turn)
+    await next_ask(turns["question"])
+    backend, described = backend_of(tk), []
+    describe = backend.temporal.describe
+    monkeypatch.setattr(
+        backend.temporal, "describe", lambda turn: described.append(turn) or describe(turn)
+    )
+
+    async def swept(sampled):
+        """The turns that one sweep asks Temporal about."""
+        monkeypatch.setattr("turnkeep.workers.sweep._SAMPLED", sampled)
+        described.clear()
+        await Sweep(WorkerContext(app, backend, Tuning(), None)).sweep()
+        return {name for name, turn in turns.items() if turn.id in described}
+
+    assert await swept(0) == {"question"}
+    await store.notifications.add("listen", Notification(name="paid", data="Yes", at=now()), None)
+    assert await swept(0) == {"question", "listen"}
+    with monkeypatch.context() as later:
+        later.setattr("turnkeep.store.index_sweep.now", lambda: now() + timedelta(hours=2))
+        assert await swept(0) >= {"nap", "parent"}
+
+    async def is_found():
+        await swept(1)
+        return (await store.turns.lookup("nap", turns["nap"].id)).record.state.ended
+
+    await temporal.get_workflow_handle(turns["nap"].id).terminate()
+    await eventually(is_found)
 
 
 async def test_an_event_that_came_after_the_timeout_is_not_taken_for_one_in_time(tk, serve):

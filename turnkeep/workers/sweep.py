@@ -17,7 +17,9 @@ from turnkeep.telemetry import instruments
 
 log = logging.getLogger("turnkeep")
 
-_SAMPLED = 0.02
+# A dead turn that is delayed, asleep or far back in a queue holds up nobody, and there may be very
+# many live ones. So Temporal is asked about such a turn only if it is among this many of its page.
+_SAMPLED = 4
 
 
 class Sweep:
@@ -39,9 +41,14 @@ class Sweep:
                 log.exception("The sweep failed, and will try again")
 
     async def sweep(self) -> None:
-        for record in await self._indexes.next_open_turns():
-            with self._store.unreadable.passing_over(session_hash(record.state.session)):
-                await self._check(record)
+        records = await self._indexes.next_open_turns()
+        random.shuffle(records)
+        asleep = await self._indexes.asleep(records)
+        for at, record in enumerate(records):
+            sampled = at < _SAMPLED
+            if sampled or not (record.is_delayed or asleep[at]):
+                with self._store.unreadable.passing_over(session_hash(record.state.session)):
+                    await self._check(record, sampled)
         await self._indexes.prune_inbox()
         waiting = await self._store.inbox.count()
         instruments.open_asks.set(waiting, {instruments.APP: self._backend.settings.app})
@@ -51,16 +58,13 @@ class Sweep:
         await workspace.mark_ended_sessions(self._worker)
         await clear_tombstones(self._backend)
 
-    async def _check(self, record: TurnRecord) -> None:
+    async def _check(self, record: TurnRecord, sampled: bool) -> None:
         state = record.state
-        if record.is_delayed and random.random() > _SAMPLED:
-            return
         queued = state.status == "queued"
         position = (
             await self._store.journals.queue_position(state.session, state.id) if queued else 0
         )
-        # A dead turn far back in a queue holds up nobody, and there may be very many live ones.
-        if position and position > 1 and random.random() > _SAMPLED:
+        if position and position > 1 and not sampled:
             return
         if not (workflow := await reconcile(self._backend, state.session, state.id)):
             return
