@@ -56,7 +56,7 @@ class Shop:
     def log(self):
         return (self.ledger.folder / "workers.log").read_text()
 
-    async def worker(self, **tuning):
+    async def worker(self, build=build, **tuning):
         tuning = Tuning(**{"heartbeat_timeout": 2, **tuning})
         worker = WorkerProcess(build, self.ledger, self._settings, tuning)
         self.workers.append(worker)
