@@ -33,17 +33,25 @@ def build(ledger):
     return App(order)
 
 
-async def test_a_flow_killed_in_each_wait_and_after_an_effect_does_each_effect_once(shop, tk):
+async def test_a_flow_killed_in_each_wait_and_after_an_effect_does_each_effect_once(
+    shop, tk, temporal
+):
     ledger = shop.ledger
     ledger.hold("shipped")
     ledger.hold("writing")
     await shop.worker(build)
     turn = await shop.session.send("Go")
 
-    async def kill_and_replace(release=None):
+    async def is_idle():
+        raw = (await temporal.get_workflow_handle(turn.id).describe()).raw_description
+        return not (raw.pending_activities or raw.HasField("pending_workflow_task"))
+
+    async def kill_and_replace(held_at=None):
+        # A wait shows before the task that opened it has ended.
+        await (shop.reached(held_at) if held_at else eventually(is_idle))
         shop.workers[-1].kill()
-        if release:
-            ledger.release(release)
+        if held_at:
+            ledger.release(held_at)
         await shop.worker(build)
 
     async def waits_for_event():
@@ -64,13 +72,11 @@ async def test_a_flow_killed_in_each_wait_and_after_an_effect_does_each_effect_o
     await kill_and_replace()
     await shop.session.notify("packed", "packed")
 
-    await shop.reached("shipped")
-    await kill_and_replace(release="shipped")
+    await kill_and_replace(held_at="shipped")
     ask = await next_ask(turn, "unknown_outcome")
     await tk.inbox.resolve(ask.id, by="ana", outcome="happened", result="seen to ship")
 
-    await shop.reached("writing")
-    await kill_and_replace(release="writing")
+    await kill_and_replace(held_at="writing")
 
     assert (await finished(turn)).output == ["paid 500", "packed", "seen to ship", "written"]
     assert [ledger.count(point) for point in ("paid", "shipped", "writing")] == [1, 1, 2]
