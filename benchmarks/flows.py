@@ -120,6 +120,7 @@ async def sleeping_flows(r, count, seconds):
         share = (cpu_seconds(worker) - cpu) / (time.time() - start)
         return f"{share:.2%} of a core over {seconds:g} s, in {worker.megabytes():.0f} MB"
 
+    await asyncio.sleep(Tuning().sweep_every)  # its start-up, and its first sweep, are over
     row("A worker with no flows", await share_of_core(min(seconds, 2 * Tuning().sweep_every)))
     turns = await in_lanes(8, count, lambda _: r.send("sleeper"))
     await in_lanes(8, count, lambda n: until_idle(r, turns[n]))
