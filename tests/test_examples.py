@@ -1,4 +1,5 @@
 import json
+import re
 import runpy
 import shlex
 import subprocess
@@ -6,6 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from turnkeep import Settings
+from turnkeep.testing import Rig
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -64,3 +68,29 @@ def test_the_commands_in_the_transcripts_page_give_the_recording_back(env):
 def test_the_fan_out_example_sums_up_three_agents(env):
     out = subprocess.check_output([sys.executable, EXAMPLES / "fan_out.py"], text=True)
     assert (out.count("looks fine"), out.splitlines()[-1]) == (3, "4 turns")
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        ("research", "Report\nA note on the cost.\nA note on the output.\nA note on storage.\n"),
+        ("writer_and_critic", "Good tea.\n"),
+        ("payment", "\nPaid.\n"),
+    ],
+    ids=["research", "writer_and_critic", "payment"],
+)
+async def test_a_flow_example_runs_with_no_key(env, capsys, name, ending):
+    await runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]()
+    assert capsys.readouterr().out.endswith(ending)
+
+
+def test_the_payment_example_tells_a_wrong_code_from_a_silent_bank(env, capsys):
+    with Rig(runpy.run_path(str(EXAMPLES / "payment.py"))["app"], Settings.from_env()) as rig:
+        wrong = rig.send(args={"order": "A1", "cents": 1})
+        rig.answer(wrong, "000000")
+        assert rig.result(wrong).output == "Not charged. The code is wrong."
+        silent = rig.send(args={"order": "B2", "cents": 2})
+        rig.answer(silent, "314159")
+        rig.skip_sleep(silent)
+        assert rig.result(silent).output.startswith("The bank has not called back.")
+    assert re.findall(r"Charging .* for (\w+)", capsys.readouterr().out) == ["B2"]

@@ -4,8 +4,10 @@ import json
 import logging
 import os
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from signal import SIGTERM
+from types import SimpleNamespace
 
 import pytest
 from opentelemetry import trace
@@ -14,11 +16,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from pydantic import SecretStr
 
 from tests.support.processes import Ledger, WorkerProcess
 from tests.support.waiting import eventually, finished, next_ask
-from turnkeep import Agent, App, Guard, InvalidInput, Retry, Settings, tool
-from turnkeep.telemetry import exporting, steps
+from turnkeep import Agent, App, Guard, InvalidInput, Retry, Settings, ToolError, flow, tool
+from turnkeep.telemetry import exporting, instruments, steps
 from turnkeep.telemetry.turns import called_from
 from turnkeep.testing import ScriptedModel, call
 from turnkeep.workers import Tuning
@@ -201,3 +204,52 @@ async def test_failures_reach_the_users_own_provider_without_their_text(tk, serv
     assert "private" not in "".join(span.to_json() for span in spans)
     tokens = [span.attributes["gen_ai.usage.input_tokens"] for span in (first, spans[-1])]
     assert tokens == [state.usage.input_tokens] * 2 != [0, 0]
+
+
+async def test_a_flows_trace_has_its_waits_and_its_agents_but_no_model_and_no_secret(
+    tk, serve, kept, monkeypatch
+):
+    @tool
+    def confirm(code: SecretStr) -> None:
+        raise ToolError(f"{code.get_secret_value()} is wrong.")
+
+    writer = Agent("writer", model=ScriptedModel("A draft.", name="m"))
+
+    @flow(uses=[writer, confirm])
+    async def publish(ctx):
+        await ctx.run(writer, "Write")
+        with suppress(ToolError):
+            await ctx.call(confirm, code=await ctx.ask("The code?", secret=True))
+        await ctx.sleep(0.05)
+        await ctx.event("private name")
+        with suppress(TimeoutError):
+            await ctx.event("late", timeout=0.01)
+
+    monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true")
+    counted = []
+    monkeypatch.setattr(instruments, "steps", SimpleNamespace(add=lambda _, by: counted.append(by)))
+    await serve(publish)
+    await tk.session("s").notify("private name", "private data")
+    turn = await tk.session("s").send(args={})
+    await tk.inbox.answer((await next_ask(turn)).id, "private code", by="ana")
+    await finished(turn)
+    await eventually(lambda: kept.get_finished_spans()[-1].name == "invoke_agent publish")
+    spans = kept.get_finished_spans()
+    names = {span.context.span_id: span.name for span in spans}
+    assert [(s.name, names[s.parent.span_id]) for s in spans[:-1]] == [
+        ("chat m", "invoke_agent writer"),
+        ("invoke_agent writer", "invoke_agent publish"),
+        ("wait question", "invoke_agent publish"),
+        ("execute_tool confirm", "invoke_agent publish"),
+        ("wait sleep", "invoke_agent publish"),
+        ("wait event", "invoke_agent publish"),
+        ("wait event", "invoke_agent publish"),
+    ]
+    waits = spans[4:7]
+    assert [span.attributes["turnkeep.status"] for span in waits] == ["ok", "ok", "error"]
+    (slept,) = [step for step in await turn.steps() if step.tool == "sleep_for"]
+    length = (slept.ended_at - slept.started_at).total_seconds()
+    assert 0 < (waits[0].end_time - waits[0].start_time) / 1e9 == pytest.approx(length, abs=1e-4)
+    assert "private" not in "".join(span.to_json() for span in spans)
+    kinds = {(by["gen_ai.agent.name"], by["turnkeep.kind"]) for by in counted}
+    assert kinds == {("publish", "flow"), ("publish", "tool"), ("writer", "model")}

@@ -1,12 +1,14 @@
 """A user's app, for mypy. A line with an ignore comment is a mistake that mypy must find."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from typing import Any, Literal, assert_type
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 from pydantic_ai.messages import ModelMessage
 
 import turnkeep
@@ -17,6 +19,7 @@ from turnkeep import (
     Ask,
     Context,
     Event,
+    FlowContext,
     Guard,
     Receipt,
     Reject,
@@ -24,6 +27,7 @@ from turnkeep import (
     TurnFailed,
     TurnState,
     blocking,
+    flow,
     tool,
 )
 from turnkeep.testing import ReplayFixture, Rig, RigFixture, call
@@ -136,12 +140,55 @@ agent = Agent(
 app = App(agent, deps=deps, state=Booking, guards=[NoCards()])
 
 
+@tool
+def pay(code: SecretStr) -> int:
+    return len(code.get_secret_value())
+
+
+@flow
+async def remind(ctx: FlowContext, days: int) -> list[date]:
+    await ctx.sleep(timedelta(days=days))
+    return [assert_type(ctx.now(), datetime).date()]
+
+
+@flow(uses=[agent, move, look, pay, remind])
+async def rebook(ctx: FlowContext, seat: str) -> Outcome:
+    assert_type(await ctx.call(move, seat=seat), str)
+    assert_type(await ctx.call(remind, days=1), list[date])
+    assert_type(await ctx.call("of_a_toolset"), Any)
+    code = await ctx.ask("The code?", secret=True, expires=300)
+    both = await asyncio.gather(ctx.call(look, seat=seat), ctx.call(pay, code=code))
+    assert_type(both, tuple[str, int])
+    assert_type(await ctx.ask("Why?", roles=["staff"]), str)
+    assert_type(await ctx.ask("Why?", secret=False), str)
+    assert_type(await ctx.ask("Sure?", bool, expires=timedelta(days=1)), bool)
+    assert_type(await ctx.ask("Where?", Literal["aisle", "window"]), Literal["aisle", "window"])
+    assert_type(await ctx.ask("When?", date | None), date | None)
+    assert_type(await ctx.event("moved", Outcome, timeout=60), Outcome)
+    assert_type(await ctx.event("seats", list[str]), list[str])
+    assert_type(await ctx.event("anything", timeout=60), Any)
+
+    code.upper()  # type: ignore[attr-defined]
+    await ctx.sleep("1 day")  # type: ignore[arg-type]
+    await ctx.run(move, seat)  # type: ignore[arg-type]
+    await ctx.call(agent)  # type: ignore[call-overload]
+    await ctx.event("moved", timout=60)  # type: ignore[call-overload]
+    print(ctx.deps)  # type: ignore[attr-defined]
+    outcome: Outcome = await ctx.run(agent, seat, thread="desk")
+    return outcome
+
+
+flows = App(rebook, Agent("front", model="test", tools=[rebook]), deps=deps, state=Booking)
+
+
 def wrong_definitions() -> None:
     App(agent, guards=[NoCards])  # type: ignore[list-item]
     App(agent, state=Booking())  # type: ignore[arg-type]
     App(agent, deps=Deps("KLM"))  # type: ignore[arg-type]
     Agent("a", model=lambda ctx: ctx.tennant)  # type: ignore[attr-defined]
     tool(enabled=lambda ctx: ctx.rols)  # type: ignore[attr-defined]
+    flow(use=[move])  # type: ignore[call-overload]
+    flow(whoami)  # type: ignore[arg-type]
     tool(enabld=is_staff)  # type: ignore[call-overload]
 
 
@@ -202,6 +249,10 @@ def in_a_test(turnkeep_rig: RigFixture, turnkeep_replay: ReplayFixture) -> None:
     assert_type(rig.approve(turn, args={"seat": "2B"}), Ask)
     assert_type(rig.answer(turn, "Aisle.", by="sam"), Ask)
     assert_type(rig.resume(turn, step=True), Ask)
+    assert_type(rig.answer(rig.send(args={"seat": "1A"}), Outcome(moved=True)), Ask)
+    rig.notify(turn, "moved", Outcome(moved=True), key="delivery-1")
+    rig.skip_sleep(turn)
+    assert_type(rig.wait(turn).waiting_for, str | None)
     assert_type(rig.result(turn), TurnState)
     assert_type(rig.client, blocking.Client)
     turnkeep_replay(app, "moved.json", deps=deps, roles=["staff"])

@@ -17,6 +17,8 @@ from turnkeep.core.turn.transaction import Journal
 from turnkeep.core.wire import digest
 from turnkeep.telemetry import instruments as names
 
+_WAITS = {"sleep_for": "sleep", "wait_for_event": "event"}
+"""The built-in tools through which a flow waits."""
 _W3C = TraceContextTextMapPropagator()
 _preset_ids: ContextVar[trace.SpanContext] = ContextVar("wanted")
 
@@ -82,8 +84,15 @@ def written(
     """Emit the metrics and spans for the steps, asks and turn that a committed write ended."""
     state = journal.record.state
     for step in steps:
-        labels = {names.KIND: step.kind, names.STATUS: step.status, names.AGENT: step.agent or ""}
+        kind = "flow" if step.is_flow else step.kind
+        labels = {names.KIND: kind, names.STATUS: step.status, names.AGENT: step.agent or ""}
         names.steps.add(1, {names.APP: app, **labels})
+        if journal.snapshot and journal.snapshot.is_flow and step.tool in _WAITS:
+            # No event's name: like any argument, it may hold users' data.
+            labels |= {names.APP: app, names.KIND: _WAITS[step.tool]}
+            with within(app, journal):
+                start, end = step.started_at or now, step.ended_at or now
+                _emit(f"wait {_WAITS[step.tool]}", start, end, labels)
     for ask in closed:
         labels = {names.APP: app, names.KIND: ask.kind, names.TOOL: ask.tool or ""}
         names.wait_duration.record(max((now - ask.opened_at).total_seconds(), 0), labels)

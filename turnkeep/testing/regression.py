@@ -12,31 +12,25 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic_ai.messages import ModelMessage, ModelResponse
-from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.settings import ModelSettings
-
+from turnkeep.agents.app import find_tool
 from turnkeep.agents.builtin import Builtin
-from turnkeep.agents.context import Context
-from turnkeep.agents.model.replies import to_response
-from turnkeep.agents.state import StateModel
-from turnkeep.agents.tools import SchemaTool, Tool
+from turnkeep.agents.flows.flow import Flow
 from turnkeep.app import App
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.errors import InvalidInput, ModelFailure, Rejected, ToolError
+from turnkeep.core.errors import InvalidInput
+from turnkeep.core.flows.secrets import handles_in
 from turnkeep.core.messages import ModelReply, ToolResult, UserMessage
 from turnkeep.core.session.chain import Entry, Summary
-from turnkeep.core.turn.answers import placeholder_for
 from turnkeep.core.wire import canonical
 from turnkeep.settings import Settings
 from turnkeep.testing import standins
 from turnkeep.testing.options import Decider
+from turnkeep.testing.playback import Playback, calls_of, is_flow_round, is_withheld
 from turnkeep.testing.rig import Rig
 
 # An export holds no asks. A decision shows only as a denial, or as one of these notes.
 _EDITED = re.compile(r" edited the arguments to (?=\{)")
 _ANSWERED = "The tool did not run;"
-_WITHHELD = placeholder_for(ModelReply(parts=[])).text
 
 
 def differences(
@@ -67,9 +61,13 @@ def differences(
     turns = [list(group) for _, group in groupby(entries, lambda entry: entry.turn)]
     requests = [_request(turn) for turn in turns]
     app_copy = standins.with_models(app, {})
-    playback = _Playback(app.state)
+    playback = Playback(app.state)
     standins.check_known(recorded, standins.own_tools(app_copy), "tool")
-    standins.change_tools(app_copy, lambda tool: playback.stand_in(tool, recorded))
+    flows = {name: each for name, each in app_copy.agents.items() if isinstance(each, Flow)}
+    _check_secrets(entries, app_copy, recorded)
+    standins.change_tools(app_copy, partial(playback.stand_in, recorded=recorded))
+    for flow in flows.values():
+        standins.change_results(flow, playback.original)
     standins.keep_from_replacing(app_copy, playback.given.__contains__)
     if entries[0].state is not None:
         standins.start_from(app_copy, entries[0].state)
@@ -81,10 +79,11 @@ def differences(
     with Rig(
         app_copy,
         settings,
-        models=dict.fromkeys(app_copy.agents, playback),
+        models=dict.fromkeys(app_copy.agents.keys() - flows.keys(), playback),
         deps=deps,
         timeout=timeout,
     ) as rig:
+        playback.played = partial(_played, rig, session, playback)
         for lines, request in zip(turns, requests, strict=True):
             playback.remaining = list(lines)
             agent = _first_agent(lines)
@@ -94,12 +93,11 @@ def differences(
             so_far += lines
             # A guard may have rejected the recorded turn too, at the same step.
             if state.status != "completed" and not (
-                state.error_code == "rejected"
-                and lines_of(_played(rig, session)) == lines_of(so_far)
+                state.error_code == "rejected" and lines_of(playback.played()) == lines_of(so_far)
             ):
                 failure = [f"the turn is {state.status}: {state.error}"]
                 break
-        played = _played(rig, session)
+        played = playback.played()
     was = [*lines_of(entries), *(f"approval asked: {tool}" for tool in approved)]
     now = [*lines_of(played), *failure, *(f"approval asked: {tool}" for tool in asked)]
     diff = "\n".join(difflib.unified_diff(was, now, "recorded", "now", lineterm=""))
@@ -124,9 +122,26 @@ def _read(export: str | PathLike[str] | Sequence[Any]) -> list[Entry]:
     return entries
 
 
-def _played(rig: Rig, session: str) -> list[Entry]:
+def _check_secrets(entries: Sequence[Entry], app: App, recorded: Collection[str]) -> None:
+    for entry in entries:
+        for call in entry.body.calls if isinstance(entry.body, ModelReply) else ():
+            runs = not isinstance(find_tool(app, entry.agent or "", call.tool), Builtin | None)
+            if runs and call.tool not in recorded and handles_in({"args": call.args}):
+                raise InvalidInput(
+                    f"{call.tool} was given a secret answer at entry {entry.rev}, and an export "
+                    f"holds no secrets. Add it to recorded=[...], so that it does not run."
+                )
+
+
+def _played(rig: Rig, session: str, playback: Playback) -> list[Entry]:
     """Empty if a guard rejected the first message."""
-    return [Entry.model_validate(item) for item in rig.client.session(session).export("turnkeep")]
+    entries = map(Entry.model_validate, rig.client.session(session).export("turnkeep"))
+    return [
+        entry.replace(body=playback.original(entry.body))
+        if isinstance(entry.body, ToolResult)
+        else entry
+        for entry in entries
+    ]
 
 
 def _request(turn: Sequence[Entry]) -> dict[str, Any]:
@@ -143,20 +158,21 @@ def _request(turn: Sequence[Entry]) -> dict[str, Any]:
             f"The turn at entry {turn[0].rev} was imported, steered or cancelled, so it cannot be "
             "played again. Cut the export's list before that entry."
         )
-    return (
-        {"text": user_messages[0].text, "by": user_messages[0].by}
-        if user_messages
-        else {"text": None}
-    )
+    if not user_messages:
+        return {"text": None}
+    (message,) = user_messages
+    given = {"args": json.loads(message.text)} if message.is_args else {"text": message.text}
+    return {**given, "by": message.by}
 
 
 def _first_agent(turn: Sequence[Entry]) -> str | None:
     return next((entry.agent for entry in turn if isinstance(entry.body, ModelReply)), None)
 
 
-def _decide(rig: Rig, ask: Ask, playback: "_Playback") -> list[str]:
+def _decide(rig: Rig, ask: Ask, playback: Playback) -> list[str]:
     """Repeat the recorded decision. Returns the tool, if the recording shows no sign of an ask."""
-    result = playback.result(ask.position or 0)
+    _, entry = playback.find(ask.position or 0)
+    result = entry.body if entry and isinstance(entry.body, ToolResult) else None
     inbox, note = rig.client.inbox, (result and result.note) or ""
     who: Decider = {"by": f"replay-{uuid.uuid4().hex[:8]}", "roles": ["admin"]}
     if ask.kind == "unknown_outcome":
@@ -176,18 +192,13 @@ def _decide(rig: Rig, ask: Ask, playback: "_Playback") -> list[str]:
     return []
 
 
-def _is_withheld(body: object) -> bool:
-    """Whether it is the placeholder for an answer that a guard sent back or rejected."""
-    return isinstance(body, ModelReply) and body.finish == "refused" and body.text == _WITHHELD
-
-
 def _lines(entries: Sequence[Entry], *, with_state: bool) -> list[str]:
     lines: list[str] = []
     state, previous = None, None
-    for entry in entries:
+    for entry in _in_fixed_order(entries):
         # An export lacks a withheld answer, so neither it nor its sending back is played.
-        sends_back = _is_withheld(previous) and getattr(entry.body, "synthetic", False)
-        if not (sends_back or _is_withheld(entry.body)):
+        sends_back = is_withheld(previous) and getattr(entry.body, "synthetic", False)
+        if not (sends_back or is_withheld(entry.body)):
             lines += _lines_of(entry)
         if with_state and entry.state is not None:
             # Only changes, so that a new field with a default is no difference.
@@ -198,6 +209,25 @@ def _lines(entries: Sequence[Entry], *, with_state: bool) -> list[str]:
     return lines
 
 
+def _in_fixed_order(entries: Sequence[Entry]) -> list[Entry]:
+    """Sort each whole round of a flow, since `asyncio.as_completed` makes its calls in any order."""
+    ordered = list(entries)
+    for at, entry in enumerate(entries):
+        if not (isinstance(reply := entry.body, ModelReply) and is_flow_round(reply)):
+            continue
+        calls = calls_of(entry)
+        results = entries[at + 1 : at + 1 + len(calls)]
+        # Changes to the state are read in the order that they were made.
+        if len(results) == len(calls) and all(each.state is None for each in results):
+            order = sorted(range(len(calls)), key=calls.__getitem__)
+            body = reply.replace(parts=[reply.parts[n] for n in order])
+            ordered[at : at + 1 + len(calls)] = (
+                entry.replace(body=body),
+                *(results[n] for n in order),
+            )
+    return ordered
+
+
 def _lines_of(entry: Entry) -> Iterator[str]:
     body = entry.body
     if isinstance(body, UserMessage):
@@ -205,7 +235,7 @@ def _lines_of(entry: Entry) -> Iterator[str]:
     elif isinstance(body, ModelReply):
         if body.text:
             yield from _block(f"{entry.agent} says", body.text)
-        yield from (f"{entry.agent} calls {call.tool} {call.args}" for call in body.calls)
+        yield from (f"{entry.agent} calls {call}" for call in calls_of(entry))
     elif isinstance(body, ToolResult) and body.status == "denied":
         yield f"{body.tool} is denied"
     elif isinstance(body, ToolResult):
@@ -217,60 +247,3 @@ def _lines_of(entry: Entry) -> Iterator[str]:
 def _block(head: str, text: str) -> list[str]:
     first, *remaining = text.split("\n")
     return [f"{head}: {first}", *(f"    {line}" for line in remaining)]
-
-
-class _Playback(Model):
-    """Plays recorded replies as every agent's model. Steps are sequential, so it keeps a position."""
-
-    def __init__(self, state: StateModel | None) -> None:
-        super().__init__()
-        self._state = state
-        self.given: set[str] = set()
-        """The recorded results that were played in place of a tool's or a person's."""
-        self.remaining: list[Entry] = []
-        """The turn's entries after the last reply that was played."""
-
-    @property
-    def model_name(self) -> str:
-        return "recording"
-
-    @property
-    def system(self) -> str:
-        return "replay"
-
-    async def request(
-        self,
-        messages: list[ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-    ) -> ModelResponse:
-        while self.remaining:
-            body = self.remaining.pop(0).body
-            if not isinstance(body, ModelReply):
-                continue
-            if not _is_withheld(body):
-                return to_response(body)
-            if not self.remaining:
-                raise Rejected("The recorded answer was withheld.")
-        raise ModelFailure("The recorded turn has no further reply.")
-
-    def result(self, position: int) -> ToolResult | None:
-        body = self.remaining[position].body if position < len(self.remaining) else None
-        return body if isinstance(body, ToolResult) else None
-
-    def stand_in(self, tool: Tool, recorded: Collection[str]) -> Tool:
-        if isinstance(tool, Builtin) and tool.kind == "delegate":
-            # A sub-agent's replies are in a session of its own, which the export does not hold.
-            spec = tool.spec
-            return SchemaTool(spec.name, spec.description, spec.schema, self._play, effect="read")
-        return standins.with_body(tool, self._play) if tool.name in recorded else tool
-
-    async def _play(self, ctx: Context, _: object) -> str:
-        if (result := self.result(ctx.position)) is None:
-            raise ToolError("The recording has no result for this call.")
-        self.given.add(result.text)
-        if result.status != "ok":
-            raise ToolError(result.text)
-        if self._state and (state := self.remaining[ctx.position].state) is not None:
-            vars(ctx.state).update(vars(self._state.load(state)))
-        return result.text

@@ -1,5 +1,6 @@
 """Plays a recorded conversation through the engine. The recording is the model and the tools."""
 
+import json
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -20,11 +21,12 @@ from turnkeep.app import App
 from turnkeep.client import Client, Session, Turn, on_queue
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.errors import InvalidInput, ToolError, Unavailable
+from turnkeep.core.flows.secrets import handles_in, scrubbed
 from turnkeep.core.limits import Limits
 from turnkeep.core.messages import Message, ModelReply, ToolResult, UserMessage
 from turnkeep.core.text import clip
 from turnkeep.core.turn.state import TurnState
-from turnkeep.core.wire import JsonObject, Wire
+from turnkeep.core.wire import JsonObject, Wire, canonical
 from turnkeep.transcripts import Transcript
 from turnkeep.transcripts.transcript import unanswered, without_opener
 
@@ -112,6 +114,14 @@ def _without_empty_replies(messages: Sequence[Message]) -> list[Message]:
     return [each for each in messages if not isinstance(each, ModelReply) or each.parts]
 
 
+def _without_handles(reply: ModelReply) -> ModelReply:
+    """Mask a flow's secret answers, since the engine gives their handles to no recorded tool."""
+    parts = canonical(reply.parts)
+    if not (handles := handles_in({"parts": parts})):
+        return reply
+    return reply.replace(parts=json.loads(scrubbed(parts, {each: each for each in handles})))
+
+
 async def _send(session: Session, message: UserMessage | None) -> Turn:
     if message is None:
         return await session.send(agent=NAME, by=NAME)
@@ -193,7 +203,7 @@ class _Recording(Model):
             else:
                 # A reply with no calls would end the turn, unless it says that more is to come.
                 more = isinstance(following, ModelReply)
-                reply = message.replace(finish="paused" if more else "stop")
+                reply = _without_handles(message).replace(finish="paused" if more else "stop")
                 self._rounds.append(_Round(reply, [], len(asked)))
         self.opening = list(takewhile(lambda message: isinstance(message, ModelReply), messages))
         """Replies before the first user message. No turn produces them, so they are imported."""

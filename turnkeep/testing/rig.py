@@ -4,22 +4,27 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from datetime import timedelta
 from typing import Any, Self, Unpack
 
 from pydantic_ai.models import Model
+from pydantic_core import to_jsonable_python
 
 from turnkeep import blocking
 from turnkeep.agents.builtin import Builtin
 from turnkeep.agents.context import Context
+from turnkeep.agents.signature import plain
 from turnkeep.agents.tools import Tool
 from turnkeep.app import App
 from turnkeep.blocking.portal import Portal
 from turnkeep.client import connect
+from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask, Outcome, ValidatedArgs
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.turn.state import TurnState
+from turnkeep.core.wire import canonical
 from turnkeep.settings import Settings
-from turnkeep.testing import standins
+from turnkeep.testing import standins, waiting
 from turnkeep.testing.options import (
     ApproveOptions,
     Decider,
@@ -59,7 +64,8 @@ class Rig:
         self._worker: Portal | None = None
         self._crash_tool: str | None = None
         self._crash_point_reached = threading.Event()
-        self.client = blocking.connect(settings=settings)
+        self._portal = Portal(connect(settings=settings))
+        self.client = blocking.Client(self._portal, self._portal.value)
         """The blocking client, for all that the rig has no shortcut for."""
         try:
             self.restart()
@@ -75,26 +81,54 @@ class Rig:
             self.crash()
 
     def send(
-        self, text: str | None, *, session: str = "test", **options: Unpack[SendOptions]
+        self, text: str | None = None, *, session: str = "test", **options: Unpack[SendOptions]
     ) -> blocking.Turn:
         """Start a turn, with the options of `Session.send`."""
         return self.client.session(session).send(text, **options)
 
+    def wait(self, turn: blocking.Turn) -> TurnState:
+        """Until the turn has ended, has an ask, or has only sleeps and events to wait for."""
+        return self._portal.call(
+            lambda: waiting.until_idle(self._portal.value, turn.id, self._timeout)
+        )
+
     def ask(self, turn: blocking.Turn) -> Ask:
-        """Wait for the turn's next ask. It fails the test if the turn ends with none."""
-        state = turn.wait(self._timeout)
-        if not state.asks:
+        """Wait for the turn's next ask. It fails the test if the turn ends or waits with none."""
+        state = self._wait_past_short_sleeps(turn)
+        if state.ended:
             detail = state.error or state.output
             raise AssertionError(f"The turn is {state.status} and asks nothing: {detail!r}")
+        if not state.asks:
+            raise AssertionError(waiting.where_it_stands(state))
         return state.asks[0]
 
     def result(self, turn: blocking.Turn) -> TurnState:
-        """Wait for the turn's end. It fails the test if the turn stops at an ask."""
-        state = turn.wait(self._timeout)
+        """Wait for the turn's end. It fails the test if the turn stops at an ask or a long wait."""
+        state = self._wait_past_short_sleeps(turn)
         if not state.ended:
-            ask = state.asks[0]
-            raise AssertionError(f"The turn waits on an ask: {ask.kind} of {ask.tool}. Decide it.")
+            raise AssertionError(waiting.where_it_stands(state))
         return state
+
+    def _wait_past_short_sleeps(self, turn: blocking.Turn) -> TurnState:
+        deadline = now() + timedelta(seconds=self._timeout)
+
+        def is_stuck(state: TurnState) -> bool:
+            times = [wait.until for wait in state.waits] or [state.due_at]
+            return all(time is None or time > deadline for time in times)
+
+        return self._portal.call(
+            lambda: waiting.until_idle(self._portal.value, turn.id, self._timeout, is_stuck)
+        )
+
+    def notify(
+        self, turn: blocking.Turn, name: str, data: Any = None, *, key: str | None = None
+    ) -> None:
+        """Give the turn's session an event. One that comes before its wait is kept."""
+        self.client.session(turn.session_id()).notify(name, data, key=key)
+
+    def skip_sleep(self, turn: blocking.Turn) -> None:
+        """Once the turn only waits, end the sleep, event timeout or send delay that is due first."""
+        self._portal.call(lambda: waiting.skip(self._portal.value, turn.id, self._timeout))
 
     def approve(self, turn: blocking.Turn, **options: Unpack[ApproveOptions]) -> Ask:
         """Wait for the next ask and approve it, as an admin unless `by` and `roles` say otherwise."""
@@ -108,9 +142,12 @@ class Rig:
     ) -> Ask:
         return self._decide(turn, verdict="resolve", outcome=outcome, **options)
 
-    def answer(self, turn: blocking.Turn, text: str, **options: Unpack[Decider]) -> Ask:
-        """Answer the next question, or give the next gated call its result without running it."""
-        return self._decide(turn, verdict="answer", text=text, **options)
+    def answer(self, turn: blocking.Turn, text: object, **options: Unpack[Decider]) -> Ask:
+        """Answer the next question, or give the next gated call its result without running it.
+
+        A string is given as a person would type it, and any other value as its JSON.
+        """
+        return self._decide(turn, verdict="answer", text=_as_text(text), **options)
 
     def resume(self, turn: blocking.Turn, **options: Unpack[ResumeOptions]) -> Ask:
         """Go on from the next breakpoint."""
@@ -146,7 +183,7 @@ class Rig:
         """Start a new worker, after crashing the one that runs."""
         self.crash()
         app_copy = standins.with_models(self._app, self._models)
-        standins.change_tools(app_copy, self._with_crash_point)
+        standins.change_tools(app_copy, lambda _, tool: self._with_crash_point(tool))
         self._worker = Portal(self._run_worker(app_copy))
 
     @asynccontextmanager
@@ -163,6 +200,17 @@ class Rig:
             return result
 
         return tool if isinstance(tool, Builtin) else standins.with_body(tool, run)
+
+
+def _as_text(answer: object) -> str:
+    def revealed(value: Any) -> Any:
+        return value.get_secret_value() if hasattr(value, "get_secret_value") else value
+
+    try:
+        value = to_jsonable_python(plain(answer, revealed))
+        return value if isinstance(value, str) else canonical(value)
+    except ValueError as error:
+        raise InvalidInput(f"The answer must be text or fit in JSON: {error}.") from None
 
 
 def _model(agent: str, given: Model | Sequence[Reply]) -> Model:

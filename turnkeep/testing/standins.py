@@ -4,20 +4,25 @@ import copy
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AsyncContextDecorator, ContextDecorator, nullcontext
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from pydantic_ai.models import Model
 
+from turnkeep.agents.agent import Agent
 from turnkeep.agents.builtin import Builtin
 from turnkeep.agents.context import Context
 from turnkeep.agents.deps import checked_deps
+from turnkeep.agents.flows.context import FlowContext
+from turnkeep.agents.flows.flow import Flow
 from turnkeep.agents.guard import Guard, defining
 from turnkeep.agents.tools import Tool
 from turnkeep.agents.user_code import invoke
 from turnkeep.app import App
 from turnkeep.core.asks.models import ValidatedArgs
 from turnkeep.core.errors import InvalidInput
+from turnkeep.core.flows.secrets import handles_in, opened
+from turnkeep.core.messages import ToolResult
 from turnkeep.core.wire import JsonObject
 
 APPS_OWN = object()
@@ -54,14 +59,18 @@ def with_models(app: App, models: Mapping[str, Model]) -> App:
         for toolset in agent.toolsets:
             toolset._task_queue = None  # the test has one worker
         if name in models:
+            if isinstance(agent, Flow):
+                raise InvalidInput(
+                    f"{name} is a flow, so it has no model. Name the agents it runs."
+                )
             # Summaries and todo lists would ask a real model, or use up the script.
             agent.model, agent.compaction, agent.todos = models[name], None, None
     return copied
 
 
-def change_tools(copied: App, change: Callable[[Tool], Tool]) -> None:
+def change_tools(copied: App, change: Callable[[Agent, Tool], Tool]) -> None:
     for agent in copied.agents.values():
-        agent.tools = {name: change(tool) for name, tool in agent.tools.items()}
+        agent.tools = {name: change(agent, tool) for name, tool in agent.tools.items()}
 
 
 def with_body(tool: Tool, run: Callable[[Context, ValidatedArgs], Awaitable[Any]]) -> Tool:
@@ -69,6 +78,34 @@ def with_body(tool: Tool, run: Callable[[Context, ValidatedArgs], Awaitable[Any]
     copied = copy.copy(tool)
     vars(copied).update(run=run, task_queue=None)
     return copied
+
+
+def without_secrets(tool: Tool) -> Tool:
+    """For a copy that does not run: it takes the handles of secrets that are long gone."""
+    check = tool.check
+
+    def check_without(args: JsonObject) -> ValidatedArgs:
+        return check(opened(args, tool.spec.schema, dict.fromkeys(handles_in(args), "secret")))
+
+    vars(tool).update(check=check_without)
+    return tool
+
+
+def change_results(flow: Flow[Any], change: Callable[[ToolResult], ToolResult]) -> None:
+    """Have the function of a flow's copy read each of its calls' results through `change`."""
+    function = flow.function
+
+    @wraps(function)
+    async def run(ctx: FlowContext, /, *args: Any, **kwargs: Any) -> Any:
+        submit = ctx._recorder.submit
+
+        def changed(tool: str, given: JsonObject, read: Any, answer_type: Any = None) -> Any:
+            return submit(tool, given, lambda result: read(change(result)), answer_type)
+
+        vars(ctx._recorder).update(submit=changed)
+        return await function(ctx, *args, **kwargs)
+
+    vars(flow).update(signature=flow.signature, returns=flow.returns, function=run)
 
 
 def keep_from_replacing(copied: App, is_recorded_result: Callable[[str], bool]) -> None:

@@ -12,7 +12,6 @@ from pydantic_core import to_json
 
 from turnkeep.agents.agent import Agent
 from turnkeep.agents.approval import Approval
-from turnkeep.agents.builtin import Builtin
 from turnkeep.agents.flows import calls, results
 from turnkeep.agents.flows.flow import Flow
 from turnkeep.agents.signature import plain
@@ -131,10 +130,10 @@ class FlowContext:
         return await self._recorder.submit(name, _as_json(name, args), read)
 
     def _return_type(self, name: str) -> Any:
+        for each in (self._flow, *self._flow.flows):
+            if each.name == name and isinstance(each, Flow):
+                return each.returns
         tool = self._flow.tools.get(name)
-        if isinstance(tool, Builtin):
-            flows = [f for f in (self._flow, *self._flow.flows) if f.name == name]
-            return flows[0].returns if flows and isinstance(flows[0], Flow) else Any
         return tool.returns if isinstance(tool, FunctionTool) else Any
 
     @overload
@@ -150,7 +149,12 @@ class FlowContext:
 
     @overload
     async def ask(
-        self, question: str, *, roles: str | Iterable[str] = (), expires: Duration | None = None
+        self,
+        question: str,
+        *,
+        roles: str | Iterable[str] = (),
+        secret: Literal[False] = False,
+        expires: Duration | None = None,
     ) -> str: ...
 
     @overload
