@@ -4,11 +4,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from turnkeep.activities.scope import Scope
 from turnkeep.agents.agent import Agent
 from turnkeep.agents.builtin import FrontEndTool
+from turnkeep.agents.flows.flow import Flow
 from turnkeep.agents.model_choice import ModelChoice, is_model, is_model_function
 from turnkeep.agents.tools import Enabled
 from turnkeep.agents.user_code import invoke
@@ -44,10 +46,16 @@ async def with_its_tools(scope: Scope, agent: Agent) -> Agent:
             tools += await scope.worker.toolsets.tools(toolset, scope.context())
     # A front end cannot stand in for one of the app's tools, even one that is disabled.
     taken = {*agent.tools, *(tool.name for tool in tools)}
-    offered = {
-        each.name: each for each in scope.request.client_tools or () if each.name not in taken
-    }
+    given = [] if isinstance(agent, Flow) else scope.request.client_tools or []
+    offered = {each.name: each for each in given if each.name not in taken}
+    for name in taken.intersection(each.name for each in given):
+        _warn_once_of_clash(agent.name, name)
     return agent._with_tools([*tools, *map(FrontEndTool, offered.values())])
+
+
+@cache
+def _warn_once_of_clash(agent: str, tool: str) -> None:
+    log.warning("%s has its own %s, so the front end's is not offered. Rename one.", agent, tool)
 
 
 async def _is_enabled(scope: Scope, enabled: Enabled | None, name: str) -> bool:

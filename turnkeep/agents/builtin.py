@@ -1,13 +1,14 @@
 """The tools that the engine carries out itself: handing off, delegating, asking and answering."""
 
+import json
 from typing import Any
 
 from turnkeep.agents.context import Context
 from turnkeep.agents.tools import Tool
 from turnkeep.core.asks.models import ValidatedArgs
 from turnkeep.core.errors import InvalidInput
+from turnkeep.core.limits import MAX_CONTEXT_BYTES
 from turnkeep.core.messages import ToolSpec
-from turnkeep.core.schemas import check_against
 from turnkeep.core.turn.plans import Plan, Question, Task, WaitFor
 from turnkeep.core.turn.requests import ClientTool
 from turnkeep.core.turn.snapshot import CallKind
@@ -87,7 +88,12 @@ class FrontEndTool(Builtin):
         self._spec = ToolSpec(given.name, given.description, given.parameters)
 
     def check(self, args: JsonObject) -> ValidatedArgs:
-        check_against(self._spec.schema, args)
+        # The schema is the sender's, and a pattern or a `$ref` in it could hold a worker for ever.
+        if missing := [name for name in self._spec.schema.get("required", ()) if name not in args]:
+            raise InvalidInput(f"{missing[0]}: it is required")
+        # The event that takes the call to the front end cuts longer ones.
+        if len(json.dumps(args, indent=2)) > MAX_CONTEXT_BYTES:
+            raise InvalidInput(f"they are over {MAX_CONTEXT_BYTES:,} bytes")
         return ValidatedArgs(args=args)
 
     def plan(self, validated: ValidatedArgs) -> Plan:

@@ -69,6 +69,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Operate": {
         "doctor": ("commands.doctor", "Check the servers, the workers and the open turns"),
+        "check": ("commands.check", "List the open turns that deploying this code would affect"),
         "import": ("commands.importing", "Start a session from a saved conversation"),
         "delete": ("commands.delete", "Remove a session for good"),
         "reseal": ("commands.reseal", "Encrypt stored sessions with the first key"),

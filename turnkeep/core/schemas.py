@@ -39,6 +39,19 @@ def check_against(schema: JsonObject, args: JsonObject) -> None:
         raise InvalidInput("; ".join(_explained(error, quote) for error in errors[:10]))
 
 
+def check_schema(schema: JsonObject) -> None:
+    """Raises `InvalidInput` unless it is a JSON schema. Its patterns are not compiled."""
+    from jsonschema import Draft7Validator, Draft202012Validator
+
+    # Schemas in use have the forms of either draft, whichever they name.
+    errors = [
+        next(draft(draft.META_SCHEMA).iter_errors(schema), None)
+        for draft in (Draft7Validator, Draft202012Validator)
+    ]
+    if errors[0] and errors[1]:
+        raise InvalidInput(_explained(errors[0], quote=True))
+
+
 def _explained(error: "ValidationError", quote: bool) -> str:
     message, value = error.message, repr(error.instance)
     if not (quote or error.validator in _QUOTE_NO_VALUE):

@@ -36,6 +36,7 @@ async def retry(backend: Backend, record: TurnRecord, by: str | None) -> TurnRec
         roles=kept.roles,
         labels=state.labels,
         context=kept.context,
+        client_tools=kept.client_tools,
         retry=Retry(turn=state.id, by=sorted(retried_by)),
     )
     return await sending.send(backend, request, turn)

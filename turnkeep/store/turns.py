@@ -194,6 +194,11 @@ class Turns:
         records = await self.records([(turn, hashed) for hashed, _, turn in hashes])
         return sorted(filter(None, records), key=lambda record: record.state.created_at)
 
+    async def all_open(self) -> list[TurnRecord]:
+        """Every turn that has not ended, sub-agents' and delayed ones too, oldest first."""
+        pages = self._index.pages(self._index.open_turns, None, reverse=False, size=None)
+        return [r async for page in pages for r in await self._listed(page) if not r.state.ended]
+
     async def find(self, id_: str, *, prefix: bool = False) -> list[TurnRecord]:
         found = await self._index.locate(self._index.turn_ids, id_, prefix=prefix)
         return [record for record in await self.records(found) if record]

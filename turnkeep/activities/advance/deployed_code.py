@@ -11,6 +11,7 @@ from turnkeep.activities.tools.validation import guard_call, no_such_tool, valid
 from turnkeep.activities.worker_context import NotDeployed
 from turnkeep.agents.agent import Agent
 from turnkeep.agents.app import AppDefinition, find_tool, todos_use_context
+from turnkeep.agents.builtin import FrontEndTool
 from turnkeep.agents.compaction import window_for
 from turnkeep.agents.flows.flow import Flow
 from turnkeep.agents.tools import Tool
@@ -41,17 +42,24 @@ class DeployedCode:
         self.validated: dict[str, tuple[Tool, ValidatedArgs]] = {}
         """By call key."""
 
-    async def profile(self, name: str) -> AgentProfile:
-        lease = self._lease
+    async def declared(self, name: str) -> Agent:
+        """The agent, or the one that takes over from it. Parks the turn if none can."""
         if name not in self._app.agents and self._try_other_workers:
             raise NotDeployed(f"This worker has no agent {name!r}. Looking for one that has.")
-        agent = declared = self._app.agents.get(name, self._app.first)
+        agent = self._app.agents.get(name, self._app.first)
         if (why := self._why_no_stand_in(name, agent)) is not None:
-            await lease.park(FlowChanged(why))
+            await self._lease.park(FlowChanged(why))
+        return agent
+
+    async def profile(self, name: str) -> AgentProfile:
+        lease = self._lease
+        agent = declared = await self.declared(name)
         if lease.journal.request.kind != "compaction":
-            agent = await self._with_its_tools(declared)
+            agent = await self.with_its_tools(declared)
         # A model may call a tool that it was not offered, and its secrets need masking too.
-        schemas = {n: tool.spec.schema for n, tool in {**declared.tools, **agent.tools}.items()}
+        # A front end reads its calls from the events, so nothing in those is masked.
+        tools = {**declared.tools, **agent.tools}
+        schemas = {n: t.spec.schema for n, t in tools.items() if not isinstance(t, FrontEndTool)}
         if isinstance(agent, Flow):
             self.agent = agent
             return AgentProfile(agent.name, is_flow=True, schemas=schemas)
@@ -86,7 +94,7 @@ class DeployedCode:
         if snapshot.is_flow:
             self._lease.machine.blocked(None)
         names = {call.agent for call in calls} & self._app.agents.keys()
-        agents = {name: await self._with_its_tools(self._app.agents[name]) for name in names}
+        agents = {name: await self.with_its_tools(self._app.agents[name]) for name in names}
         return {call.key: await self._validate(call, agents.get(call.agent)) for call in calls}
 
     async def _validate(self, call: Call, agent: Agent | None) -> ValidCall | InvalidCall:
@@ -117,7 +125,7 @@ class DeployedCode:
                 return dataclasses.replace(found, requesters=whom)
         return found
 
-    async def _with_its_tools(self, agent: Agent) -> Agent:
+    async def with_its_tools(self, agent: Agent) -> Agent:
         lease = self._lease
         if choices.has_fixed_tools(lease.journal.request, agent):
             return agent

@@ -138,7 +138,7 @@ class Driver:
         for call in calls:
             if notice := found.get(call.key):
                 data = await Guards(lease.scope(call.agent, call)).given_result(
-                    call.tool, notice.data
+                    call.tool, notice.data, is_message=bool(call.wait and call.wait.is_client_tool)
                 )
                 found[call.key] = notice.replace(data=data)
         self._machine.notifications_read(found)

@@ -27,7 +27,7 @@ log = logging.getLogger("turnkeep")
 async def step_flow(lease: TurnLease, flow: Flow[Any]) -> None:
     machine, message_id = lease.machine, secrets.token_hex(8)
     try:
-        run, outcome = await lease.run(_step(lease, flow))
+        run, outcome = await lease.run(next_round(lease, flow))
         if isinstance(outcome, Returned):
             reply, review = await lease.run(_answer(lease, flow, outcome.value))
         else:
@@ -46,7 +46,10 @@ async def step_flow(lease: TurnLease, flow: Flow[Any]) -> None:
     machine.model_replied(reply.replace(flow_start=run.start), message_id, run.now, review=review)
 
 
-async def _step(lease: TurnLease, flow: Flow[Any]) -> tuple[FlowRun, list[PendingCall] | Returned]:
+async def next_round(
+    lease: TurnLease, flow: Flow[Any]
+) -> tuple[FlowRun, list[PendingCall] | Returned]:
+    """Replay the record and run on until the function waits. It makes none of the calls."""
     worker, machine = lease.worker, lease.machine
     now, tip = machine.tx.now, machine.snapshot.tip.ref
     async with resumed(worker, flow, lease.journal, machine.view.links) as run:

@@ -434,7 +434,12 @@ class TurnMachine:
         may_be_retried = ending.status != "completed" and state.started_at and not state.parent
         if may_be_retried or (tx.journal.snapshot and tx.snapshot.todos_use_context):
             retried_by = request.retry.by if request.retry else []
-            kept = RetryInput(context=request.context, roles=request.roles, retried_by=retried_by)
+            kept = RetryInput(
+                context=request.context,
+                roles=request.roles,
+                retried_by=retried_by,
+                client_tools=request.client_tools,
+            )
             tx.journal.record = record.replace(retry_input=kept)
         tx.emit("turn.ended", **state.ended_event())
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.messages import Usage
 from turnkeep.core.text import clip
-from turnkeep.core.turn.requests import Request
+from turnkeep.core.turn.requests import ClientTool, Request
 from turnkeep.core.turn.waits import Waiting
 from turnkeep.core.wire import JsonObject, Wire, stored_as
 
@@ -86,6 +86,7 @@ class RetryInput(Wire):
     roles: list[str] | None = None
     context: JsonObject | None = None
     retried_by: list[str] = []
+    client_tools: list[ClientTool] | None = None
 
 
 class TurnRecord(Wire):

@@ -6,7 +6,7 @@ from ag_ui.core import Interrupt, ResumeEntry
 
 from turnkeep.core.asks.models import Ask, AskKind, Outcome, ValidatedArgs
 from turnkeep.core.errors import InvalidDecision
-from turnkeep.core.wire import JsonObject
+from turnkeep.core.wire import JsonObject, canonical
 
 _REASONS: dict[AskKind, str] = {
     "approval": "tool_call",
@@ -24,7 +24,9 @@ def interrupt_of(ask: Ask) -> Interrupt:
     message = ask.detail or (f"Run {ask.tool}?" if ask.tool else f"Go on with {ask.agent}?")
     if ask.policy.quorum > 1:
         message += f" {len(votes)} of {ask.policy.quorum} have agreed."
-    shown = ask.model_dump(mode="json", include={"kind", "agent", "tool", "args", "policy"})
+    shown = ask.model_dump(
+        mode="json", include={"kind", "agent", "tool", "args", "policy", "secret"}
+    )
     return Interrupt(
         id=ask.id if ask.original_args is None else f"{ask.id}.{ask.digest}",
         reason=_REASONS[ask.kind],
@@ -48,9 +50,12 @@ def digest_seen(entry: ResumeEntry, ask: Ask) -> str | None:
 
 
 def _schema(ask: Ask) -> JsonObject:
+    if ask.answer_schema is not None:
+        return {**ask.answer_schema, "writeOnly": True} if ask.secret else ask.answer_schema
     fields: JsonObject = {"approved": {"type": "boolean"}}
     if ask.kind == "question":
-        fields = {"text": {"type": "string"}}
+        hidden = {"format": "password", "writeOnly": True} if ask.secret else {}
+        fields = {"text": {"type": "string", **hidden}}
     elif ask.kind == "unknown_outcome":
         fields = {"outcome": {"type": "string", "enum": list(get_args(Outcome))}, "result": {}}
     elif ask.tool:
@@ -65,6 +70,8 @@ def decision_fields(entry: ResumeEntry, ask: Ask) -> JsonObject:
     """The decision in a resume entry. Several forms are accepted; only an explicit yes approves."""
     if entry.status == "cancelled":
         return {"verdict": "deny"}
+    if ask.answer_schema is not None:
+        return {"verdict": "answer", "text": _typed_answer(entry)}
     fields = _payload_fields(entry.payload, ask)
     approved = fields.pop("approved", None)
     # A misspelt edit must not pass as a plain approval, and a payload must not set `by` or `roles`.
@@ -90,6 +97,18 @@ def decision_fields(entry: ResumeEntry, ask: Ask) -> JsonObject:
         fields.pop("args", None)
         fields.pop("remember", None)
     return fields
+
+
+def _typed_answer(entry: ResumeEntry) -> str:
+    """The payload is the value itself, so no field of the flow's type is mistaken for a verdict."""
+    if "payload" not in entry.model_fields_set:
+        raise InvalidDecision(
+            f"Interrupt {entry.interrupt_id} needs a payload. Follow its `responseSchema`."
+        )
+    try:
+        return canonical(entry.payload)
+    except ValueError:
+        raise InvalidDecision("The payload must be plain JSON, with no NaN or Infinity.") from None
 
 
 def _payload_fields(payload: Any, ask: Ask) -> JsonObject:

@@ -11,6 +11,7 @@ from turnkeep.core.errors import InvalidInput, NotAllowed, TurnkeepError, Unavai
 from turnkeep.core.text import clip, storable
 from turnkeep.server import streaming
 from turnkeep.server.access import ReaderOrEndUser, Tk
+from turnkeep.server.agui.front_end_tools import ToolResults
 from turnkeep.server.agui.run_input import start
 from turnkeep.server.agui.stream import events_of
 from turnkeep.server.errors import Forbidden
@@ -22,7 +23,7 @@ router = APIRouter(tags=["ag-ui"])
 async def ag_ui(
     run: ui.RunAgentInput, request: Request, who: ReaderOrEndUser, tk: Tk, agent: str | None = None
 ) -> Response:
-    """An AG-UI run. A message needs the role `sender`, and `resume` needs `approver`.
+    """An AG-UI run. A message or a tool's result needs `sender`, and `resume` needs `approver`.
 
     An `end_user` may send, and answer questions. `agent` names the agent that takes the message.
     """
@@ -34,6 +35,9 @@ async def ag_ui(
     started = _frame(ui.RunStartedEvent(thread_id=run.thread_id, run_id=run.run_id))
     try:
         turn, resumed = await start(tk, who, run, agent)
+        results = ToolResults(tk, who, run)
+        # Now, so that a missing role is still an HTTP error.
+        await results.deliver(await turn.state(diagnose=False))
     except (Forbidden, NotAllowed, Unavailable):
         raise
     except TurnkeepError as error:
@@ -42,7 +46,7 @@ async def ag_ui(
     async def frames() -> AsyncIterator[ServerSentEvent]:
         yield started
         try:
-            async with aclosing(events_of(tk, run, turn, resumed)) as events:
+            async with aclosing(events_of(tk, run, turn, resumed, results)) as events:
                 async for event in events:
                     yield _frame(event)
         except TurnkeepError as error:

@@ -1,18 +1,23 @@
 """Acts on an AG-UI run's input: starts a turn, decides asks, or finds the open turn to follow."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ag_ui.core import ResumeEntry, RunAgentInput, TextInputContent, UserMessage
+from ag_ui.core import ResumeEntry, RunAgentInput, TextInputContent, Tool, UserMessage
 
-from turnkeep.client import Client, Session, Turn
+from turnkeep.client import Client, Session, Turn, backend_of
 from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask, Decision, parse_decision
 from turnkeep.core.errors import AlreadyDecided, InvalidInput, NotFound, SessionBusy
+from turnkeep.core.flows.answers import check_answer
+from turnkeep.core.turn.requests import parse_request
 from turnkeep.core.wire import JsonObject, digest
 from turnkeep.server.access import ask_for, session_for
 from turnkeep.server.agui import interrupts
+from turnkeep.server.agui.front_end_tools import offered
 from turnkeep.server.identity import Identity
+from turnkeep.service import sending
 
 _LABEL = "ag_ui_message"
 
@@ -28,14 +33,19 @@ async def start(
     if user_messages := [message for message in run.messages if isinstance(message, UserMessage)]:
         who.require("sender", or_end_user=True)
         who.check_agent(agent)
-        return await _send(tk, who, session, user_messages[-1], agent), []
+        return await _send(tk, who, session, user_messages[-1], agent, run.tools or []), []
     if open_turn := (await session.info()).open_turn:
         return tk.turn(open_turn), []
     raise InvalidInput("The run has no user message, and the thread has no open turn to follow.")
 
 
 async def _send(
-    tk: Client, who: Identity, session: Session, message: UserMessage, agent: str | None
+    tk: Client,
+    who: Identity,
+    session: Session,
+    message: UserMessage,
+    agent: str | None,
+    tools: Sequence[Tool],
 ) -> Turn:
     message_key = digest(message.id)
     labels = {_LABEL: message_key}
@@ -44,16 +54,23 @@ async def _send(
     if waiting and not earlier:
         ids = ", ".join(interrupts.interrupt_of(ask).id for ask in waiting)
         raise SessionBusy(f"The thread has open interrupts ({ids}). Answer them with `resume`.")
-    turn = await session.send(
-        _text_of(message),
-        agent,
-        key=f"ag-ui:{message_key}",
-        by=who.name,
-        roles=who.roles,
-        labels=labels,
+    request = parse_request(
+        {
+            "session": session.id,
+            "text": _text_of(message),
+            "agent": agent,
+            "key": f"ag-ui:{message_key}",
+            "by": who.name,
+            "roles": who.roles,
+            "labels": labels,
+            "client_tools": None
+            if earlier or not tools
+            else await asyncio.to_thread(offered, tools),
+        }
     )
+    record = await sending.send(backend_of(tk), request)
     if not earlier:
-        return turn
+        return Turn(backend_of(tk), record.state.id, session.id)
     # A front end repeats a failed run with the same message. Its retries have the same label.
     turn = tk.turn(earlier[-1].id)
     if earlier[-1].status == "failed" and who.has("sender"):
@@ -131,14 +148,19 @@ def _validated_decision(who: Identity, entry: ResumeEntry, ask: Ask) -> JsonObje
         # Edited meanwhile: the run interrupts again, with the new arguments.
         return None
     try:
-        return fields if ask.check_decision(decision) else None
+        is_new = ask.check_decision(decision)
     except AlreadyDecided as error:
         raise AlreadyDecided(f"{error} To go on, resume it as `cancelled`.") from None
+    if is_new and decision.verdict == "answer":
+        check_answer(ask, decision.text or "")
+    return fields if is_new else None
 
 
 def _already_decided_alike(decision: Decision, ask: Ask) -> bool:
     """Whether the ask was already closed by an equivalent decision, such as from the inbox."""
     last = ask.decisions[-1]
+    if ask.secret:  # Only a handle was recorded, and the value is gone once the turn has ended.
+        return (decision.verdict, decision.by) == (last.verdict, last.by)
     same_args = decision.args == ask.args or (not decision.args and decision.digest == ask.digest)
     return (same_args or decision.verdict == "deny") and all(
         getattr(decision, name) == getattr(last, name) for name in ("verdict", "text", "outcome")

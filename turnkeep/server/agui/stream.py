@@ -1,4 +1,4 @@
-"""Streams one AG-UI run: a turn's events until it ends or waits on an ask."""
+"""Streams one AG-UI run: a turn's events until it ends or waits for the front end."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
@@ -9,6 +9,7 @@ from ag_ui import core as ui
 from turnkeep.client import Client, Turn, backend_of
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.turn.state import Event, TurnState
+from turnkeep.server.agui.front_end_tools import ToolResults, pending_calls
 from turnkeep.server.agui.interrupts import interrupt_of
 from turnkeep.server.agui.translate import EventTranslator
 
@@ -16,12 +17,13 @@ _STATE = {"id", "status", "agent", "usage"}
 
 
 async def events_of(
-    tk: Client, run: ui.RunAgentInput, turn: Turn, resumed: Sequence[Ask]
+    tk: Client, run: ui.RunAgentInput, turn: Turn, resumed: Sequence[Ask], results: ToolResults
 ) -> AsyncGenerator[ui.BaseEvent]:
     """The run's events after RUN_STARTED."""
+    await results.cancel_abandoned(turn)
     translator, after = EventTranslator(run.messages, resumed), None
     while True:
-        async with aclosing(_until_ended_or_waiting(tk, turn, after)) as items:
+        async with aclosing(_until_ended_or_waiting(tk, turn, after, results)) as items:
             async for item in items:
                 if isinstance(item, TurnState):
                     state = item
@@ -30,7 +32,7 @@ async def events_of(
                 for event in translator.translate(item):
                     yield event
         interrupts = [interrupt_of(a) for a in state.asks if a.id not in translator.closed_asks]
-        if state.ended or interrupts:
+        if state.ended or interrupts or pending_calls(state):
             break
     for event in translator.close(interrupts):
         yield event
@@ -43,15 +45,15 @@ async def events_of(
 
 
 async def _until_ended_or_waiting(
-    tk: Client, turn: Turn, after: str | None
+    tk: Client, turn: Turn, after: str | None, results: ToolResults
 ) -> AsyncGenerator[Event | TurnState]:
-    """Yield live events until the turn ends or needs a person, then yield that state.
+    """Yield live events until the turn ends or needs the front end, then yield that state.
 
     Events cannot show when to stop: a vote short of the quorum emits no new `ask.opened`.
     """
     events = turn.events(after)
     stopped, next_event = (
-        asyncio.ensure_future(turn.wait()),
+        asyncio.ensure_future(results.wait(turn)),
         asyncio.ensure_future(anext(events, None)),
     )
     try:
@@ -85,6 +87,8 @@ def _ending(
         ending.outcome = ui.RunFinishedInterruptOutcome(interrupts=interrupts)
     elif state.status == "cancelled":
         ending.outcome = ui.RunFinishedCancelledOutcome()
+    elif calls := pending_calls(state):
+        ending.outcome = ui.RunFinishedSuccessOutcome(pending_tool_call_ids=calls)
     else:
         ending.outcome, ending.result = ui.RunFinishedSuccessOutcome(), state.output
     return ending

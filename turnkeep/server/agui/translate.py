@@ -6,6 +6,7 @@ from ag_ui import core as ui
 
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.turn.state import Event
+from turnkeep.core.turn.waits import CLIENT_TOOL
 from turnkeep.core.wire import JsonObject, canonical
 
 UiEvents = Iterator[ui.BaseEvent]
@@ -17,6 +18,7 @@ _AS_CUSTOM = {
     "todos.updated",
     "turn.steered",
     "tool.progress",
+    "tool.waiting",
     "answer.withheld",
 }
 
@@ -30,6 +32,8 @@ class EventTranslator:
         self._sent_length = {reply.id: len(reply.content or "") for reply in replies}
         self._sent_ids = {call.id for reply in replies for call in reply.tool_calls or ()}
         self._sent_ids.update(self._messages)
+        self._has_result = {m.tool_call_id for m in known if isinstance(m, ui.ToolMessage)}
+        self._front_end_calls: set[str] = set()
         self._resumed_asks = {ask.id for ask in resumed}
         """Until these asks have opened, events belong to earlier runs."""
         self._replies: dict[str, ui.AssistantMessage] = {}
@@ -82,6 +86,8 @@ class EventTranslator:
             yield from self._call(data, subagent)
         elif type_ == "tool.completed":
             yield from self._result(data, subagent)
+        elif type_ == "tool.waiting" and data["event"] == CLIENT_TOOL + data["call"]:
+            self._front_end_calls.add(data["call"])
         elif type_.startswith("ask."):
             self._note_ask(type_, data)
         elif type_ == "subagent.started" and subagent:
@@ -134,6 +140,8 @@ class EventTranslator:
 
     def _result(self, data: JsonObject, subagent: str | None) -> UiEvents:
         call, text = data["call"], data["result"]
+        if call in self._front_end_calls and call in self._has_result:
+            return
         id_, error = f"{call}-result", None if data["status"] == "ok" else data["status"]
         self._messages[id_] = ui.ToolMessage(
             id=id_, tool_call_id=call, content=text, error=error, subagent_run_id=subagent
