@@ -77,7 +77,7 @@ async def test_ctrl_c_during_a_turn_offers_a_cancel_and_the_chat_goes_on(tk, ser
 
 async def type_at_a_terminal(script):
     ours, theirs = pty.openpty()
-    screen = bytearray()
+    screen, earlier = bytearray(), bytearray()
     loop = asyncio.get_running_loop()
     loop.add_reader(ours, lambda: screen.extend(os.read(ours, 4096)))
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
@@ -86,12 +86,14 @@ async def type_at_a_terminal(script):
         async with process("chat", "s", env=plain, **streams) as chat:
             for prompt, keys in script:
                 await eventually(lambda prompt=prompt: prompt in screen)
+                earlier += screen
                 screen.clear()
                 if keys:
                     os.write(ours, keys)
                 else:
                     chat.send_signal(signal.SIGINT)
             assert await chat.wait() == 0
+            return earlier + screen
     finally:
         loop.remove_reader(ours)
         os.close(ours)

@@ -11,7 +11,7 @@ from prompt_toolkit.output import create_output
 _HISTORY = InMemoryHistory()
 
 
-async def read_line(prompt: str, draft: str, *, fresh: bool) -> str | None:
+async def read_line(prompt: str, draft: str, *, fresh: bool, secret: bool) -> str | None:
     """Read a line. Returns None after Ctrl-D or Ctrl-C."""
     keys = create_input(sys.stdin)
     if fresh and sys.platform != "win32":
@@ -20,7 +20,10 @@ async def read_line(prompt: str, draft: str, *, fresh: bool) -> str | None:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
         clear_typeahead(keys)
     session: PromptSession[str] = PromptSession(
-        history=None if fresh else _HISTORY, input=keys, output=create_output(sys.stderr)
+        history=None if fresh or secret else _HISTORY,
+        is_password=secret,
+        input=keys,
+        output=create_output(sys.stderr),
     )
     try:
         # Signals and stray errors stay with the handlers that the process already has.

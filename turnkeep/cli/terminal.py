@@ -70,19 +70,22 @@ class Terminal:
             self._mid_line = False
             self._write(self.out, "\n")
 
-    async def ask(self, prompt: str, *, draft: str = "", fresh: bool = False) -> str | None:
+    async def ask(
+        self, prompt: str, *, draft: str = "", fresh: bool = False, secret: bool = False
+    ) -> str | None:
         """A line from stdin, or None at its end.
 
         At a terminal, `draft` is there to be edited, and `fresh` drops what was typed ahead.
+        A `secret` is never shown or remembered.
         """
         self.end_line()
         if self.interactive:
             from turnkeep.cli import line_editor  # slow to import
 
-            return await line_editor.read_line(escaped(prompt), draft, fresh=fresh)
+            return await line_editor.read_line(escaped(prompt), draft, fresh=fresh, secret=secret)
         answer = await self.stdin.line()
         if answer is not None:
-            self.note(line((prompt, "bold"), answer))
+            self.note(line((prompt, "bold"), "(secret)" if secret else answer))
         return answer
 
     async def confirm(self, question: str) -> bool:

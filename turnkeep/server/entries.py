@@ -28,6 +28,8 @@ class ShownEntry(Wire):
     clipped: bool = False
     by: str | None = None
     synthetic: bool = False
+    is_flow: bool = False
+    """A `model` entry that a flow's code made, with no model."""
     calls: list[ShownCall] = []
     tool: str | None = None
     status: str | None = None
@@ -47,6 +49,7 @@ def shown(link: Link) -> ShownEntry:
     calls = body.shown_calls if isinstance(body, ModelReply) else []
     fields: dict[str, Any] = {**vars(entry), **vars(body), "checkpoint": link.checkpoint}
     fields["text"] = clip(body.text, TEXT_CHARS)
+    fields["is_flow"] = isinstance(body, ModelReply) and body.flow_start is not None
     fields["calls"] = [
         ShownCall(id=c.id, tool=c.tool, args=clip(c.args, TEXT_CHARS)) for c in calls
     ]

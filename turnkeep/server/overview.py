@@ -51,6 +51,10 @@ class Overview(Wire):
     truncated: bool
     """There were more turns or asks than the figures count."""
     turns_by_status: dict[str, int]
+    sleeping_turns: int
+    """Running turns that wait for a time or an event."""
+    delayed_turns: int
+    """Queued turns that are not due yet."""
     buckets: list[Bucket]
     open_asks: int
     oldest_ask_seconds: float | None
@@ -85,6 +89,8 @@ async def overview_of(tk: Client, prefix: str, hours: int) -> Overview:
         since=since,
         truncated=max(len(found), len(waiting), len(waits)) >= _MAX_ITEMS,
         turns_by_status=_statuses(turns),
+        sleeping_turns=sum(turn.status == "running" and bool(turn.waits) for turn in turns),
+        delayed_turns=sum(turn.status == "queued" and bool(turn.waiting_for) for turn in turns),
         buckets=[
             Bucket(
                 start=since + n * width,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from turnkeep.cli.options import json_object
+from turnkeep.cli.render import answers
 from turnkeep.cli.render.escaping import json_text
 from turnkeep.cli.terminal import Terminal
 from turnkeep.cli.turns import breakpoints
@@ -134,10 +135,11 @@ _CHOICES: dict[AskKind, list[Choice]] = {
 }
 
 
-async def choose(terminal: Terminal, ask: Ask) -> Action:
+async def choose(terminal: Terminal, ask: Ask, draft: str = "") -> Action:
+    """`draft` is an answer that was refused, to be edited."""
     choices = [c for c in (*_CHOICES[ask.kind], *_EXIT_CHOICES) if ask.tool or c.name != "edit"]
     if ask.kind == "question":
-        return await _reply(terminal, ask, choices)
+        return await _reply(terminal, ask, choices, draft)
     menu = ", ".join(choice.shown for choice in choices)
     if (typed := await terminal.ask(f"{menu}> ", fresh=True)) is None:
         return None
@@ -148,16 +150,18 @@ async def choose(terminal: Terminal, ask: Ask) -> Action:
     raise InvalidDecision(f"Answer with one of: {menu}.")
 
 
-async def _reply(terminal: Terminal, ask: Ask, choices: Sequence[Choice]) -> Action:
+async def _reply(terminal: Terminal, ask: Ask, choices: Sequence[Choice], draft: str) -> Action:
     """Any text answers a question, "no" included, so the other choices take a slash."""
     commands = {f"/{choice.name}": choice for choice in choices}
-    typed = await terminal.ask(f"answer (or {', '.join(commands)})> ", fresh=True)
+    prompt = f"{'secret' if ask.secret else 'answer'} (or {', '.join(commands)})> "
+    typed = await terminal.ask(prompt, draft=draft, fresh=True, secret=ask.secret)
     if typed is None or typed.strip() in QUIT_COMMANDS:
         return None
     name, _, rest = typed.strip().partition(" ")
-    if name in commands:
+    # No part of a secret may become a reason, which is stored.
+    if name in commands and not (ask.secret and rest):
         return await commands[name].action(terminal, ask, rest.strip())
-    return {"verdict": "answer", "text": typed}
+    return {"verdict": "answer", "text": answers.as_sent(ask, typed)}
 
 
 async def on_interrupt(terminal: Terminal) -> str:

@@ -43,8 +43,9 @@ class Prompter:
         """Prompt for a decision. Returns whether the ask was closed, here or elsewhere."""
         terminal = self.terminal
         terminal.note(asks.card(ask, brief=True))
+        draft = ""
         while True:
-            choosing = asyncio.create_task(choose(terminal, ask))
+            choosing = asyncio.create_task(choose(terminal, ask, draft))
             watching = asyncio.create_task(self._wait_for_change(ask))
             try:
                 done, _ = await asyncio.wait([choosing, watching], return_when="FIRST_COMPLETED")
@@ -53,12 +54,17 @@ class Prompter:
             if choosing not in done:
                 if not (changed := watching.result()):
                     terminal.note(line(("The ask was closed elsewhere.", "yellow")))
+                    if ask.secret and terminal.interactive:
+                        # The rest of a half-typed secret must not become the next message.
+                        await terminal.ask("Press Enter to go on> ", secret=True)
                     return True
                 terminal.note(asks.card(ask := changed, brief=True))
                 continue
             try:
                 if (action := choosing.result()) is None:
                     return False
+                if isinstance(action, dict) and ask.answer_schema and not ask.secret:
+                    draft = action.get("text", "")
                 if (closed := await self._perform(ask, action)) is not None:
                     return closed
             except AlreadyDecided as error:

@@ -1,15 +1,18 @@
 """Renders asks: the inbox, one ask in full, and the commands that decide it."""
 
+import re
 from collections.abc import Sequence
 from typing import get_args
 
 from rich.text import Text
 
+from turnkeep.cli.render import answers
 from turnkeep.cli.render.escaping import json_text, name
 from turnkeep.cli.render.tables import Column, Table
 from turnkeep.cli.render.text import command, counted, fields, gist, line, relative, short, status
 from turnkeep.core.asks.audit import AuditRecord
 from turnkeep.core.asks.models import VERDICTS, Ask, Decision, Outcome
+from turnkeep.core.flows.secrets import is_handle
 from turnkeep.core.text import clip
 
 PAST_TENSE = {
@@ -19,6 +22,7 @@ PAST_TENSE = {
     "resolve": "resolved",
     "resume": "resumed",
 }
+_FIRST_CLAUSE = re.compile("[,:\n]")
 
 
 def arguments(args: object, length: int = 200) -> str:
@@ -32,6 +36,11 @@ def arguments(args: object, length: int = 200) -> str:
     return clip(" ".join(pairs), length)
 
 
+def subject(ask: Ask) -> str:
+    """The ask's arguments on one line, or a typed or secret question alone."""
+    return gist(ask.detail or "", 200) if answers.wanted(ask) else arguments(ask.args)
+
+
 def table(asks: Sequence[Ask]) -> Table:
     rows = Table(
         Column("ask", style="cyan"),
@@ -42,7 +51,9 @@ def table(asks: Sequence[Ask]) -> Table:
         Column("arguments", min_width=16),
     )
     for ask in asks:
-        about = arguments(ask.args) or gist(ask.detail or "")
+        about = subject(ask) or gist(ask.detail or "")
+        if wants := answers.wanted(ask):
+            about = f"[{_FIRST_CLAUSE.split(wants)[0]}] {about}"
         if ask.kind == "unknown_outcome":
             # A narrow terminal drops the kind column, and this ask must not look like an approval.
             late = ask.late_result
@@ -142,7 +153,11 @@ def audit(records: Sequence[AuditRecord]) -> Table:
 
 def _subject(ask: Ask) -> list[tuple[str, str | Text | None]]:
     if ask.kind == "question":
-        return [("Question", ask.args.get("question") or ask.detail), ("From", name(ask.agent))]
+        return [
+            ("Question", ask.args.get("question") or ask.detail),
+            ("From", name(ask.agent)),
+            ("Answer with", answers.wanted(ask) if ask.status == "open" else None),
+        ]
     stop = ask.kind == "breakpoint"
     call = line((name(ask.tool or "model call"), "bold"), (f"  for {name(ask.agent)}", "dim"))
     return [
@@ -156,14 +171,16 @@ def _subject(ask: Ask) -> list[tuple[str, str | Text | None]]:
 def decision(made: Decision, *, is_vote: bool = True) -> str:
     if not is_vote:
         return f"edited by {name(made.by)}, which is not a vote"
-    words = made.note or made.reason or made.text or made.outcome
+    text = "(secret)" if is_handle(made.text) else made.text
+    words = made.note or made.reason or text or made.outcome
     edit = "" if made.args is None else " with an edit"
     return f"{PAST_TENSE[made.verdict]} by {name(made.by)}{edit}" + (f": {words}" if words else "")
 
 
 def decision_commands(ask: Ask, app: str | None) -> Text:
+    text = [] if ask.secret else ["TEXT"]  # Without it, the command prompts.
     ways = [
-        command(app, verb, short(ask.id), *(["TEXT"] if verb == "answer" else []))
+        command(app, verb, short(ask.id), *(text if verb == "answer" else []))
         for verb in VERDICTS[ask.kind]
     ]
     if ask.kind == "breakpoint":

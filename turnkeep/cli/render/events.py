@@ -4,17 +4,23 @@ from collections.abc import Callable
 
 from rich.text import Text
 
+from turnkeep.cli.render import flow_events, flows
 from turnkeep.cli.render.asks import PAST_TENSE, arguments
 from turnkeep.cli.render.escaping import json_text, name
 from turnkeep.cli.render.text import gist, line, short, span, status
 from turnkeep.core.turn.state import Event
+from turnkeep.core.turn.waits import Waiting
 from turnkeep.core.wire import JsonObject
 
 
-def describe(event: Event, gutter: str = "") -> Text | None:
-    """The event's line, if it has one. `gutter` is the prefix that identifies a sub-agent."""
-    show = _LINES.get(event.type)
-    text = show(event.data) if show else None
+def describe(event: Event, gutter: str = "", builtin: JsonObject | None = None) -> Text | None:
+    """The event's line, if it has one. `gutter` is the prefix that identifies a sub-agent.
+
+    `builtin` has the arguments of a flow's built-in call, if the event is about one.
+    """
+    text = None if builtin is None else flow_events.describe(event, builtin)
+    if text is None and (show := _LINES.get(event.type)):
+        text = show(event.data)
     if not text:
         return None
     return Text("\n").join(line((f"  {gutter}", "dim"), part) for part in text.split())
@@ -76,6 +82,11 @@ def _tool_progress(data: JsonObject) -> Text:
     return line(("… ", "cyan"), name(data["tool"]), (f" {words}", "dim"))
 
 
+def _tool_waiting(data: JsonObject) -> Text:
+    given = {key: data.get(key) for key in ("call", "tool", "event", "until")}
+    return line(("… ", "cyan"), flows.wait(Waiting(**given, since=data["at"])))
+
+
 def _withheld(data: JsonObject) -> Text:
     reason = gist(data.get("reason") or "", 200)
     return line((f"! A guard withheld {name(data['agent'])}'s answer. {reason}", "yellow"))
@@ -122,6 +133,7 @@ def _dim(words: str) -> Text:
 _LINES: dict[str, Callable[[JsonObject], Text]] = {
     "tool.started": _tool_started,
     "tool.progress": _tool_progress,
+    "tool.waiting": _tool_waiting,
     "tool.completed": _tool_completed,
     "answer.withheld": _withheld,
     "ask.opened": _ask_opened,

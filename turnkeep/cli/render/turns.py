@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from turnkeep.cli.render import flows
 from turnkeep.cli.render.escaping import json_text, name
 from turnkeep.cli.render.tables import Column, Table
 from turnkeep.cli.render.text import counted, fields, gist, line, relative, short, status, took
@@ -13,6 +14,8 @@ from turnkeep.core.turn.state import TurnState
 
 
 def table(turns: Sequence[TurnState]) -> Table:
+    awaited = [flows.awaited(turn) for turn in turns]
+    extra = [Column("waits for", min_width=18, style="yellow")] if any(awaited) else []
     rows = Table(
         Column("turn", style="cyan"),
         Column("status"),
@@ -20,9 +23,10 @@ def table(turns: Sequence[TurnState]) -> Table:
         Column("sent", optional=True, style="dim"),
         Column("agent", min_width=10, optional=True),
         Column("steps", optional=True),
+        *extra,
         Column("message", min_width=14),
     )
-    for turn in turns:
+    for turn, what in zip(turns, awaited, strict=True):
         rows.add(
             short(turn.id),
             status(turn.status),
@@ -30,6 +34,7 @@ def table(turns: Sequence[TurnState]) -> Table:
             relative(turn.created_at),
             turn.agent or "",
             str(turn.steps),
+            *([what] if extra else []),
             gist(_message(turn)),
         )
     return rows
@@ -47,9 +52,12 @@ def _message(turn: TurnState) -> str:
 def card(turn: TurnState, merged: Sequence[TurnState] = ()) -> Text:
     """One turn in full. `merged` are the turns whose messages steered it."""
     sender = f" by {name(turn.by)}" if turn.by else ""
+    due = flows.due(turn)
     return fields(
         ("Turn", line((name(turn.id), "cyan"), "  ", status(turn.status))),
-        ("Blocked", line((turn.blocked.detail, "yellow")) if turn.blocked else None),
+        ("Blocked", line((flows.blocked(turn), "yellow"))),
+        *(("Now", line((flows.wait(wait), "yellow"))) for wait in turn.waits),
+        ("Due", line((flows.moment(due), "yellow")) if due else None),
         ("Session", name(turn.session)),
         ("Parent", name(turn.parent or "")),
         ("Agent", name(turn.agent or "")),
@@ -73,7 +81,9 @@ def subagents(parent: str, turns: Sequence[TurnState], depth: int = 1) -> Text:
     for turn in turns:
         if turn.parent == parent:
             who = line((name(turn.agent or ""), "bold"), " ", (name(short(turn.id)), "cyan"))
-            lines.append(line(bars, who, " ", status(turn.status), f": {gist(turn.text or '')}"))
+            what = flows.awaited(turn)
+            how = line(status(turn.status), (what and f", waits for {what}", "yellow"))
+            lines.append(line(bars, who, " ", how, f": {gist(turn.text or '')}"))
             if below := subagents(turn.id, turns, depth + 1):
                 lines.append(below)
             if ending := turn.error or output(turn.output):
@@ -89,11 +99,22 @@ def checkpoints(found: Sequence[Checkpoint]) -> Table:
         Column("after", min_width=12),
         Column("status"),
     )
-    for point in found:
+    for point, call in zip(found, _calls([point.step for point in found]), strict=True):
         step = point.step
-        call = step.tool or f"({step.kind})"
         rows.add(point.id, short(point.turn or ""), step.agent or "", call, status(step.status))
     return rows
+
+
+def _calls(taken: Sequence[Step]) -> list[str]:
+    """What each step did."""
+    flow_names = {step.agent for step in taken if step.is_flow}
+
+    def call(step: Step) -> str:
+        if step.tool:
+            return flows.past(step.tool) if step.agent in flow_names else step.tool
+        return "(flow code)" if step.is_flow else f"({step.kind})"
+
+    return [call(step) for step in taken]
 
 
 def output(value: object) -> str:
@@ -124,12 +145,12 @@ def steps(taken: Sequence[Step]) -> Table:
         Column("tokens", optional=True),
         Column("checkpoint", optional=True, style="dim"),
     )
-    for step in taken:
+    for step, call in zip(taken, _calls(taken), strict=True):
         retried = f", retried {len(step.retries)}x" if step.retries else ""
         rows.add(
             str(step.index),
             step.agent or "",
-            step.tool or f"({step.kind})",
+            call,
             line(status(step.status), retried),
             took(step.started_at, step.ended_at),
             f"{step.usage.total_tokens:,}" if step.usage.total_tokens else "",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from turnkeep.cli import options
 from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
-from turnkeep.cli.render import asks
+from turnkeep.cli.render import answers, asks
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import line, short
 from turnkeep.cli.terminal import Terminal
@@ -45,25 +45,32 @@ def _may_be_unseen(ask: Ask, edit_or_digest: object) -> bool:
 
 async def decide(args: Namespace, terminal: Terminal, verdict: Verdict, /, **fields: Any) -> Exit:
     async with connect(args) as tk:
-        ask = await tk.inbox.find(args.ask)
-        if text := fields.get("args"):
-            fields["args"] = with_exact_decimals(text, ask.parameters or {})
-        if (
-            terminal.interactive
-            and verdict == "approve"
-            and _may_be_unseen(ask, text or fields["digest"])
-        ):
-            terminal.note(asks.card(ask, brief=True))
-            if not await terminal.confirm("The arguments were edited. Approve these?"):
-                terminal.note("Nothing was approved.")
-                return Exit.FAILED
-            fields["digest"] = ask.digest
-        receipt = await tk.inbox.decide(
-            ask=ask.id, verdict=verdict, by=args.by, roles=args.roles, **fields
+        return await decide_found(
+            tk, await tk.inbox.find(args.ask), args, terminal, verdict, **fields
         )
-        after = await left_open(tk, receipt)
-        if receipt.note:
-            terminal.note(asks.card(await tk.inbox.get(ask.id), brief=True))
+
+
+async def decide_found(
+    tk: "Client", ask: Ask, args: Namespace, terminal: Terminal, verdict: Verdict, /, **fields: Any
+) -> Exit:
+    if text := fields.get("args"):
+        fields["args"] = with_exact_decimals(text, ask.parameters or {})
+    if (
+        terminal.interactive
+        and verdict == "approve"
+        and _may_be_unseen(ask, text or fields["digest"])
+    ):
+        terminal.note(asks.card(ask, brief=True))
+        if not await terminal.confirm("The arguments were edited. Approve these?"):
+            terminal.note("Nothing was approved.")
+            return Exit.FAILED
+        fields["digest"] = ask.digest
+    receipt = await tk.inbox.decide(
+        ask=ask.id, verdict=verdict, by=args.by, roles=args.roles, **fields
+    )
+    after = await left_open(tk, receipt)
+    if receipt.note:
+        terminal.note(asks.card(await tk.inbox.get(ask.id), brief=True))
     if args.json:
         terminal.json(receipt)
     elif receipt.note:
@@ -74,7 +81,8 @@ async def decide(args: Namespace, terminal: Terminal, verdict: Verdict, /, **fie
         edit = fields.get("args")
         if edit is not None:
             edit = masked(edit, ask.parameters or {})
-        call = f"{name(ask.tool or ask.agent)} {asks.arguments(ask.args if edit is None else edit)}"
+        about = asks.subject(ask) if edit is None else asks.arguments(edit)
+        call = about if answers.wanted(ask) else f"{name(ask.tool or ask.agent)} {about}"
         done = (
             asks.PAST_TENSE[verdict].capitalize()
             if receipt.status == "applied"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from turnkeep.cli.exits import Exit
+from turnkeep.cli.render import flows
 from turnkeep.cli.render.text import command, line, short
 from turnkeep.cli.tasks import stop
 from turnkeep.cli.terminal import Terminal
@@ -56,6 +57,7 @@ class Follower:
         self._app = app
         self._cursor = after
         self._opened: set[str] = set()
+        self._waits_shown: set[str] = set()
         self._wake = asyncio.Event()
         self._last_event_at = 0.0
         self._explained = ""
@@ -85,6 +87,7 @@ class Follower:
         if state.ended:  # it ended as the wait ran out, so show its last events
             return await self.follow()
         self._explain(self._blocked_reason(state))
+        self._explain_waits(state)
         self._terminal.error(f"Stopped waiting: the turn is still {state.status}.")
         self._print_tail_hint()
         return FollowResult(state, [] if to_end else state.asks)
@@ -100,6 +103,8 @@ class Follower:
             self._retrying = event.type == "model.retrying"
             if event.type == "ask.opened":
                 self._opened.add(event.data["ask"])
+            if event.type == "tool.waiting":
+                self._waits_shown.add(event.data["call"])
             if event.type in ("ask.opened", "ask.closed"):
                 self._wake.set()
 
@@ -125,6 +130,7 @@ class Follower:
                 self._explain(str(error))
                 continue
             self._explain(self._blocked_reason(state, holder))
+            self._explain_waits(holder)
             # A turn's own asks wait until the events that led up to them have been shown.
             if holder.asks and not to_end and all(ask.id in self._opened for ask in state.asks):
                 return FollowResult(state, holder.asks)
@@ -137,8 +143,19 @@ class Follower:
 
     def _blocked_reason(self, *states: TurnState) -> str:
         shown = "retrying" if self._retrying else None  # an event already showed it
-        blocks = [s.blocked for s in states if s.blocked and s.blocked.reason != shown]
-        return " ".join(dict.fromkeys(block.detail for block in blocks))
+        reasons = [flows.blocked(s) for s in states if s.blocked and s.blocked.reason != shown]
+        return " ".join(dict.fromkeys(reasons))
+
+    def _explain_waits(self, state: TurnState) -> None:
+        """Say once each wait that no event has shown. `state` may be of the turn ahead."""
+        waits = {wait.call: flows.wait(wait) for wait in state.waits}
+        if due := flows.due(state):
+            waits[state.id] = f"is due at {flows.moment(due)}"
+        who = "The turn" if state.id == self._turn.id else "That turn"
+        for key, words in waits.items():
+            if key not in self._waits_shown:
+                self._terminal.note(line((f"{who} {words}.", "yellow")))
+        self._waits_shown.update(waits)
 
     def _explain(self, reason: str) -> None:
         if reason and reason != self._explained:

@@ -1,6 +1,6 @@
 """Prints a turn's events for a person: the agent's words on stdout, all else on stderr."""
 
-from turnkeep.cli.render import events, turns
+from turnkeep.cli.render import events, flow_events, turns
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import gist, line
 from turnkeep.cli.terminal import Terminal
@@ -18,11 +18,20 @@ class EventPrinter:
         self._print_status = terminal.say if all_to_stdout else terminal.note
         self._streamed: list[str] = []
         self._last_reply = ""
-        self._delegators: dict[tuple[str, str], str] = {}
+        self._unclaimed: dict[str, JsonObject] = {}
+        """The `tool.started` data of open calls that no sub-agent has been matched to."""
+        self._builtins: dict[str, JsonObject] = {}
+        """The arguments of flows' built-in calls."""
         self._gutters: dict[str, str] = {}
 
     def __call__(self, event: Event) -> None:
         data = event.data
+        if event.type == "tool.started":
+            self._unclaimed[data["call"]] = data
+            if flow_events.is_builtin(data):
+                self._builtins[data["call"]] = data.get("args") or {}
+        elif event.type == "tool.completed":
+            self._unclaimed.pop(data["call"], None)
         match None if data.get("subagent") else event.type:
             case "turn.started" if self._show_prompt and data.get("text"):
                 self._print_status(events.opening(data))
@@ -40,7 +49,8 @@ class EventPrinter:
             case "turn.ended":
                 self._ended(data)
             case _:
-                if described := events.describe(event, self._gutter(event)):
+                builtin = self._builtins.get(data.get("call") or "")
+                if described := events.describe(event, self._gutter(event), builtin):
                     self._print_status(described)
 
     def _gutter(self, event: Event) -> str:
@@ -48,16 +58,20 @@ class EventPrinter:
         data = event.data
         if not (turn := data.get("subagent")):
             return ""
-        # No event names a sub-agent's parent, so find it from the call that delegated the task.
-        if event.type == "tool.started":
-            task = str((data.get("args") or {}).get("task"))
-            self._delegators[data["tool"], gist(task)] = turn
-        elif event.type == "subagent.started" and turn not in self._gutters:
-            call = f"delegate_to_{data['agent']}", gist(data.get("text") or "")
-            above = self._gutters.get(self._delegators.pop(call, ""), "")
+        if event.type == "subagent.started" and turn not in self._gutters:
+            above = self._gutters.get(self._parent_of(data), "")
             bars = "│ " * (above.count("│") + 1)
             self._gutters[turn] = f"{bars}{name(data['agent'])}#{len(self._gutters) + 1} "
         return self._gutters.get(turn, "│ ")
+
+    def _parent_of(self, started: JsonObject) -> str:
+        """No event names a sub-agent's parent, so find the call that ran the agent or the flow."""
+        agent, text = started["agent"], gist(started.get("text") or "")
+        for key, call in self._unclaimed.items():
+            task = gist(str((call.get("args") or {}).get("task") or ""))
+            if call["tool"] == agent or (call["tool"], task) == (f"delegate_to_{agent}", text):
+                return str(self._unclaimed.pop(key).get("subagent") or "")
+        return ""
 
     def _reply(self, text: str) -> None:
         shown = "".join(self._streamed)

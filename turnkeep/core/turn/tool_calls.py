@@ -69,9 +69,10 @@ class ToolCalls:
         tx.update_snapshot(
             calls=opened, denied_this_round=[], round_changed=any(r.status != "ok" for r in earlier)
         )
+        flow = {"is_flow": True} if tx.snapshot.is_flow else {}
         for call in opened:
             args = _shown_args(calls[call.position].args)
-            tx.emit("tool.started", call=call.key, tool=call.tool, agent=agent, args=args)
+            tx.emit("tool.started", call=call.key, tool=call.tool, agent=agent, args=args, **flow)
 
     def new_ask(self, call: Call, kind: AskKind) -> Ask:
         """An ask about `call`, bound to its arguments. Pass it to `hold`."""

@@ -3,6 +3,7 @@
 import { post } from "../api.js";
 import { h, put, toast } from "../dom.js";
 import { askPath } from "../links.js";
+import { answerControl, isYesOrNo } from "./answer.js";
 import { Editor, diff } from "./editor.js";
 import { visible, votersOf } from "./text.js";
 
@@ -15,6 +16,7 @@ export class DecisionForm {
   #me;
   #whyNotAllowed = null;
   #busy = false;
+  #answer = null;
   #noticeKey;
   #notice = h("div");
   #problem = h("p", { class: "problem", role: "alert" });
@@ -37,6 +39,11 @@ export class DecisionForm {
       this.editor && diff("Your changes", this.editor.seen.args, this.editor.args),
       ...notes.map((box) => h("p", {}, visible(box.value))),
     ].filter(Boolean);
+  }
+
+  /** Drops a secret that was typed. */
+  forget() {
+    this.#answer?.forget?.();
   }
 
   update(ask, whyNotAllowed) {
@@ -99,6 +106,7 @@ export class DecisionForm {
     try {
       const receipt = await post(path, { ...fields(), args });
       this.sent = true;
+      this.forget();
       if (receipt.status === "pending") toast("Your decision is saved. It takes effect when a worker is back.");
       if (receipt.note) toast(receipt.note, "bad");
     } catch (error) {
@@ -134,11 +142,30 @@ export class DecisionForm {
   }
 
   #question() {
+    if (this.#ask.answer_schema || this.#ask.secret) return this.#typedQuestion();
     const [field, text] = textBox("Your answer", "Or why you decline");
     return [field, this.#row(
       this.#button("Send answer", "answer", () => ({ text: text() ?? "" }), { kind: "primary", key: "a" }),
       this.#button("Decline", "deny", () => ({ reason: text() }), { kind: "danger", key: "d" }),
     )];
+  }
+
+  /** The reason has a box of its own, so that a secret is never sent as one. */
+  #typedQuestion() {
+    const [reasonField, reason] = textBox("Why you decline", "Optional");
+    const send = (label, text, options) => this.#button(label, "answer", () => ({ text: text() }), options);
+    this.#answer = isYesOrNo(this.#ask) ? null : answerControl(this.#ask);
+    const buttons = this.#answer
+      ? [send("Send answer", this.#answer.text, { kind: "primary", key: "a" })]
+      : [send("Yes", () => "true", { kind: "primary", key: "a" }), send("No", () => "false", { key: "d" })];
+    const onkeydown = (event) => event.key === "Enter" && event.target.matches("input") && buttons[0].click();
+    return [
+      h("div", { class: "verbs", onkeydown }, this.#answer?.element),
+      this.#row(buttons),
+      h("details", {}, h("summary", { class: "muted" }, "Decline to answer"),
+        h("div", { class: "verbs" }, reasonField,
+          h("div", { class: "buttons" }, this.#button("Decline", "deny", () => ({ reason: reason() }), { kind: "danger" })))),
+    ];
   }
 
   #outcome() {

@@ -40,6 +40,7 @@ export function detail(id, me, signal) {
     const editable = open && form.editor && !context.bar;
     const hadFocus = root.contains(document.activeElement);
     if (open) form.ondecided = refresh;
+    else form?.forget();
     header.draw([ask.status, ask.escalated], () => sections.header(ask));
     lead.draw([ask.status, ask.later_messages, ask.late_result, ask.digest, ask.detail, ask.pending_decisions], () => sections.lead(ask, context));
     subject.draw(editable || [ask.digest], () => (editable ? form.editor.element : sections.args(ask)));
@@ -88,6 +89,7 @@ export function detail(id, me, signal) {
   }
 
   openAsks.addEventListener("change", refresh, { signal });
+  signal.addEventListener("abort", () => drafts.get(key)?.forget());
   refresh();
   return root;
 }

@@ -4,6 +4,7 @@ import { badge, h } from "../dom.js";
 import { ago } from "../format.js";
 import { parse } from "../json.js";
 import { sessionHref, turnHref } from "../links.js";
+import { builtin, unlessSecret } from "../turns/flows.js";
 import { diff, readOnly } from "./editor.js";
 import { KINDS, either, inline, plain, titleOf, visible, votersOf } from "./text.js";
 
@@ -80,7 +81,7 @@ function decision(made, counts, isVote) {
     h("b", {}, visible(made.by)), ` ${did}`, made.args && " with changes",
     made.remember && " for the rest of the session",
     h("span", { class: "muted" }, " ", ago(made.at), !counts && " (no longer counts)"),
-    words != null && quote(plain(words)));
+    words != null && quote(unlessSecret(plain(words))));
 }
 
 export const outcome = (ask, { result }) => [
@@ -89,7 +90,7 @@ export const outcome = (ask, { result }) => [
   ask.status === "expired" && h("p", { class: "notice" }, "Nobody decided in time, so this has expired."),
   ask.status === "withdrawn" && h("p", { class: "notice" }, "The turn ended first, so there is nothing to decide."),
   ask.status !== "open" && ask.position != null && (result
-    ? section(["Result ", badge(result.status)], h("div", { class: "result mono" }, folded(result.text)))
+    ? section(["Result ", badge(result.status)], h("div", { class: "result mono" }, folded(unlessSecret(result.text))))
     : ask.status === "decided" && section("Result", h("p", { class: "muted" }, "None yet. It shows here when it comes."))),
 ];
 
@@ -113,12 +114,18 @@ export function policySection(ask) {
     rows.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])));
 }
 
-function step(entry) {
-  const who = { user: entry.by ?? "User", model: entry.agent, tool: `${entry.tool} returned`, compaction: "Summary" };
+function step(entry, _, entries) {
+  const ofFlow = entries.some((each) => each.is_flow && each.agent === entry.agent);
+  const callText = ({ tool, args }) => {
+    const known = ofFlow && builtin(tool, args);
+    return known ? `${known.does} ${known.gist}` : `${tool}(${gist(args)})`;
+  };
+  const result = (ofFlow && entry.tool && builtin(entry.tool)?.did) || `${entry.tool} returned`;
+  const who = { user: entry.by ?? "User", model: entry.agent, tool: result, compaction: "Summary" };
   return h("li", { "data-kind": entry.kind },
     h("b", {}, visible(who[entry.kind] ?? entry.kind)), " ", entry.status && entry.status !== "ok" && badge(entry.status),
-    entry.text && folded(entry.text),
-    entry.calls.map((call) => h("div", { class: "mono muted" }, folded(`${call.tool}(${gist(call.args)})`))));
+    entry.text && folded(unlessSecret(entry.text)),
+    entry.calls.map((call) => h("div", { class: "mono muted" }, folded(callText(call)))));
 }
 
 export const background = (ask, { entries, earlier_calls: earlier }) => [

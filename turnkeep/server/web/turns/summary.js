@@ -4,8 +4,10 @@ import { badge, h } from "../dom.js";
 import { ago, count, duration } from "../format.js";
 import { stringify } from "../json.js";
 import { askHref, sessionHref, turnHref } from "../links.js";
+import { dueAt, isParked, moment, waitName, whyParked } from "./flows.js";
 import { costOf, figures, plural, titleOf, tokensOf } from "./pieces.js";
 
+const MOST_WAITS = 5;
 const BLOCKS = {
   queued: "Waiting for its session",
   no_worker: "No worker is running",
@@ -85,14 +87,24 @@ function askNotice(ask) {
   return notice("warn", ASKS[ask.kind](ask), ask.detail ?? args, askHref(ask.id), "Open in inbox");
 }
 
-export function notices({ blocked, error, limit, status, finish, merged_into: merged, asks }) {
+function waitNotice(wait) {
+  return notice("", [waitName(wait), wait.until && [" until ", moment(wait.until)]]);
+}
+
+const parkedNotice = (turn) =>
+  h("div", { class: "notice warn" }, h("div", {}, h("b", {}, "Parked"), whyParked(turn)));
+
+export function notices(turn) {
+  const { blocked, error, limit, status, finish, merged_into: merged, asks, waits } = turn;
   const ending = limit
     ? `Stopped by the ${limit} limit`
     : status === "failed"
       ? "Failed"
       : "Cancelled";
   return [
+    isParked(turn) && parkedNotice(turn),
     blocked &&
+      !isParked(turn) &&
       notice(
         "warn",
         BLOCKS[blocked.reason],
@@ -111,6 +123,9 @@ export function notices({ blocked, error, limit, status, finish, merged_into: me
         turnHref(merged),
         "Open that turn",
       ),
+    dueAt(turn) && notice("", ["Due at ", moment(turn.due_at)]),
+    ...waits.slice(0, MOST_WAITS).map(waitNotice),
+    waits.length > MOST_WAITS && notice("", `And ${plural(waits.length - MOST_WAITS, "more wait")}`),
     ...asks.map(askNotice),
   ];
 }

@@ -11,6 +11,8 @@ const KINDS = {
   model: "Model",
   tool: "Tool",
   wait: "Waiting for a person",
+  timer: "Waiting for a time or an event",
+  parked: "Parked",
   subagent: "Sub-agent",
   compaction: "Compaction",
   queue: "Queued",
@@ -24,11 +26,11 @@ function place(span, { at }) {
 
 /** A step that spans a wait, as a delegation can, was idle for that long. */
 function workOf(lanes) {
-  const waits = lanes.filter((lane) => lane.kind === "wait");
+  const waits = lanes.filter((lane) => ["wait", "timer"].includes(lane.kind));
   const spansWait = (lane) =>
     waits.some((wait) => lane.start <= wait.start && wait.end <= lane.end);
   return lanes.filter(
-    (lane) => ["model", "tool", "compaction"].includes(lane.kind) && !spansWait(lane),
+    (lane) => ["model", "round", "tool", "compaction"].includes(lane.kind) && !spansWait(lane),
   );
 }
 
@@ -109,9 +111,11 @@ export function timeline(onFork) {
     const keys = Object.entries(KINDS)
       .filter(([kind]) => lanes.some((lane) => lane.kind === kind))
       .map(([kind, name]) => h("li", {}, h("i", { class: `swatch kind-${kind}` }), name));
+    // A flow's rounds only mark where it was at work: its calls are the rows.
+    const rows = lanes.filter((lane) => lane.kind !== "round");
     return [
       axis(span, scale),
-      h("ol", { class: "lanes" }, ...lanes.map((lane) => row(lane, scale, onFork))),
+      h("ol", { class: "lanes" }, ...rows.map((lane) => row(lane, scale, onFork))),
       h("ul", { class: "legend" }, ...keys),
     ];
   });

@@ -4,6 +4,7 @@ import { h, put } from "../dom.js";
 import { ago, count } from "../format.js";
 import { stringify } from "../json.js";
 import { turnHref } from "../links.js";
+import { builtin, unlessSecret } from "./flows.js";
 
 const FINISHES = { length: "cut off", refused: "refused", cancelled: "cancelled" };
 const GIST_CHARS = 200;
@@ -16,16 +17,19 @@ const clipped = (entry) =>
     ? h("p", { class: "muted" }, "Shortened here. The session's export has all of it.")
     : null;
 
-function callCard(tool, args) {
+function callCard(tool, args, ofFlow) {
+  const known = ofFlow ? builtin(tool, args) : null;
   const outcome = h("span", { class: "outcome" }, "no result yet");
-  const gist = h("span", { class: "gist" }, args === "{}" ? "" : args.slice(0, GIST_CHARS));
-  const summary = h("summary", {}, h("b", {}, tool), gist, outcome);
+  const gist = h("span", { class: "gist" }, (known?.gist ?? (args === "{}" ? "" : args)).slice(0, GIST_CHARS));
+  const title = h("b", {}, known?.does ?? tool);
+  const summary = h("summary", {}, title, gist, outcome);
   const node = h("details", { class: "call" }, summary, ...(args ? block("Arguments", args) : []));
   function settle(result) {
+    title.textContent = known?.did ?? tool;
     outcome.textContent = result.status;
     outcome.classList.add(`is-${result.status}`);
     const note = result.note ? block("Note", result.note) : [];
-    node.append(...[...block("Result", result.text), ...note, clipped(result)].filter(Boolean));
+    node.append(...[...block("Result", unlessSecret(result.text)), ...note, clipped(result)].filter(Boolean));
     node.open ||= result.status !== "ok";
   }
   return { node, settle };
@@ -52,6 +56,7 @@ function messageCard(entry, { linkTurns, previous }) {
     "header",
     {},
     h("b", {}, who),
+    entry.is_flow ? h("span", {}, "flow") : null,
     at ? ago(at) : null,
     FINISHES[entry.finish]
       ? h("span", { class: "outcome is-error" }, FINISHES[entry.finish])
@@ -160,7 +165,7 @@ export class Transcript {
       if (!card.node.parentNode) this.#settled.append(card.node);
       card.settle(entry);
     } else {
-      this.#unanswered = entry.calls.map((call) => callCard(call.tool, call.args));
+      this.#unanswered = entry.calls.map((call) => callCard(call.tool, call.args, entry.is_flow));
       const said = messageCard(entry, { linkTurns: this.#linkTurns, previous });
       said.append(...this.#unanswered.map((card) => card.node));
       this.#settled.append(said);

@@ -3,6 +3,7 @@
 import { openAsks } from "../asks.js";
 import { badge, empty, h, put } from "../dom.js";
 import { ago } from "../format.js";
+import { wanted as answerWanted } from "../inbox/answer.js";
 import { detail } from "../inbox/detail.js";
 import { KINDS, inline, titleOf, visible, votersOf } from "../inbox/text.js";
 import { stringify } from "../json.js";
@@ -15,6 +16,7 @@ const wide = matchMedia("(min-width: 861px)");
 function summary(ask) {
   const gist = ask.kind === "question" || !ask.tool ? (ask.detail ?? "") : inline(ask.args);
   const flags = [
+    answerWanted(ask) && badge("queued", answerWanted(ask)),
     ask.escalated && badge("escalated", "Escalated"),
     ask.later_messages.length > 0 && badge("waiting", "New message"),
     ask.late_result && badge("ok", "Result came late"),

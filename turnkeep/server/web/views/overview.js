@@ -37,7 +37,11 @@ function headline({ turns_by_status: turns, buckets, waits, ...data }) {
     [
       "Turns",
       h("a", { href: "#/turns" }, count(sum(Object.values(turns)))),
-      `${count(turns.failed ?? 0)} failed`,
+      [
+        `${count(turns.failed ?? 0)} failed`,
+        data.sleeping_turns && `${count(data.sleeping_turns)} waiting for a time or an event`,
+        data.delayed_turns && `${count(data.delayed_turns)} not due yet`,
+      ].filter(Boolean).join(", "),
     ],
     [
       "Open asks",

@@ -5,6 +5,7 @@ import { badge, can, h } from "../dom.js";
 import { ago } from "../format.js";
 import { button, compact, fork } from "../turns/actions.js";
 import { composer } from "../turns/composer.js";
+import { awaitedNote } from "../turns/flows.js";
 import { stringify } from "../json.js";
 import { isSubsession, turnHref, turnPath } from "../links.js";
 import { changesStored, keepFresh, region } from "../turns/live.js";
@@ -40,7 +41,7 @@ function heading(info) {
 function turnList(session, turns) {
   if (!turns.length) return panel("Turns", h("p", { class: "muted" }, "None yet."));
   const item = (turn) =>
-    h("li", {}, h("a", { href: turnHref(turn.id) }, titleOf(turn)), badge(turn.status));
+    h("li", {}, h("a", { href: turnHref(turn.id) }, titleOf(turn)), badge(turn.status), awaitedNote(turn));
   const all = h("a", { href: `#/turns?${new URLSearchParams({ session })}` }, "All its turns");
   return panel("Turns", h("ul", { class: "turn-list" }, ...turns.map(item)), all);
 }

@@ -77,7 +77,7 @@ export default async function turnView(root, { id, signal, me }) {
     alerts.show({ ...turn, usage: null, steps: null });
     sums.show({ turn, now: isEnded(turn) ? 0 : Date.now() });
     todos.show(list);
-    steps.show(history);
+    steps.show({ ...history, turn: { ...history.turn, waits: turn.waits, waiting_for: turn.waiting_for, blocked: turn.blocked } });
     temporal.show(history);
   }
 

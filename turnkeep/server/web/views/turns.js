@@ -4,6 +4,7 @@ import { get } from "../api.js";
 import { badge, empty, h } from "../dom.js";
 import { ago, count } from "../format.js";
 import { sessionHref, turnHref } from "../links.js";
+import { awaitedNote } from "../turns/flows.js";
 import { keepFresh, region } from "../turns/live.js";
 import { costOf, table, titleOf, tokensOf } from "../turns/pieces.js";
 
@@ -13,7 +14,10 @@ const COLUMNS = [
   ["Status", (turn) => badge(turn.status), "status"],
   [
     "Message",
-    (turn) => h("a", { href: turnHref(turn.id) }, turn.parent ? "↳ " : "", titleOf(turn)),
+    (turn) => [
+      h("a", { href: turnHref(turn.id) }, turn.parent ? "↳ " : "", titleOf(turn)),
+      awaitedNote(turn),
+    ],
     "main",
   ],
   [

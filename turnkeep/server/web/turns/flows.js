@@ -1,0 +1,78 @@
+// A flow's built-in calls, its waits and why it is parked, in plain words.
+
+import { h } from "../dom.js";
+import { ago, duration } from "../format.js";
+import { parse } from "../json.js";
+
+const RUN = "delegate_to_";
+const BUILTINS = new Map([
+  ["ask_user", ["asked", (args) => args.question]],
+  ["sleep_for", ["slept", (args) => `for ${duration(args.seconds)}`, "sleeps"]],
+  ["wait_for_event", ["waited for event", (args) => args.name, "waits for event"]],
+]);
+const HANDLE = /^tk-secret-[a-p]{24}$/;
+const BOTH_CALLS = /^(.*?) In round (\d+) the record has (.*), but the code now (.*)\. (The turn goes on .*)$/s;
+
+/** What a flow did, or still does, by calling `tool`; null for one of the app's own tools. */
+export function builtin(tool, args = "{}") {
+  let given = {};
+  try {
+    given = parse(args);
+  } catch {
+    // Long arguments are clipped.
+  }
+  if (tool.startsWith(RUN)) {
+    const agent = tool.slice(RUN.length);
+    const gist = [given.thread && `on thread ${given.thread}`, given.task].filter(Boolean).join(": ");
+    return { did: `ran agent ${agent}`, does: `runs agent ${agent}`, gist };
+  }
+  if (!BUILTINS.has(tool)) return null;
+  const [did, gist, does = did] = BUILTINS.get(tool);
+  return { did, does, gist: gist(given) ?? "" };
+}
+
+/** A secret answer is stored as a handle, which means nothing to a reader. */
+export const unlessSecret = (text) => (HANDLE.test(text) ? "(secret)" : text);
+
+const isFrontEnd = (wait) => wait.event === `turnkeep:call:${wait.call}`;
+
+export function waitName(wait) {
+  if (!wait.event) return "Sleeps";
+  return `Waits for ${isFrontEnd(wait) ? `the front end's ${wait.tool}` : `event ${wait.event}`}`;
+}
+
+export const moment = (iso) => [new Date(iso).toLocaleString(), " (", ago(iso), ")"];
+
+/** When a delayed turn is due, until it has joined its session's queue. */
+export const dueAt = (turn) => (turn.status === "queued" && turn.waiting_for ? turn.due_at : null);
+
+export const isParked = (turn) => Boolean(turn.blocked?.detail.includes("The turn goes on once "));
+
+export function whyParked({ blocked }) {
+  const detail = blocked.detail.replace(/^Attempt \d+: /, "");
+  const [, what, round, recorded, now, wayOut] = BOTH_CALLS.exec(detail) ?? [];
+  if (!what) return [h("p", {}, detail)];
+  const call = (label, text) => [h("dt", {}, label), h("dd", { class: "mono" }, text)];
+  const calls = now.startsWith("calls ");
+  return [
+    h("p", {}, `${what} In round ${round}:`),
+    h("dl", { class: "both-calls" },
+      call("The record has", recorded),
+      call(`The code now${calls ? " calls" : ""}`, calls ? now.slice("calls ".length) : now)),
+    h("p", {}, wayOut),
+  ];
+}
+
+/** What a turn waits for, other than a person, in a few words for a list. */
+function awaited(turn) {
+  if (isParked(turn)) return "Parked until its code is put back";
+  if (dueAt(turn)) return ["Due ", ago(turn.due_at)];
+  const [first, ...more] = turn.waits;
+  if (!first) return null;
+  return [first.event ? waitName(first) : ["Sleeps, and wakes ", ago(first.until)], more.length > 0 && `, and ${more.length} more`];
+}
+
+export function awaitedNote(turn) {
+  const what = awaited(turn);
+  return what && h("div", { class: "awaited muted" }, what);
+}
