@@ -24,7 +24,6 @@ def build(ledger):
 
     @flow(uses=[pay, ship, writer])
     async def order(ctx) -> list:
-        ledger.note("began")
         paid = await ctx.call(pay, cents=await ctx.ask("How much?", int))
         await ctx.sleep(1)
         packed = await ctx.event("packed")
@@ -81,4 +80,3 @@ async def test_a_flow_killed_in_each_wait_and_after_an_effect_does_each_effect_o
     assert (await finished(turn)).output == ["paid 500", "packed", "seen to ship", "written"]
     assert [ledger.count(point) for point in ("paid", "shipped", "writing")] == [1, 1, 2]
     assert [ask.kind for ask in await turn.asks()] == ["question", "approval", "unknown_outcome"]
-    assert shop.workers[-1].passed("began")

@@ -296,7 +296,7 @@ async def test_a_flow_whose_code_changed_is_parked_until_it_is_put_back(tk, serv
     worker = await serve(app(200))
     await tk.inbox.answer(ask.id, "Fine", by="ana")
     detail = await parked(turn)
-    assert 'has pay {"cents":100}, but the code now calls pay {"cents":200}' in detail
+    assert 'has pay {"cents":100}\n  the code now calls pay {"cents":200}' in detail
     await worker.aclose()
     await serve(app(100))
     assert ((await finished(turn)).output, paid) == ("Fine", [100])

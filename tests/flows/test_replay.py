@@ -107,8 +107,8 @@ async def raises(ctx):
     [
         (fewer, "does not make it"),
         (more, "also calls wait_for_event"),
-        (other, 'xb"}, but .*xc"}'),
-        (early, "and 1 more, but the code now returns"),
+        (other, 'xb"}\n.*xc"}'),
+        (early, "and 1 more\n  the code now returns"),
         (raises, "does not declare"),
     ],
 )

@@ -102,7 +102,7 @@ async def test_typed_answers_at_the_command_line(tk, serve):
     assert (await Command("answer", ask.id, typed="N")).status == 0
     script = f'2\n2031-02-03\n{{"city": "12", "floor": 4}}\n{PASSWORD}\n'
     chat = await Command("chat", "s", stdin=script)
-    assert await turn.output() == ORDERED
+    assert await turn.output(list) == ORDERED
     assert "2. large" in chat.err
     shown = chat.out + chat.err + (await Command("show", turn.id)).out
     assert not re.search(r"hunter2|tk-secret|ask_user|delegate_to|\(model\)", shown)
@@ -112,7 +112,7 @@ async def test_a_secret_is_read_from_stdin_or_typed_unseen(tk, serve):
     await serve(sign_in)
     turn = await tk.session("piped").send("go")
     await Command("answer", (await next_ask(turn)).id, "-", stdin=f"{PASSWORD}\n")
-    assert await turn.output() is True
+    assert await turn.output(bool) is True
     # The arrow recalls the newest line that was remembered.
     keys = [(b"you>", b"go\r"), (b"/later)>", f"{PASSWORD}\r".encode()), (b"you>", b"\x1b[A")]
     screen = await type_at_a_terminal([*keys, (b"go", b"\x15\x04")])
@@ -148,7 +148,7 @@ async def test_typed_answers_in_the_page(tk, serve, open_page):  # noqa: F811
     await page.locator("input[type=password]").fill(PASSWORD)
     await page.keyboard.press("Enter")
     await expect(page.locator(".decisions")).to_contain_text("(secret)")
-    assert await turn.output() == ORDERED
+    assert await turn.output(list) == ORDERED
 
 
 async def test_a_flow_says_what_it_did_and_what_it_waits_for(tk, serve, open_page):  # noqa: F811
@@ -189,8 +189,7 @@ async def test_a_flow_says_what_it_did_and_what_it_waits_for(tk, serve, open_pag
     assert re.search(both, (await Command("show", changed.id)).out)
     assert "its code (parked)" in (await Command("ps")).out
     await page.goto(f"{page.url.partition('#')[0]}#/turns/{changed.id}")
-    labels = [re.compile("old label"), re.compile("new label")]
-    await expect(page.locator(".both-calls dd")).to_have_text(labels)
+    await expect(page.locator(".why-parked")).to_contain_text(re.compile(both))
 
 
 async def eventually_waits_for(turn, name):

@@ -49,3 +49,8 @@ async def caller(url, token):
             return await clients.enter_async_context(client)
 
         yield create
+
+
+@pytest.fixture
+async def ana(caller):
+    return await caller("ana", "sender", "approver")

@@ -13,11 +13,15 @@ from turnkeep.testing import ScriptedModel, call
 
 CLIENT = Path(__file__).parent / "agui_client"
 PAY = {"id": "m1", "role": "user", "content": "Pay"}
+needs_node = pytest.mark.skipif(
+    not (shutil.which("node") and (CLIENT / "node_modules").exists()),
+    reason="needs Node and: npm install --no-package-lock --prefix tests/server/agui_client",
+)
 
 
-def post(http, *resume, thread="s", messages=(PAY,)):
+def post(http, *resume, thread="s", messages=(PAY,), tools=()):
     body = {"threadId": thread, "runId": "r", "messages": messages, "resume": resume}
-    return http.post("/ag-ui", json=body)
+    return http.post("/ag-ui", json={**body, "tools": tools})
 
 
 async def run(http, *resume, **options):
@@ -39,11 +43,6 @@ def interrupts(events):
 
 def of(events, type_, field):
     return [event[field] for event in events if event["type"] == type_]
-
-
-@pytest.fixture
-async def ana(caller):
-    return await caller("ana", "sender", "approver")
 
 
 async def test_a_resumed_run_repeats_nothing_and_both_runs_are_safe_to_repeat(tk, serve, ana):
@@ -143,10 +142,7 @@ def test_discarded_text_is_ended_and_dropped_and_a_reconnect_gets_only_the_rest(
     assert (start.type, rest.delta) == ("TEXT_MESSAGE_START", "lo")
 
 
-@pytest.mark.skipif(
-    not (shutil.which("node") and (CLIENT / "node_modules").exists()),
-    reason="needs Node and: npm install --no-package-lock --prefix tests/server/agui_client",
-)
+@needs_node
 @pytest.mark.parametrize("delegated", [False, True])
 async def test_the_official_client_drives_a_turn_through_an_approval(serve, url, token, delegated):
     @tool(effect="read")

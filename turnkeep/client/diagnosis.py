@@ -45,6 +45,8 @@ async def why_blocked(
         detail = await _message(backend, activity.last_failure)
         if kind == protocol.STORE_BEHIND:
             return Blocked(reason="store_behind", detail=detail)
+        if state.blocked and state.blocked.code_changed and state.blocked.detail[:200] in detail:
+            break
         if kind != protocol.QUEUED and activity.state == _SCHEDULED:
             return Blocked(reason="retrying", detail=f"Attempt {activity.attempt}: {detail}")
     if raw.pending_workflow_task.attempt > 2:

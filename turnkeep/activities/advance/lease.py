@@ -9,7 +9,7 @@ from turnkeep.activities import heartbeats, workspace
 from turnkeep.activities.scope import Scope
 from turnkeep.activities.worker_context import WorkerContext
 from turnkeep.clock import now
-from turnkeep.core.errors import Unavailable
+from turnkeep.core.errors import FlowChanged, Unavailable
 from turnkeep.core.session.chain import Step
 from turnkeep.core.turn.machine import TurnMachine
 from turnkeep.core.turn.snapshot import Call
@@ -60,7 +60,8 @@ class TurnLease:
 
     async def park(self, error: Unavailable) -> NoReturn:
         """Tell readers why the turn cannot go on, and have Temporal try the activity again."""
-        self.machine.blocked(Blocked(reason="retrying", detail=str(error)))
+        changed = isinstance(error, FlowChanged)
+        self.machine.blocked(Blocked(reason="retrying", detail=str(error), code_changed=changed))
         if self.machine.tx.change.dirty:
             await self.write()
         raise error

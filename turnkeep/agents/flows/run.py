@@ -192,10 +192,11 @@ class FlowRun:
 
     def changed(self, recorded: str, now: str) -> FlowChanged:
         return FlowChanged(
-            f"The flow {self.flow.name} no longer matches its record. In round {self.rounds} the "
-            f"record has {recorded}, but the code now {now:.400}. The turn goes on once the code is "
-            "put back. A clock or a random value in the flow has the same effect: "
-            "use ctx.now(), or a tool."
+            f"The flow {self.flow.name} no longer matches its record. In round {self.rounds}\n"
+            f"  the record has {recorded}\n"
+            f"  the code now {now:.400}\n"
+            "The turn goes on once the code is put back. A clock or a random value in the flow has "
+            "the same effect: use ctx.now(), or a tool."
         )
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import AsyncExitStack, redirect_stdout
+from textwrap import indent
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -45,9 +46,8 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
         for note in report.unchecked:
             terminal.say(_described(note, "not checked", "yellow"))
         affected = len({found.turn for found in report.findings})
-        terminal.say(
-            f"This code would affect {affected} of {counted(report.open_turns, 'open turn')} in app {app}."
-        )
+        of = counted(report.open_turns, "open turn")
+        terminal.say(f"This code would affect {affected} of {of} in app {app}.")
     return Exit.FAILED if report.findings else Exit.DONE
 
 
@@ -68,4 +68,9 @@ async def _check(args: Namespace) -> tuple[str, "Report"]:
 
 def _described(note: "Note", label: str, style: str) -> Text:
     where = [note.turn and short(note.turn), note.agent, note.session]
-    return line((f"{label:13}", style), ("  ".join(filter(None, where)), "bold"), "  ", note.why)
+    return line(
+        (f"{label}  ", style),
+        ("  ".join(filter(None, where)), "bold"),
+        "\n",
+        indent(note.why, "    "),
+    )

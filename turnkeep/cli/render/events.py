@@ -83,8 +83,7 @@ def _tool_progress(data: JsonObject) -> Text:
 
 
 def _tool_waiting(data: JsonObject) -> Text:
-    given = {key: data.get(key) for key in ("call", "tool", "event", "until")}
-    return line(("… ", "cyan"), flows.wait(Waiting(**given, since=data["at"])))
+    return line(("… ", "cyan"), flows.wait(Waiting.model_validate({**data, "since": data["at"]})))
 
 
 def _withheld(data: JsonObject) -> Text:

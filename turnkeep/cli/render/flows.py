@@ -1,6 +1,5 @@
-"""A flow's built-in calls, its waits and why it is parked, in plain words."""
+"""A flow's built-in calls, and what its turn waits for, in plain words."""
 
-import re
 from datetime import UTC, datetime
 
 from turnkeep.cli.render.escaping import name
@@ -11,11 +10,6 @@ from turnkeep.core.turn.waits import Waiting
 RUN, ASK, SLEEP, EVENT = "delegate_to_", "ask_user", "sleep_for", "wait_for_event"
 
 _PAST = {ASK: "asked", SLEEP: "slept", EVENT: "waited for event"}
-_PARKED = re.compile(r"(?:Attempt \d+: )?(.*The turn goes on once .*)", re.DOTALL)
-_BOTH_CALLS = re.compile(
-    r"(.*?) In round (\d+) the record has (.*), but the code now (.*)\. (The turn goes on .*)",
-    re.DOTALL,
-)
 
 
 def past(tool: str) -> str:
@@ -44,24 +38,9 @@ def due(turn: TurnState) -> datetime | None:
     return turn.due_at if turn.status == "queued" and turn.waiting_for else None
 
 
-def parked(turn: TurnState) -> str | None:
-    """Why the deployed code cannot go on with the turn, with each of two calls on its own line."""
-    if not (found := turn.blocked and _PARKED.fullmatch(turn.blocked.detail)):
-        return None
-    if not (both := _BOTH_CALLS.fullmatch(found[1])):
-        return found[1]
-    return "{} In round {}:\n  the record has      {}\n  the code now {}\n{}".format(
-        both[1], both[2], both[3], re.sub("^calls ", "calls  ", both[4]), both[5]
-    )
-
-
-def blocked(turn: TurnState) -> str:
-    return parked(turn) or (turn.blocked.detail if turn.blocked else "")
-
-
 def awaited(turn: TurnState) -> str:
     """What the turn waits for, other than a person, in a few words for a list."""
-    if parked(turn):
+    if turn.blocked and turn.blocked.code_changed:
         return "its code (parked)"
     if at := due(turn):
         return f"due {relative(at)}"

@@ -55,7 +55,7 @@ def card(turn: TurnState, merged: Sequence[TurnState] = ()) -> Text:
     due = flows.due(turn)
     return fields(
         ("Turn", line((name(turn.id), "cyan"), "  ", status(turn.status))),
-        ("Blocked", line((flows.blocked(turn), "yellow"))),
+        ("Blocked", line((turn.blocked.detail, "yellow")) if turn.blocked else None),
         *(("Now", line((flows.wait(wait), "yellow"))) for wait in turn.waits),
         ("Due", line((flows.moment(due), "yellow")) if due else None),
         ("Session", name(turn.session)),

@@ -143,8 +143,8 @@ class Follower:
 
     def _blocked_reason(self, *states: TurnState) -> str:
         shown = "retrying" if self._retrying else None  # an event already showed it
-        reasons = [flows.blocked(s) for s in states if s.blocked and s.blocked.reason != shown]
-        return " ".join(dict.fromkeys(reasons))
+        blocks = [s.blocked for s in states if s.blocked and s.blocked.reason != shown]
+        return " ".join(dict.fromkeys(block.detail for block in blocks))
 
     def _explain_waits(self, state: TurnState) -> None:
         """Say once each wait that no event has shown. `state` may be of the turn ahead."""

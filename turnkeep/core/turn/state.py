@@ -24,6 +24,8 @@ class Blocked(Wire):
     detail: str
     behind: str | None = None
     """The turn that holds the session."""
+    code_changed: bool = False
+    """The turn is parked until the flow or the agent that it was running is put back."""
 
 
 class TurnState(Wire):

@@ -11,7 +11,6 @@ const BUILTINS = new Map([
   ["wait_for_event", ["waited for event", (args) => args.name, "waits for event"]],
 ]);
 const HANDLE = /^tk-secret-[a-p]{24}$/;
-const BOTH_CALLS = /^(.*?) In round (\d+) the record has (.*), but the code now (.*)\. (The turn goes on .*)$/s;
 
 /** What a flow did, or still does, by calling `tool`; null for one of the app's own tools. */
 export function builtin(tool, args = "{}") {
@@ -46,22 +45,7 @@ export const moment = (iso) => [new Date(iso).toLocaleString(), " (", ago(iso), 
 /** When a delayed turn is due, until it has joined its session's queue. */
 export const dueAt = (turn) => (turn.status === "queued" && turn.waiting_for ? turn.due_at : null);
 
-export const isParked = (turn) => Boolean(turn.blocked?.detail.includes("The turn goes on once "));
-
-export function whyParked({ blocked }) {
-  const detail = blocked.detail.replace(/^Attempt \d+: /, "");
-  const [, what, round, recorded, now, wayOut] = BOTH_CALLS.exec(detail) ?? [];
-  if (!what) return [h("p", {}, detail)];
-  const call = (label, text) => [h("dt", {}, label), h("dd", { class: "mono" }, text)];
-  const calls = now.startsWith("calls ");
-  return [
-    h("p", {}, `${what} In round ${round}:`),
-    h("dl", { class: "both-calls" },
-      call("The record has", recorded),
-      call(`The code now${calls ? " calls" : ""}`, calls ? now.slice("calls ".length) : now)),
-    h("p", {}, wayOut),
-  ];
-}
+export const isParked = (turn) => Boolean(turn.blocked?.code_changed);
 
 /** What a turn waits for, other than a person, in a few words for a list. */
 function awaited(turn) {

@@ -4,7 +4,7 @@ import { badge, h } from "../dom.js";
 import { ago, count, duration } from "../format.js";
 import { stringify } from "../json.js";
 import { askHref, sessionHref, turnHref } from "../links.js";
-import { dueAt, isParked, moment, waitName, whyParked } from "./flows.js";
+import { dueAt, isParked, moment, waitName } from "./flows.js";
 import { costOf, figures, plural, titleOf, tokensOf } from "./pieces.js";
 
 const MOST_WAITS = 5;
@@ -92,7 +92,7 @@ function waitNotice(wait) {
 }
 
 const parkedNotice = (turn) =>
-  h("div", { class: "notice warn" }, h("div", {}, h("b", {}, "Parked"), whyParked(turn)));
+  h("div", { class: "notice warn" }, h("div", {}, h("b", {}, "Parked"), h("p", { class: "why-parked" }, turn.blocked.detail)));
 
 export function notices(turn) {
   const { blocked, error, limit, status, finish, merged_into: merged, asks, waits } = turn;
