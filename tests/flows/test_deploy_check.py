@@ -107,8 +107,10 @@ async def test_state_that_no_longer_fits_and_a_delayed_turn_whose_agent_is_gone(
     worker = await serve(App(first, agent("night"), state=Old))
     await next_ask(await tk.session("seated").send("go"))
     await tk.session("later").send("go", agent="night", delay=9000)
+    await tk.schedules.put("n", cron="@yearly", session="yearly", text="go", agent="night")
     await worker.aclose()
-    assert await effects(App(first, state=New), tk) == [("seated", "parked"), ("later", "failed")]
+    found = await effects(App(first, state=New), tk)
+    assert found == [("seated", "parked"), ("later", "failed"), ("yearly", "failed")]
 
 
 @pytest.mark.parametrize(("cents", "status"), [(100, 0), (200, 1)])

@@ -8,12 +8,16 @@ import socket
 import sqlite3
 import subprocess
 from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from pydantic import SecretStr
 
 from tests.flows.apps import agent
 from turnkeep import Agent, App, InvalidInput, Limits, flow, tool
+from turnkeep.agents.flows.context import SecretHandle
 from turnkeep.agents.flows.run import FlowRun, Returned
 from turnkeep.agents.flows.watchdog import watched
 from turnkeep.clock import now
@@ -119,6 +123,27 @@ def test_other_code_is_never_fed_the_record(changed, shown):
     run.close()
 
 
+def asking(type_):
+    async def ask(ctx):
+        return await ctx.ask("How many?", type_)
+
+    return ask
+
+
+def test_a_question_for_another_kind_of_answer_is_another_question():
+    rounds, _ = record(asking(dict[str, object]))
+    start(asking(dict)).replay(rounds)
+    with pytest.raises(FlowChanged, match="date"):
+        start(asking(date)).replay(rounds)
+
+
+def test_a_decimal_answer_keeps_its_digits():
+    run, typed = start(asking(list[Decimal])), "12345678901234567.89"
+    (made,) = run.step(now(), "")
+    assert made.read(ToolResult(text=f"[{typed}]")) == [Decimal(typed)]
+    run.close()
+
+
 def test_a_random_value_is_noticed():
     async def dice(ctx):
         await ctx.call(echo, text=str(random.random()))
@@ -151,6 +176,12 @@ MISUSES = {
     "must fit in JSON": lambda ctx: ctx.call(echo, text=object()),
     "cannot hold a secret": lambda ctx: ctx.call(echo, text=[SecretStr("x")]),
     "cannot be asked": lambda ctx: ctx.ask("?", socket.socket),
+    "secret=True": lambda ctx: ctx.ask("?", list[SecretStr]),
+    "cannot be compared": lambda ctx: SecretHandle("h") == "1234",
+    "Name each argument": lambda ctx: ctx.call(echo, "x"),
+    "Name the timeout": lambda ctx: ctx.event("paid", 30),
+    "not called directly": lambda ctx: flow(busy)(ctx, "x"),
+    "Do that in a tool": lambda ctx: Path(os.devnull, "folder").mkdir(),
     "positive seconds": lambda ctx: ctx.sleep("1h"),
     "raised ZeroDivisionError": lambda ctx: 1 / 0,
     "raised SystemExit": lambda ctx: exit(3),

@@ -2,7 +2,9 @@ from tests.operations import surface
 
 
 def test_no_public_name_is_removed_renamed_or_moved():
-    gone = sorted(surface.pinned() - surface.current())
+    current = surface.current()
+    # A required parameter may gain a default.
+    gone = sorted(surface.pinned() - current - {name.replace("=)", ")") for name in current})
     assert not gone, "Users rely on these; put them back:\n" + "\n".join(gone)
 
 

@@ -31,7 +31,7 @@ def session_hash(session: str) -> str:
 
 def check_id(value: object, what: str) -> str:
     if not isinstance(value, str) or not value:
-        raise InvalidInput(f"A {what} must be non-empty text, not {value!r}.")
+        raise InvalidInput(f"The {what} must be non-empty text, not {value!r}.")
     # A sub-agent's session id is its parent's plus a suffix, which is not the user's doing.
     length = len(root_of(value))
     if length > limits.MAX_ID_CHARS or len(value) > 2 * limits.MAX_ID_CHARS:

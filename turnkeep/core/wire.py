@@ -101,7 +101,9 @@ def seconds(duration: Duration, name: str) -> float:
     """A user's duration as positive seconds."""
     value = duration.total_seconds() if isinstance(duration, timedelta) else duration
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 3e9:
-        raise InvalidInput(f"{name} is {duration!r}; give positive seconds or a timedelta.")
+        raise InvalidInput(
+            f"{name} is {duration!r}; give positive seconds or a timedelta, up to 95 years."
+        )
     return float(value)
 
 

@@ -21,7 +21,7 @@ _AT_ONCE = 8
 
 class Note(BaseModel):
     turn: str | None = None
-    """None for a session that cannot be read."""
+    """None for a schedule, or a session that cannot be read."""
     session: str | None = None
     agent: str | None = None
     parent: str | None = None
@@ -65,6 +65,16 @@ async def check_deploy(app: AppDefinition, client: Client, deps: Any) -> Report:
         ]
         report.findings += [Finding(**about, effect=each, why=why) for each, why in found.effects]
         report.unchecked += [Note(**about, why=why) for why in (*found.unchecked, *guards)]
+    for _, schedule in await store.schedules.all():
+        request = schedule.request
+        if schedule.task_queue == backend_of(client).task_queue and request.agent not in (
+            None,
+            *app.agents,
+        ):
+            why = f"The schedule {schedule.name!r} sends to {request.agent}, which is gone."
+            report.findings.append(
+                Finding(session=request.session, agent=request.agent, effect="failed", why=why)
+            )
     for hashed, error in store.unreadable.found.items():
         report.unchecked.append(
             Note(why=f"The session with the hash {hashed} cannot be read. {error}")

@@ -11,6 +11,7 @@ from turnkeep.activities.advance.lease import TurnLease
 from turnkeep.activities.flow_replay import resumed
 from turnkeep.activities.guards import Guards, SentBack
 from turnkeep.agents.flows import watchdog
+from turnkeep.agents.flows.context import SecretHandle
 from turnkeep.agents.flows.flow import Flow
 from turnkeep.agents.flows.run import FlowRun, PendingCall, Returned
 from turnkeep.core.asks.models import ValidatedArgs
@@ -62,13 +63,17 @@ async def _answer(lease: TurnLease, flow: Flow[Any], value: Any) -> tuple[ModelR
         value = await Guards(lease.scope(flow.name)).answer(value, lambda replacement: replacement)
     except (Rejected, SentBack) as why:  # A flow cannot be asked to answer again.
         return ModelReply.of(), Review(fault=str(why), withheld=True, rejected=True)
+    if isinstance(value, SecretHandle):
+        raise FlowFailed(
+            f"The flow {flow.name} returned a secret answer. Pass it to a tool, and return other data."
+        )
     try:
         encoded = to_json(value, inf_nan_mode="strings")
         check_depth(output := json.loads(encoded))
     except BaseException as error:  # Serialising runs users' code, which may even exit.
         raise FlowFailed(
-            f"The flow {flow.name} returned a {type(value).__name__}, which does not fit in JSON "
-            f"({describe(error):.200}). Return text or JSON-like data."
+            f"The flow {flow.name} returned a value of type {type(value).__name__}, which does not "
+            f"fit in JSON ({describe(error):.200}). Return text or JSON-like data."
         ) from None
     if len(encoded) > MAX_RESULT_BYTES:
         raise FlowFailed(

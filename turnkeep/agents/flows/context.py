@@ -22,7 +22,7 @@ from turnkeep.core.ids import check_id, tenant_of
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.stored_types import name_of
 from turnkeep.core.turn.requests import Request
-from turnkeep.core.wire import Duration, JsonObject, check_depth, seconds
+from turnkeep.core.wire import Duration, JsonObject, canonical, check_depth, seconds
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -38,6 +38,16 @@ class SecretHandle:
 
     def __repr__(self) -> str:
         return "[secret]"
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str | int):
+            raise InvalidInput(
+                "a secret answer cannot be compared in a flow. "
+                "Pass it to a tool's SecretStr parameter, and compare it there."
+            )
+        return self is other
+
+    __hash__ = object.__hash__
 
 
 class Recorder(Protocol):
@@ -110,7 +120,7 @@ class FlowContext:
     @overload
     async def call(self, target: str, /, **args: Any) -> Any: ...
 
-    async def call(self, target: Any, /, **args: Any) -> Any:
+    async def call(self, target: Any, /, *_unnamed: Any, **args: Any) -> Any:
         """Call a tool or a flow, and return its result as its return type. Name a toolset's tool.
 
         Raises `ToolError`, `Denied`, `OutcomeUnknown` or `ResultUnavailable`.
@@ -120,6 +130,8 @@ class FlowContext:
         name = (
             target.name if isinstance(target, Agent | Tool) else getattr(target, "__name__", target)
         )
+        if _unnamed:
+            raise InvalidInput(f"Name each argument: ctx.call({name}, parameter=value).")
         if not isinstance(name, str):
             raise InvalidInput(
                 f"ctx.call takes a tool or a flow, not {target!r:.60}. Write ctx.call(tool, name=value)."
@@ -183,9 +195,14 @@ class FlowContext:
         """
         if not (isinstance(question, str) and question.strip()):
             raise InvalidInput(f"The question is {question!r:.60}. Give some text.")
+        schema = None if type is str else _schema_of(type)
+        if not secret and '"format":"password"' in canonical(schema):
+            raise InvalidInput(
+                "This answer would be stored and shown. Ask for a secret with secret=True."
+            )
         args = {
             "question": question,
-            "schema": None if type is str else _schema_of(type),
+            "schema": schema,
             "roles": Approval(roles=roles).policy.roles or None,
             "secret": True if secret else None,
             "expires": None if expires is None else seconds(expires, "expires"),
@@ -200,7 +217,7 @@ class FlowContext:
             if result.cause == "incomplete":
                 raise ResultUnavailable(f"The answer was withheld. {result.text}")
             try:
-                return results.as_type(type, result.text)
+                return results.as_type(type, result.text, schema=schema)
             except InvalidInput as error:
                 raise ResultUnavailable(
                     f"The answer does not fit {name_of(type)}: {error}."
@@ -223,6 +240,8 @@ class FlowContext:
 
     async def event(self, name: str, type: Any = Any, timeout: Duration | None = None) -> Any:
         """Wait for `session.notify(name, data)`, and return the data. Raises `TimeoutError`."""
+        if isinstance(type, timedelta | int | float):
+            raise InvalidInput("Name the timeout: ctx.event(name, timeout=...).")
         results.reader_for(type)
         limit = None if timeout is None else seconds(timeout, "The event's timeout")
 
@@ -256,7 +275,9 @@ def _schema_of(type_: Any) -> JsonObject:
         return TypeAdapter(type_).json_schema()
     except Exception as error:
         reason = str(error).partition("\n")[0]
-        raise InvalidInput(f"A person cannot be asked for a {name_of(type_)}: {reason}") from None
+        raise InvalidInput(
+            f"A person cannot be asked for the type {name_of(type_)}: {reason}"
+        ) from None
 
 
 def _as_json(tool: str, args: JsonObject) -> JsonObject:

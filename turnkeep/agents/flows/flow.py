@@ -71,6 +71,12 @@ class Flow(Agent, Generic[R]):
     def __repr__(self) -> str:
         return f"Flow({self.name!r})"
 
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise InvalidInput(
+            f"A flow is not called directly. In a flow, write ctx.call({self.name}, ...); "
+            "elsewhere, send to a session of an App that has it."
+        )
+
     @cached_property
     def signature(self) -> Signature:
         return Signature(self.name, self.function, self._names, skip_first=True)
@@ -97,7 +103,8 @@ class Flow(Agent, Generic[R]):
                 return {}
             if schema["properties"][names[0]].get("type") == "string":
                 return valid({names[0]: message.text})
-            return read_text(message.text, lambda value: valid({names[0]: value}))
+            own = {**schema["properties"][names[0]], "$defs": schema.get("$defs", {})}
+            return read_text(message.text, lambda value: valid({names[0]: value}), own)
         except BaseException as error:  # A validator may even exit.
             why = error if isinstance(error, InvalidInput) else describe(error)
             parameters = ", ".join(schema.get("properties", ())) or "nothing"

@@ -44,7 +44,19 @@ _IO_EVENTS = frozenset(
 )
 
 _FILES = "changed a file or a database, which a replay would do again. Do that in a tool"
-_FILE_EVENTS = frozenset({"os.remove", "os.rename", "os.truncate", "sqlite3.connect"})
+_FILE_EVENTS = frozenset(
+    {
+        "os.mkdir",
+        "os.rmdir",
+        "os.link",
+        "os.symlink",
+        "os.chmod",
+        "os.remove",
+        "os.rename",
+        "os.truncate",
+        "sqlite3.connect",
+    }
+)
 # Importing a module writes its bytecode, and a log's handler may open or rotate its file.
 _MAY_WRITE = ("importlib.", "logging")
 

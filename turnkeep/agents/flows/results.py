@@ -19,7 +19,7 @@ from turnkeep.core.flows.answers import read_text
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.stored_types import name_of, reader_of
 from turnkeep.core.turn.state import TurnState
-from turnkeep.core.wire import explain
+from turnkeep.core.wire import JsonObject, explain
 
 _cached_reader = lru_cache(maxsize=512)(reader_of)
 
@@ -31,7 +31,9 @@ def reader_for(type_: Any) -> SchemaValidator:
         return reader_of(type_)
 
 
-def as_type(type_: Any, text: str, *, is_json: bool = False) -> Any:
+def as_type(
+    type_: Any, text: str, *, is_json: bool = False, schema: JsonObject | None = None
+) -> Any:
     """Raises `InvalidInput` if the text does not fit."""
     reader = reader_for(type_)
 
@@ -41,7 +43,7 @@ def as_type(type_: Any, text: str, *, is_json: bool = False) -> Any:
     try:
         if is_json:
             return reader.validate_json(text, by_alias=True)
-        return text if type_ is str else read_text(text, validate)
+        return text if type_ is str else read_text(text, validate, schema)
     except ValidationError as error:
         raise InvalidInput(explain(error)) from None
 

@@ -19,7 +19,14 @@ from turnkeep.agents.flows.loop import FlowLoop
 from turnkeep.agents.flows.tracebacks import where
 from turnkeep.agents.state import StateModel
 from turnkeep.core.arguments import masked_text
-from turnkeep.core.errors import FlowChanged, FlowFailed, InvalidInput, describe, first_of
+from turnkeep.core.errors import (
+    FlowChanged,
+    FlowFailed,
+    InvalidInput,
+    ResultUnavailable,
+    describe,
+    first_of,
+)
 from turnkeep.core.flows.record import Round
 from turnkeep.core.limits import MAX_BATCH_CALLS
 from turnkeep.core.messages import ToolResult, UserMessage
@@ -141,6 +148,8 @@ class FlowRun:
         why = (
             f"is at fault: {inner}" if type(inner) is InvalidInput else f"raised {describe(inner)}"
         )
+        if isinstance(inner, ResultUnavailable):
+            why += " To go on without the result, catch the error, deploy, and retry the turn."
         return FlowFailed(f"The flow {self.flow.name} {why}{where(frames, self.flow.function)}")
 
     def _match(self, recorded: Round) -> list[PendingCall]:
@@ -208,10 +217,12 @@ class FlowRun:
 
 
 def _identity(tool: str, args: str) -> tuple[str, str]:
-    """A question is the same one even if its type has gained a field or a description."""
+    """A question is the same one if its type has gained a field, but not if it is another kind."""
     if tool != calls.ASK.name:
         return tool, args
-    return tool, canonical({**json.loads(args), "schema": None})
+    given = json.loads(args)
+    schema = given.get("schema") or {"type": "string"}
+    return tool, canonical({**given, "schema": [schema.get("type"), schema.get("format")]})
 
 
 def _around_difference(then: str, now: str) -> tuple[str, str]:

@@ -45,7 +45,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
             terminal.say(_described(found, found.effect.replace("_", " "), "bold red"))
         for note in report.unchecked:
             terminal.say(_described(note, "not checked", "yellow"))
-        affected = len({found.turn for found in report.findings})
+        affected = len({found.turn for found in report.findings} - {None})
         of = counted(report.open_turns, "open turn")
         terminal.say(f"This code would affect {affected} of {of} in app {app}.")
     return Exit.FAILED if report.findings else Exit.DONE

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from turnkeep.core.arguments import with_exact_decimals
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.errors import InvalidDecision, InvalidInput
 from turnkeep.core.schemas import check_against
@@ -12,17 +13,18 @@ from turnkeep.core.wire import JsonObject, parse_storable
 T = TypeVar("T")
 
 
-def read_text(text: str, validate: Callable[[Any], T]) -> T:
+def read_text(text: str, validate: Callable[[Any], T], schema: JsonObject | None = None) -> T:
     """As JSON if that is valid, or else as the text itself, so that a date needs no quotes.
 
     `validate` raises `ValueError`. So does this, with the error of the first reading.
+    With a `schema`, a decimal keeps all its digits.
     """
     try:
         parsed = parse_storable(text)
     except ValueError:
         return validate(text)
     try:
-        return validate(parsed)
+        return validate(with_exact_decimals(text, schema) if schema else parsed)
     except ValueError:
         with suppress(ValueError):
             return validate(text)
