@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from turnkeep.client import Client, Session, Turn, connect
     from turnkeep.core.asks.models import Ask, Decision, Receipt
     from turnkeep.core.attachments import Attachment
+    from turnkeep.core.budgets import Budget
     from turnkeep.core.errors import (
         AlreadyDecided,
         Denied,
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     )
     from turnkeep.core.limits import Limits
     from turnkeep.core.messages import Usage
+    from turnkeep.core.reports.queries import UsageRow
     from turnkeep.core.schedules import Schedule
     from turnkeep.core.session.chain import Checkpoint, Step
     from turnkeep.core.todos.items import Todo
@@ -54,6 +56,7 @@ __all__ = [
     "Ask",
     "Attachment",
     "Breakpoint",
+    "Budget",
     "Checkpoint",
     "Client",
     "Compacted",
@@ -92,6 +95,7 @@ __all__ = [
     "TurnkeepError",
     "Unavailable",
     "Usage",
+    "UsageRow",
     "Workspace",
     "ask_user",
     "connect",
@@ -106,6 +110,7 @@ _MODULES = (
     "agents.approval", "agents.tools", "agents.builtin", "agents.compaction", "agents.agent",
     "app", "client", "core.todos.items", "agents.todos", "agents.workspace",
     "agents.toolsets.toolset", "agents.flows.flow", "agents.flows.context", "core.schedules",
+    "core.budgets", "core.reports.queries",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

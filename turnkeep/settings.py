@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from turnkeep.core.asks.webhook import keys_of
+from turnkeep.core.asks.webhook import ASK_EVENTS, EVENTS, keys_of
 from turnkeep.core.errors import InvalidInput
 
 DAY = 86400.0
 _LONGEST = 36500 * DAY
+_POSTGRES = "postgresql", "postgres", "postgresql+psycopg"
 _UNITS = {"": 1.0, "s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY}
 
 
@@ -36,6 +37,14 @@ class Settings:
     """Signs the announcements. Several, with spaces between them, each sign every one."""
     origins: tuple[str, ...] = ()
     """The browser front ends that may call the HTTP server from another origin."""
+    database_url: str | None = field(default=None, repr=False)
+    """For reports and archived sessions. With embedded servers, SQLite in `home` by default."""
+    archive_after: float | None = None
+    """Seconds after which an idle session moves from Redis to the database."""
+    audit_ttl: float | None = None
+    """Seconds that the database keeps the audit records of an expired session."""
+    webhook_events: tuple[str, ...] = ASK_EVENTS
+    """What the webhook announces."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.app):
@@ -48,7 +57,7 @@ class Settings:
                 f"{missing} is not set. Set both TURNKEEP_REDIS_URL and TEMPORAL_ADDRESS, "
                 "or neither to use the embedded servers."
             )
-        for name in "session_ttl", "events_ttl":
+        for name in "session_ttl", "events_ttl", "archive_after", "audit_ttl":
             if (ttl := getattr(self, name)) is not None and not 0 < ttl <= _LONGEST:
                 raise InvalidInput(
                     f"{name} (TURNKEEP_{name.upper()}) is {ttl:g} seconds; "
@@ -58,6 +67,15 @@ class Settings:
             raise InvalidInput(f"redis_replicas is {self.redis_replicas}; give 0 or more.")
         if self.webhook_url or self.webhook_secret:
             _check_webhook(self.webhook_url, self.webhook_secret)
+        if unknown := set(self.webhook_events) - set(EVENTS):
+            raise InvalidInput(
+                f"TURNKEEP_WEBHOOK_EVENTS names {min(unknown)!r}. Choose from: {', '.join(EVENTS)}."
+            )
+        if self.database_url is not None:
+            _check_database(self.database_url)
+        elif not self.embedded and (self.archive_after or self.audit_ttl):
+            name = "ARCHIVE_AFTER" if self.archive_after else "AUDIT_TTL"
+            raise InvalidInput(f"TURNKEEP_{name} needs a database. Set TURNKEEP_DATABASE_URL.")
 
     @property
     def embedded(self) -> bool:
@@ -80,6 +98,10 @@ class Settings:
             webhook_url=_get("TURNKEEP_WEBHOOK_URL"),
             webhook_secret=_get("TURNKEEP_WEBHOOK_SECRET"),
             origins=_list("TURNKEEP_ORIGINS"),
+            database_url=_get("TURNKEEP_DATABASE_URL"),
+            archive_after=_duration("TURNKEEP_ARCHIVE_AFTER"),
+            audit_ttl=_duration("TURNKEEP_AUDIT_TTL"),
+            webhook_events=_list("TURNKEEP_WEBHOOK_EVENTS") or ASK_EVENTS,
         )
 
 
@@ -97,6 +119,22 @@ def _check_webhook(url: str | None, secret: str | None) -> None:
         valid = False
     if not valid:
         raise InvalidInput("TURNKEEP_WEBHOOK_URL is not a URL. Give one like https://HOST/PATH.")
+
+
+def _check_database(url: str) -> None:
+    scheme, _, rest = url.partition("://")
+    if scheme in ("sqlite", "sqlite+aiosqlite"):
+        valid = rest.startswith("/") and len(rest) > 1 and not re.search(r"[:=]memory", rest)
+    else:
+        try:
+            valid = scheme in _POSTGRES and urlsplit(url).port != 0 and bool(rest)
+        except ValueError:
+            valid = False
+    if not valid:  # The URL may hold a password, so it is not shown.
+        raise InvalidInput(
+            "TURNKEEP_DATABASE_URL cannot be used. Give postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+            "with the password percent-encoded, or sqlite:///PATH with the path of a file."
+        )
 
 
 def _get(name: str) -> str | None:

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from standardwebhooks import Webhook
 
+from tests.operations.support import approved, delegating, serving
 from tests.support.bank import Bank
 from tests.support.waiting import eventually, finished, next_ask
 from turnkeep import Approval, InvalidInput
@@ -185,3 +186,21 @@ def test_a_missing_or_malformed_setting_is_named(monkeypatch, name, value):
     monkeypatch.setenv(f"TURNKEEP_WEBHOOK_{name}", value)
     with pytest.raises(InvalidInput, match=f"^TURNKEEP_WEBHOOK_{name} "):
         Settings.from_env()
+
+
+async def test_endings_are_announced_only_if_asked_for_even_after_a_terminate(env, receiver):
+    async with serving(delegating()[0]) as tk:
+        await approved(tk, "unannounced")
+        await eventually(lambda: receiver.seen)
+    async with serving(delegating()[0], webhook_events=("turn.ended",)) as tk:
+        completed = await approved(tk, "s")
+        await next_ask(terminated := await tk.session("t").send("Pay"))
+        await backend_of(tk).temporal.terminate(terminated.id, "By hand.")
+        await finished(terminated, "cancelled")
+        await eventually(lambda: len({event["id"] for event in receiver.seen}) == 3)
+    endings = {
+        e["data"]["id"]: e["data"]["output"] for e in receiver.seen if e["type"] == "turn.ended"
+    }
+    assert endings == {completed.id: "Done.", terminated.id: None}
+    with pytest.raises(InvalidInput, match="Choose from"):
+        Settings(webhook_events=("turn.finished",))

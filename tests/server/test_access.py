@@ -60,6 +60,10 @@ ROUTES = {
     "GET /schedules": ("read", 200, 200, None),
     "DELETE /schedules": ("send", 404, 404, {"name": "none"}),
     "GET /audit": ("read", 200, 200, None),
+    "GET /usage": ("read", 200, 200, None),
+    "POST /budgets": ("delete", 200, 403, {"tenant": "other", "cost": 5}),
+    "GET /budgets": ("read", 200, 200, None),
+    "DELETE /budgets": ("delete", 404, 403, {"tenant": "none"}),
     "GET /overview": ("read", 200, 200, None),
     "POST /ag-ui": ("send", 200, 403, RUN),
 }

@@ -19,7 +19,7 @@ from turnkeep.activities.stand_by import stand_by
 from turnkeep.activities.todos.update import todo_pass
 from turnkeep.activities.tools.once import run_once
 from turnkeep.activities.worker_context import NotDeployed, WorkerContext
-from turnkeep.core.asks.webhook import WebhookEvent
+from turnkeep.core.asks.webhook import WebhookEvent, events_of
 from turnkeep.core.errors import Unavailable
 from turnkeep.core.schedules import Firing
 from turnkeep.core.todos.passes import PassRequest
@@ -35,6 +35,7 @@ from turnkeep.core.turn.protocol import (
     TurnRef,
 )
 from turnkeep.service import scheduling
+from turnkeep.service.webhooks import endings_of
 from turnkeep.store import Fenced
 from turnkeep.telemetry import logs
 
@@ -76,7 +77,11 @@ class Activities:
             args = args.replace(request=None)
         with self._working(args.session, args.turn):
             lost = await last_attempt_was_lost(self._worker)
-            return await advance(self._worker, args, activity.info().attempt, lost)
+            result = await advance(self._worker, args, activity.info().attempt, lost)
+            if state := result.ended:
+                events = endings_of(state, state.ended_at or state.created_at)
+                await webhooks.start_deliveries(self._worker, events, activity.info().attempt)
+            return result
 
     @activity.defn(name=protocol.RUN_ONCE)
     async def run_once(self, args: RunOnceArgs) -> AttemptOutcome:
@@ -90,7 +95,8 @@ class Activities:
         with self._working(args.session, args.turn):
             outcome = await publish(self._worker, args)
             if outcome != "behind":
-                await webhooks.start_deliveries(self._worker, args.asks, activity.info().attempt)
+                events = [event for ask in args.asks for event in events_of(ask)]
+                await webhooks.start_deliveries(self._worker, events, activity.info().attempt)
             return outcome
 
     @activity.defn(name=protocol.CHECK_EDIT)

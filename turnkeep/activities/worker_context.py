@@ -65,6 +65,8 @@ class WorkerContext:
     toolsets: ToolsetLoader = field(init=False)
     last_attempts: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held by a turn that one more death of its worker would fail as `crashed`."""
+    checks_budgets: bool = False
+    """Whether the app had any budget at this worker's last report."""
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     once_tools: set[asyncio.Task[Any]] = field(default_factory=set)
     """Those in flight. They outlive their activities, so that a late result is kept."""

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 from turnkeep import client
 from turnkeep.blocking.portal import Portal
-from turnkeep.client import inbox, listing, schedules, tokens
+from turnkeep.client import budgets, inbox, listing, reports, schedules, tokens
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -133,6 +133,16 @@ class Schedules(Handle):
     delete = _value(schedules.Schedules.delete)
 
 
+class Reports(Handle):
+    usage = _value(reports.Reports.usage)
+
+
+class Budgets(Handle):
+    set = _value(budgets.Budgets.set)
+    list = _value(budgets.Budgets.list)
+    delete = _value(budgets.Budgets.delete)
+
+
 class Tokens(Handle):
     create = _value(tokens.Tokens.create)
     list = _value(tokens.Tokens.list)
@@ -150,6 +160,8 @@ class Client(Handle):
         self.turns = Turns(portal, target.turns)
         self.sessions = Sessions(portal, target.sessions)
         self.schedules = Schedules(portal, target.schedules)
+        self.reports = Reports(portal, target.reports)
+        self.budgets = Budgets(portal, target.budgets)
         self.tokens = Tokens(portal, target.tokens)
 
     session = _session(client.Client.session)

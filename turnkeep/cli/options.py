@@ -5,7 +5,7 @@ import json
 import os
 import re
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 PORT = 8420
@@ -93,6 +93,27 @@ def _port(text: str) -> int:
 def add_paging(parser: ArgumentParser, limit: str) -> None:
     parser.add_argument("--limit", metavar="N", type=count, help=limit)
     parser.add_argument("--after", metavar="ID", help="go on after this id")
+
+
+def add_period(parser: ArgumentParser, what: str) -> None:
+    forms = "2030-01-31, 2030-01-31T09:00Z, or 7d for that long ago"
+    parser.add_argument(
+        "--since", metavar="TIME", type=_past, help=f"only {what} from then on: {forms}"
+    )
+    parser.add_argument("--until", metavar="TIME", type=_past, help=f"only {what} before then")
+
+
+def _past(text: str) -> date:
+    from turnkeep.core.reports.queries import (
+        parse_moment,
+    )  # slow, and not needed for a command's help
+
+    if re.fullmatch(r"[0-9]{1,5}[smhd]", text):
+        return datetime.now(UTC) - duration(text)
+    try:
+        return parse_moment(text)
+    except ValueError as error:
+        raise ArgumentTypeError(f"{error} Or write 7d, for that long ago.") from None
 
 
 def add_labels(parser: ArgumentParser, does: str) -> None:

@@ -28,6 +28,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Read": {
         "ps": ("commands.ps", "List turns, the newest first"),
+        "search": ("commands.search", "List the turns whose message or answer holds some text"),
         "show": ("commands.show", "Show a turn with its steps, or an ask in full"),
         "tail": ("commands.tail", "Follow a turn's events until it ends"),
         "export": ("commands.export", "Print a session, or what the model sees of it"),
@@ -40,6 +41,12 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "resolve": ("commands.resolve", "Say what became of a call that was cut off"),
         "answer": ("commands.answer", "Answer a question, or answer in a gated tool's place"),
         "audit": ("commands.audit", "List or export who decided what"),
+    },
+    "Spend": {
+        "usage": ("commands.usage", "Sum tokens and cost by tenant, agent, model, day or label"),
+        "budget set": ("commands.budget_set", "Limit what a tenant may spend"),
+        "budget list": ("commands.budget_list", "List the budgets, with what each has spent"),
+        "budget delete": ("commands.budget_delete", "Lift a tenant's budget"),
     },
     "Serve HTTP": {
         "serve": ("commands.serve", "Run the HTTP API and the web page"),

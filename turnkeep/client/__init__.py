@@ -5,8 +5,10 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from turnkeep import embedded
+from turnkeep.client.budgets import Budgets
 from turnkeep.client.inbox import Inbox
 from turnkeep.client.listing import Sessions, Turns
+from turnkeep.client.reports import Reports
 from turnkeep.client.schedules import Schedules
 from turnkeep.client.session import Session
 from turnkeep.client.tokens import Tokens
@@ -30,6 +32,8 @@ class Client:
         self.turns = Turns(backend)
         self.sessions = Sessions(backend)
         self.schedules = Schedules(backend)
+        self.reports = Reports(backend)
+        self.budgets = Budgets(backend)
         self.tokens = Tokens(backend)
 
     def session(self, id: str) -> Session:  # noqa: A002

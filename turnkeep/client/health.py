@@ -11,16 +11,18 @@ from turnkeep.core.errors import NotFound, Unavailable
 from turnkeep.core.ids import session_hash
 from turnkeep.core.turn.state import Blocked, TurnState
 from turnkeep.core.wire import Wire
-from turnkeep.service import servers
+from turnkeep.service import outbox, servers
 from turnkeep.service.backend import Backend
 from turnkeep.settings import Settings
-from turnkeep.store import FORMAT
 
 _CHECKED_TURNS = 200
+_LAG_SECONDS = 60
 
 
 class Finding(Wire):
-    check: Literal["servers", "temporal", "redis", "durability", "format", "workers", "turns"]
+    check: Literal[
+        "servers", "temporal", "redis", "durability", "format", "database", "workers", "turns"
+    ]
     status: Literal["ok", "warning", "failed"] = "ok"
     detail: str
     """What was found and, unless it is ok, the way out."""
@@ -64,8 +66,9 @@ async def _stored(backend: Backend, temporal_is_up: bool) -> AsyncIterator[Findi
         if not (unsafe or hidden):
             yield Finding(check="durability", detail="Redis syncs every write and evicts nothing.")
         stage = "format"
-        await store.check_format()
-        yield Finding(check="format", detail=f"The data has format {FORMAT}.")
+        yield Finding(check="format", detail=f"The data has format {await store.check_format()}.")
+        if backend.database.is_set or store.marks_rows:
+            yield await _database(backend)
         stage = "turns"
         yield await _workers(backend, temporal_is_up)
         for finding in await _turns(backend) if temporal_is_up else ():
@@ -76,6 +79,22 @@ async def _stored(backend: Backend, temporal_is_up: bool) -> AsyncIterator[Findi
             yield Finding(check="turns", status="warning", detail=detail)
     except Unavailable as error:
         yield Finding(check=stage, status="failed", detail=str(error))
+
+
+async def _database(backend: Backend) -> Finding:
+    waiting, seconds = await backend.store.outbox.lag()
+    lag = f"Rows of {waiting:,} ended turns wait in Redis, the oldest for {seconds:,.0f} s."
+    lag = lag if waiting else "No rows of ended turns wait in Redis."
+    try:
+        await outbox.adopt(backend)  # It is a write, so a full database fails it too.
+        address = (await backend.database.sql()).connection.address
+    except Unavailable as error:
+        return Finding(check="database", status="failed", detail=f"{error} {lag}")
+    detail = f"The database answers at {address}. {lag}"
+    if not await outbox.is_backfilled(backend):
+        detail += " Workers have yet to fill it with earlier turns."
+    status: Literal["ok", "warning"] = "warning" if seconds > _LAG_SECONDS else "ok"
+    return Finding(check="database", status=status, detail=detail)
 
 
 async def _workers(backend: Backend, temporal_is_up: bool) -> Finding:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import date
 from typing import Any, Required, TypedDict, Unpack
 
 from turnkeep.client.decisions import decide
@@ -11,6 +12,8 @@ from turnkeep.core.asks.audit import AuditRecord, position_of, records_of
 from turnkeep.core.asks.models import Ask, Outcome, Receipt, Verdict
 from turnkeep.core.errors import NotFound
 from turnkeep.core.limits import check_limit
+from turnkeep.core.reports.queries import AuditQuery, Period, check_texts
+from turnkeep.service import reports
 from turnkeep.service.backend import Backend
 from turnkeep.service.reconcile import reconcile
 
@@ -79,17 +82,23 @@ class Inbox:
         after: str | None = None,
         *,
         session_prefix: str = "",
+        since: date | None = None,
+        until: date | None = None,
+        by: str | None = None,
+        tool: str | None = None,
     ) -> Records:
-        """Every decision, expiry and withdrawal of the stored sessions, in the order recorded."""
+        """Every decision, expiry and withdrawal of the stored sessions, in the order recorded.
+
+        Args:
+            since: with `until`, bounds when they were made. A date starts at midnight UTC.
+            by: the person who decided.
+        """
         check_limit(limit)
+        check_texts(by=by, tool=tool)
+        period = Period.of(since, until)
+        query = AuditQuery(session=session, prefix=session_prefix, period=period, by=by, tool=tool)
         start = (position_of(after) or await self._position_of_old(after)) if after else ""
-        found: Records = []
-        async for record in self._store.inbox.records(session, start):
-            if limit is not None and len(found) >= limit:
-                break
-            if record.session.startswith(session_prefix):
-                found.append(record)
-        return found
+        return await reports.audit(self._backend, query, limit, start)
 
     async def _position_of_old(self, record_id: str) -> str:
         """Release 0.1.0's ids hold no time, so their records must still be stored."""

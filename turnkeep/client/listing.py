@@ -1,12 +1,16 @@
 """Turns and sessions, listed and looked up."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import TypeVar, get_args
 
 from turnkeep.client.turn import Turn
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.errors import InvalidInput, NotFound
+from turnkeep.core.limits import check_limit
+from turnkeep.core.reports.queries import Period, TurnQuery, check_texts
 from turnkeep.core.turn.state import SessionInfo, Status, TurnState
+from turnkeep.service import outbox, reports
 from turnkeep.service.backend import Backend
 
 Item = TypeVar("Item", Ask, TurnState)
@@ -38,22 +42,39 @@ class Turns:
         labels: Mapping[str, str] | None = None,
         newest_first: bool = False,
         session_prefix: str = "",
+        since: date | None = None,
+        until: date | None = None,
+        agent: str | None = None,
+        tool: str | None = None,
+        search: str | None = None,
     ) -> list[TurnState]:
-        """Turns, oldest first. `after` is the id of the last one of the page before."""
+        """Turns, oldest first. `after` is the id of the last one of the page before.
+
+        Args:
+            since: with `until`, bounds when they were sent. A date starts at midnight UTC.
+            agent: it took a step of the turn, or has the turn now.
+            tool: the turn has a result of a call of it, whatever that was.
+            search: text that the message or the answer holds, in any case.
+        """
         if status is not None and status not in get_args(Status):
             raise InvalidInput(f"{status!r} is not a status. Use: {', '.join(get_args(Status))}.")
-        last = await self._turns.find(after) if after else None
-        if after and not last:
-            raise NotFound(f"There is no turn {after!r} to list after. Start from the first page.")
-        return await self._turns.list_states(
+        check_limit(limit)
+        check_texts(agent=agent, tool=tool, search=search)
+        query = TurnQuery(
             status=status,
             session=session,
             labels=labels or {},
-            limit=limit,
-            after=last[0].state if last else None,
-            reverse=newest_first,
             prefix=session_prefix,
+            period=Period.of(since, until),
+            agent=agent,
+            tool=tool,
+            search=search or None,
+            newest_first=newest_first,
         )
+        last = await reports.turn_named(self._backend, after) if after else None
+        if after and not last:
+            raise NotFound(f"There is no turn {after!r} to list after. Start from the first page.")
+        return await reports.turns(self._backend, query, limit, last)
 
     async def find(self, prefix: str) -> Turn:
         """The turn whose id starts so."""
@@ -65,6 +86,7 @@ class Turns:
 
 class Sessions:
     def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self._store = backend.store
 
     async def list(self, limit: int | None = None, *, prefix: str = "") -> list[SessionInfo]:
@@ -73,4 +95,8 @@ class Sessions:
 
     async def reseal(self) -> int:
         """Encrypt every session with the first key. Returns how many values that changed."""
-        return await self._store.reseal()
+        count = await self._store.reseal()
+        if self._backend.database.is_set or await self._store.metadata("database"):
+            await outbox.check_same(self._backend)
+            count += await (await self._backend.database.sql()).reseal()
+        return count

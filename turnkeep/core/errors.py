@@ -65,7 +65,7 @@ class TooLarge(TurnkeepError):
 
 
 class Unavailable(TurnkeepError):
-    """Temporal or Redis cannot be reached or started."""
+    """Temporal, Redis or the database cannot be reached or started."""
 
     code = "unavailable"
     retryable = True
@@ -75,6 +75,10 @@ class StoreBehind(Unavailable):
     """Redis lacks data that it once acknowledged, or holds it damaged."""
 
     code = "store_behind"
+
+
+class Misconfigured(Unavailable):
+    """The database answers, but waiting will not make it usable."""
 
 
 class TurnFailed(TurnkeepError):
@@ -170,6 +174,12 @@ class Rejected(ModelFailure):
     """A guard blocked a message, a request, a call, a result or an answer."""
 
     code = "rejected"
+
+
+class OverBudget(ModelFailure):
+    """The session's tenant has spent its budget, so no model is asked."""
+
+    code = "limit"
 
 
 def first_of(error: BaseException) -> BaseException:

@@ -1,5 +1,6 @@
 """The ids that users choose, and how a sub-agent's session id is made from its parent's."""
 
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from turnkeep.core import limits
@@ -7,6 +8,7 @@ from turnkeep.core.errors import InvalidInput, TooLarge
 from turnkeep.core.text import storable
 from turnkeep.core.wire import digest
 
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SUBSESSION = "/~sub/"
 """Joins a session's id to the suffix that names one of its sub-agents' sessions."""
 
@@ -19,6 +21,25 @@ def root_of(session: str) -> str:
 def tenant_of(session: str) -> str:
     tenant, slash, _ = root_of(session).partition("/")
     return tenant if slash else ""
+
+
+def is_within(session: str, prefix: str) -> bool:
+    """`acme/` does not reach the sub-agents of the session `acme`, though their ids start so."""
+    return (session if SUBSESSION in prefix else root_of(session)).startswith(prefix)
+
+
+def root_hash(session: str) -> str:
+    return session_hash(root_of(session))
+
+
+def ticks(at: datetime) -> str:
+    """A time as text that sorts."""
+    return f"{max(0, (at - EPOCH) // timedelta(microseconds=1)):017d}"
+
+
+def sort_key(at: datetime, hashed: str, id_: str) -> str:
+    """Orders turns or asks by time, in Redis's indexes and in the database alike."""
+    return f"{ticks(at)}:{hashed}:{id_}"
 
 
 @lru_cache(maxsize=4096)

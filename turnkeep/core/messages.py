@@ -7,6 +7,7 @@ whole, and so that reading history never imports pydantic-ai.
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -37,6 +38,22 @@ class Usage(Wire):
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value - getattr(other, name) for name, value in vars(self).items()})
+
+
+class Charge(Wire):
+    """What one model request used, or all those of one compaction."""
+
+    id: str
+    """Unique in its turn."""
+    kind: Literal["model", "compaction", "todos"]
+    agent: str
+    model: str
+    """Empty if it is not known."""
+    at: datetime
+    usage: Usage
 
 
 class UserMessage(Wire):
@@ -93,6 +110,10 @@ class ModelReply(Wire):
     @property
     def text(self) -> str:
         return "".join(part["content"] for part in self.parts if part["part_kind"] == "text")
+
+    @property
+    def model(self) -> str:
+        return str(self.provider.get("model_name") or "")
 
     def with_parts(self, parts: list[JsonObject]) -> "ModelReply":
         """Other content, without the ids by which a provider could bring the first back."""

@@ -27,6 +27,7 @@ class Home:
         self.log = path / "keeper.log"
         self.redis = path / "redis"
         self.temporal = path / "temporal"
+        self.database = path / "turnkeep.sqlite"
         self._status_file = path / "servers.json"
 
     def create(self) -> None:

@@ -1,6 +1,8 @@
 """The routes' dependencies: the client, role checks, and lookups within the caller's prefix."""
 
+import re
 from collections.abc import Awaitable, Callable
+from datetime import date
 from typing import Annotated
 
 from fastapi import Depends, Query, Request, Security
@@ -9,6 +11,7 @@ from fastapi.security import HTTPBearer
 from turnkeep.client import Client, Session, Turn
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.errors import InvalidInput, NotFound
+from turnkeep.core.reports.queries import parse_moment
 from turnkeep.server.identity import Identity
 
 # The middleware checks the credential. This only puts the scheme in the OpenAPI document.
@@ -47,6 +50,20 @@ ReaderOrEndUser = Annotated[Identity, Depends(_require_role("viewer", or_end_use
 SenderOrEndUser = Annotated[Identity, Depends(_require_role("sender", or_end_user=True))]
 ApproverOrEndUser = Annotated[Identity, Depends(_require_role("approver", or_end_user=True))]
 Labels = Annotated[dict[str, str], Depends(_labels)]
+Moment = Annotated[
+    str | None, Query(description="A date, or a time with an offset: 2030-01-31T09:00:00Z")
+]
+
+
+async def _period(since: Moment = None, until: Moment = None) -> tuple[date | None, date | None]:
+    # An offset's "+" arrives as a space unless the caller encoded it.
+    first, last = (
+        text and re.sub(r"(:\S+) (?=\d\d:?\d\d$)", r"\1+", text) for text in (since, until)
+    )
+    return parse_moment(first) if first else None, parse_moment(last) if last else None
+
+
+During = Annotated[tuple[date | None, date | None], Depends(_period)]
 Limit = Annotated[int | None, Query(ge=1, le=100_000)]
 
 

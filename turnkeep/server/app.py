@@ -17,12 +17,12 @@ from turnkeep.server import agui, errors, page
 from turnkeep.server.jwts import JwtSettings
 from turnkeep.server.middleware import Credentials, SecurityMiddleware
 from turnkeep.server.origins import allowing, check_origins
-from turnkeep.server.routes import asks, reports, schedules, sessions, sign_in, turns
+from turnkeep.server.routes import asks, budgets, reports, schedules, sessions, sign_in, turns
 
 log = logging.getLogger("turnkeep")
 
 PREFIX = "/v1"
-ROUTES = sign_in, turns, asks, sessions, schedules, reports, agui
+ROUTES = sign_in, turns, asks, sessions, schedules, reports, budgets, agui
 _HEALTH_SECONDS = 2.0
 
 

@@ -1,6 +1,7 @@
 """Who is calling, and what they may do. It comes from the credential and from nowhere else."""
 
 from turnkeep.core.asks.models import Ask
+from turnkeep.core.ids import is_within
 from turnkeep.core.wire import Wire
 from turnkeep.server.errors import Forbidden
 from turnkeep.store import END_USER, STAFF_ROLES
@@ -31,7 +32,7 @@ class Identity(Wire):
             )
 
     def can_access(self, session: str) -> bool:
-        return session.startswith(self.prefix)
+        return is_within(session, self.prefix)
 
     def check_session(self, session: str) -> None:
         if not self.can_access(session):

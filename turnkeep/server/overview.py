@@ -1,4 +1,4 @@
-"""The overview's figures, worked out from the newest turns and asks."""
+"""The overview's figures, from the rows of reports and the open turns."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -7,11 +7,13 @@ from datetime import datetime, timedelta
 
 from turnkeep.client import Client, backend_of
 from turnkeep.clock import now
-from turnkeep.core.turn.state import TurnState
+from turnkeep.core.ids import is_within
+from turnkeep.core.messages import Usage
+from turnkeep.core.reports.queries import Period
 from turnkeep.core.wire import Wire
+from turnkeep.service import reports
 
-_MAX_ITEMS = 5000
-_PAGE = 200
+_IN_MEMORY = 5000
 _BUCKETS = 24
 _WAIT_EDGES = [10, 60, 600, 3600, 8 * 3600, 86400]
 _WAIT_LABELS = ["< 10 s", "< 1 min", "< 10 min", "< 1 h", "< 8 h", "< 1 day", "longer"]
@@ -38,7 +40,7 @@ class Waits(Wire):
 
 
 class Spend(Wire):
-    """By the agent that ended each turn. A sub-agent counts toward its parent."""
+    """By the agent that made each request."""
 
     agent: str
     cost: float
@@ -49,7 +51,7 @@ class Spend(Wire):
 class Overview(Wire):
     since: datetime
     truncated: bool
-    """There were more turns or asks than the figures count."""
+    """The app has no database, and more turns than the figures then count."""
     turns_by_status: dict[str, int]
     sleeping_turns: int
     """Running turns that wait for a time or an event."""
@@ -64,73 +66,52 @@ class Overview(Wire):
 
 
 async def overview_of(tk: Client, prefix: str, hours: int) -> Overview:
-    store, end, span = backend_of(tk).store, now(), timedelta(hours=hours)
-    since, width = end - span, span / _BUCKETS
-    found = await _turns_since(tk, prefix, since)
-    turns = [turn for turn in found if not turn.parent]
-    waiting = await tk.inbox.list(limit=_MAX_ITEMS, session_prefix=prefix, verify=False)
-    waits: list[float] = []
-    async for ask in store.inbox.every(reverse=True):
-        if ask.opened_at < since or len(waits) >= _MAX_ITEMS:
-            break
-        if ask.closed_at and ask.status != "withdrawn" and ask.session.startswith(prefix):
-            waits.append((ask.closed_at - ask.opened_at).total_seconds())
-    by_time: list[list[TurnState]] = [[] for _ in range(_BUCKETS)]
-    by_agent: dict[str, list[TurnState]] = {}
-    for turn in turns:
-        by_time[min((turn.created_at - since) // width, _BUCKETS - 1)].append(turn)
-        if turn.agent:
-            by_agent.setdefault(turn.agent, []).append(turn)
-    spends = [
-        Spend(agent=agent, cost=_cost(each), tokens=_tokens(each), turns=len(each))
-        for agent, each in by_agent.items()
-    ]
+    backend, end, span = backend_of(tk), now(), timedelta(hours=hours)
+    starts = [end - span + span * n / _BUCKETS for n in range(_BUCKETS)]
+    since, statuses = starts[0], [Counter[str]() for _ in starts]
+    async with reports.rows(backend, Period(since), prefix, most_in_memory=_IN_MEMORY) as rows:
+        totals = rows.sql.totals
+        for bucket, status, count in await totals.ended_turns(starts, prefix):
+            statuses[bucket][status] += count
+        used = await totals.usage_by_period(starts, prefix)
+        spends = [
+            Spend(agent=agent, cost=usage.cost, tokens=usage.total_tokens, turns=turns)
+            for agent, usage, turns in await totals.usage_by_agent(since, prefix)
+        ]
+        waits = await totals.waits(since, prefix)
+    # Only Redis knows what an open turn waits for.
+    live = await backend.store.turns.states(
+        [
+            record
+            for record in await backend.store.turns.all_open()
+            if not record.state.parent and is_within(record.state.session, prefix)
+        ]
+    )
+    recent = [turn for turn in live if turn.created_at >= since]
+    for turn in recent:
+        statuses[bisect_right(starts, turn.created_at) - 1][turn.status] += 1
+    opened = [ask.opened_at for turn in live for ask in turn.asks]
     return Overview(
         since=since,
-        truncated=max(len(found), len(waiting), len(waits)) >= _MAX_ITEMS,
-        turns_by_status=_statuses(turns),
-        sleeping_turns=sum(turn.status == "running" and bool(turn.waits) for turn in turns),
-        delayed_turns=sum(turn.status == "queued" and bool(turn.waiting_for) for turn in turns),
+        truncated=rows.is_cut,
+        turns_by_status=dict(sum(statuses, Counter())),
+        sleeping_turns=sum(turn.status == "running" and bool(turn.waits) for turn in recent),
+        delayed_turns=sum(turn.status == "queued" and bool(turn.waiting_for) for turn in recent),
         buckets=[
             Bucket(
-                start=since + n * width,
-                turns=_statuses(each),
-                cost=_cost(each),
-                tokens=_tokens(each),
+                start=start,
+                turns=dict(statuses[n]),
+                cost=used.get(n, Usage()).cost,
+                tokens=used.get(n, Usage()).total_tokens,
             )
-            for n, each in enumerate(by_time)
+            for n, start in enumerate(starts)
         ],
-        open_asks=len(waiting),
-        oldest_ask_seconds=(end - waiting[0].opened_at).total_seconds() if waiting else None,
-        waits=_waits(sorted(waits)),
+        open_asks=len(opened),
+        oldest_ask_seconds=(end - min(opened)).total_seconds() if opened else None,
+        waits=_waits(waits),
         spend_by_agent=sorted(spends, key=lambda spend: (-spend.cost, -spend.tokens)),
-        workers=len(await store.workers.alive()),
+        workers=len(await backend.store.workers.alive()),
     )
-
-
-async def _turns_since(tk: Client, prefix: str, since: datetime) -> list[TurnState]:
-    turns: list[TurnState] = []
-    while len(turns) < _MAX_ITEMS:
-        after = turns[-1].id if turns else None
-        page = await tk.turns.list(
-            None, None, _PAGE, after, newest_first=True, session_prefix=prefix
-        )
-        turns += [turn for turn in page if turn.created_at >= since]
-        if len(page) < _PAGE or page[-1].created_at < since:
-            break
-    return turns
-
-
-def _statuses(turns: Sequence[TurnState]) -> dict[str, int]:
-    return dict(Counter[str](turn.status for turn in turns))
-
-
-def _cost(turns: Sequence[TurnState]) -> float:
-    return sum(turn.usage.cost for turn in turns)
-
-
-def _tokens(turns: Sequence[TurnState]) -> int:
-    return sum(turn.usage.total_tokens for turn in turns)
 
 
 def _waits(ordered: Sequence[float]) -> Waits:

@@ -1,4 +1,4 @@
-"""The connections to Redis and Temporal, with the settings that go with them."""
+"""The connections to Redis, Temporal and the database, with the settings that go with them."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from turnkeep.core.session.chain import Head
 from turnkeep.core.turn.transaction import Change, TurnTransaction
+from turnkeep.service.database import Database
 from turnkeep.service.temporal import Temporal
 from turnkeep.settings import Settings
 from turnkeep.store import Claim, Store
@@ -16,6 +17,7 @@ from turnkeep.telemetry import turns as telemetry
 class Backend:
     settings: Settings
     store: Store
+    database: Database
     temporal: Temporal
     task_queue: str
     door: str

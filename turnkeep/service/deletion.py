@@ -5,25 +5,31 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from turnkeep.core.errors import SessionBusy, Unavailable
+from turnkeep.core.ids import session_hash
 from turnkeep.core.turn import protocol
-from turnkeep.service import scheduling
+from turnkeep.service import outbox, scheduling
 from turnkeep.service.backend import Backend
 from turnkeep.service.reconcile import reconcile
 
 # A turn ends in Redis a moment before its workflow closes.
 _CLOSING_SECONDS = 3.0
+_DATABASE_SECONDS = 5.0
 _AT_ONCE = 16
 
 
 async def delete(backend: Backend, session: str) -> None:
     store = backend.store
-    if holder := (await store.turns.lookup(session, "")).holder:
-        await reconcile(backend, session, holder)
+    for holder in (await store.turns.queued(session, with_holder=True))[:1]:
+        await reconcile(backend, session, holder.state.id)
     delayed = await store.turns.delayed(session)
     schedules = await store.schedules.of_session(session)
     turns = await store.sessions.delete(session)
     if turns is None:
         raise SessionBusy(f"Session {session!r} has an open turn. Wait for it, or cancel it.")
+    if backend.database.is_set:  # If this fails, the workers do it.
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_DATABASE_SECONDS):
+                await outbox.send(backend, [session_hash(session)])
     # The sweep, or a schedule's next firing, does whatever this leaves.
     with suppress(Unavailable, TimeoutError):
         for ref in schedules:

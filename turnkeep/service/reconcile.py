@@ -11,6 +11,7 @@ from turnkeep.core.turn.machine import TurnMachine
 from turnkeep.core.turn.protocol import PendingInputs
 from turnkeep.core.turn.snapshot import Call, Ending
 from turnkeep.core.turn.state import TurnRecord, TurnState
+from turnkeep.service import webhooks
 from turnkeep.service.backend import Backend
 from turnkeep.service.temporal import OPEN, first_run_id_of
 from turnkeep.store import Fenced
@@ -70,6 +71,9 @@ async def _close(backend: Backend, record: TurnRecord, ending: Ending) -> None:
         for call in claim.snapshot.subagent_calls:
             machine.subagent_ended(call, await end_subagent(backend, call))
     machine.end(ending, writes_lost=ending is _CLOSED_UNRECORDED)
+    # First, since nothing comes back to a turn that has ended. The delivery waits for the write.
+    for event in webhooks.endings_of(record.state, now()):
+        await webhooks.start(backend, event)
     await backend.write(claim, machine.tx, retry_forever=False)
     await wake_next(backend, session, claim.holder)
 

@@ -1,5 +1,6 @@
 """Sessions' chains. An entry is stored once, and checked against its reference on every read."""
 
+import json
 import secrets
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -25,16 +26,18 @@ class Chains:
         self._index = index
 
     async def head(self, session: str) -> Head:
-        return self.parse_head(
-            await self._db.read("HGET", self._db.keys.session(session).meta, "head")
-        )
+        keys = self._db.keys.session(session)
+        return self.parse_head(await self._db.read_in(keys, "HGET", keys.meta, "head"))
+
+    def parse_id(self, data: bytes) -> str:
+        return str(json.loads(self._db.cipher.decrypt(data)))
 
     def parse_head(self, data: bytes | None) -> Head:
         return self._db.unpack(Head, data) if data else Head()
 
     async def read(self, session: str, first: int, last: int) -> list[Link]:
         """The entries from revision `first` to `last`, all of them or `StoreBehind`."""
-        return await self._read(session, first, last, _link)
+        return await self._read(self._db.keys.session(session), first, last, _link)
 
     async def visible(self, session: str, head: Head) -> list[Link]:
         """The entries that the model's view is made of."""
@@ -53,15 +56,23 @@ class Chains:
 
     async def copy(self, session: str, last: int) -> list[NewLink]:
         """Entries with their first bytes, so that a copy keeps their references."""
-        return await self._read(session, 1, last, _new_link)
+        return await self.copy_at(self._db.keys.session(session), last)
+
+    async def copy_at(self, keys: SessionKeys, last: int) -> list[NewLink]:
+        return await self._read(keys, 1, last, _new_link)
 
     async def _read(
-        self, session: str, first: int, last: int, make: Callable[[str, bytes], L]
+        self, keys: SessionKeys, first: int, last: int, make: Callable[[str, bytes], L]
     ) -> list[L]:
-        key, decrypt, links = self._db.keys.session(session).chain, self._db.cipher.decrypt, []
+        decrypt, links = self._db.cipher.decrypt, []
         for start in range(first, last + 1, _PAGE):
             end = min(start + _PAGE - 1, last)
-            values = await self._db.read("LRANGE", key, start - 1, end - 1)
+            command = "LRANGE", keys.chain, start - 1, end - 1
+            values = await self._db.read(*command)
+            if (
+                len(values) <= end - start
+            ):  # A script is slower, but brings back an archived session.
+                values = await self._db.read_in(keys, *command)
             if len(values) <= end - start:
                 raise _missing(start + len(values), "lacks")
             for rev, value in enumerate(values, start):
@@ -97,7 +108,7 @@ class Chains:
         """Start a session with a whole chain."""
         keys = self._db.keys.session(session)
         await self._index.touch(keys.hashed, now)
-        op, script = secrets.token_hex(8), Script()
+        op, script = secrets.token_hex(8), self._db.script_on(keys)
         with script.when(differs(op, "HGET", keys.meta, "op")):
             script.require("busy", below(1, "LLEN", keys.queue))
             script.require("used", equals("", "HGET", keys.meta, "tip"))

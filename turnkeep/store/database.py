@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,8 +19,8 @@ from turnkeep.settings import Settings
 from turnkeep.store.encryption import Cipher
 from turnkeep.store.failover import Failover, is_demotion
 from turnkeep.store.failures import unavailable
-from turnkeep.store.keys import Keys
-from turnkeep.store.script import Arg, Script, pairs
+from turnkeep.store.keys import Keys, SessionKeys
+from turnkeep.store.script import Arg, Refused, Script, equals, pairs
 from turnkeep.store.subscriptions import Subscriptions
 from turnkeep.store.unreadable import Unreadable
 from turnkeep.store.urls import endpoint
@@ -31,6 +31,7 @@ W = TypeVar("W", bound=Wire)
 
 _LUA = Path(__file__).with_name("apply.lua").read_text()
 _SHA = hashlib.sha1(_LUA.encode(), usedforsecurity=False).hexdigest()
+_ARCHIVED = "archived"
 _CONNECTIONS = 64
 _TIMEOUT_SECONDS = 5.0
 _REPLICA_WAIT_MS = 2000
@@ -64,6 +65,10 @@ class Database:
         self.subscriptions = Subscriptions(self._node)
         self._failover = Failover(self._endpoint.pool, self.subscriptions)
         self.unreadable = Unreadable(lambda: self.read("HGET", self.keys.about, "key"))
+        self.marks_rows = settings.embedded or settings.database_url is not None
+        """Whether writes leave markers for the SQL database. See `outbox`."""
+        self.restore: Callable[[str], Awaitable[None]]
+        """Brings an archived session back, given its hash."""
 
     async def open(self) -> None:
         async with self._calling():
@@ -96,6 +101,19 @@ class Database:
     async def read(self, *command: Arg) -> Any:
         async with self._calling():
             return await self._client.execute_command(*command)
+
+    def script_on(self, keys: SessionKeys) -> Script:
+        """A script that first brings the session back, if it is archived."""
+        script = Script()
+        script.session_hash = keys.root_hash
+        script.require(_ARCHIVED, equals(0, "HEXISTS", keys.root_meta, "archived"))
+        return script
+
+    async def read_in(self, keys: SessionKeys, *command: Arg) -> Any:
+        """A read from a session that may be archived. The reply is as a script gives it."""
+        script = self.script_on(keys)
+        script.read("reply", *command)
+        return (await self.run(script))["reply"]
 
     async def read_many(self, commands: Sequence[Sequence[Arg]]) -> list[Any]:
         """Reads from any sessions, in one round trip."""
@@ -154,6 +172,10 @@ class Database:
         while True:
             try:
                 return script.parse(await self._evaluate(script))
+            except Refused as refusal:
+                if not (refusal.label == _ARCHIVED and script.session_hash):
+                    raise
+                await self.restore(script.session_hash)
             except Unavailable as error:
                 if not retry_forever:
                     raise

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from turnkeep.core.asks.audit import AuditRecord, position_of, records_of
 from turnkeep.core.asks.models import Ask, Decision, LaterMessage
-from turnkeep.core.ids import root_of
+from turnkeep.core.ids import is_within, root_of
 from turnkeep.core.limits import INLINE_TEXT_BYTES, check_limit
 from turnkeep.core.turn.requests import Request
 from turnkeep.core.turn.snapshot import CallRecord
@@ -16,6 +16,7 @@ from turnkeep.store.audit import AuditIndex
 from turnkeep.store.database import Database
 from turnkeep.store.events import Events
 from turnkeep.store.index import Index, IndexEntry
+from turnkeep.store.markers import mark_ask
 from turnkeep.store.script import Refused, Script, below, differs, equals
 
 LAST_VERSION = 2**52
@@ -75,6 +76,7 @@ class Inbox:
                     script.do("HDEL", keys.asks, _pending_field(ask))
                     emit("ask.closed")
             script.do("HSET", keys.asks, ask.id, self._db.pack(ask), version, ask.version)
+            mark_ask(self._db, script, keys, ask.id)
             script.publish(self._index.inbox)
             script.publish(keys.turn(ask.turn).changes)
             for parent in request.parents:
@@ -129,7 +131,8 @@ class Inbox:
         """Those of `ids` that are stored, drafts too."""
         if not ids:
             return []
-        values = await self._db.read("HMGET", self._db.keys.session(session).asks, *ids)
+        keys = self._db.keys.session(session)
+        values = await self._db.read_in(keys, "HMGET", keys.asks, *ids)
         return [self._db.unpack(Ask, value) for value in values if value]
 
     async def count(self) -> int:
@@ -138,13 +141,16 @@ class Inbox:
 
     async def of_session(self, session: str) -> list[Ask]:
         """Every ask that was ever opened there, its sub-agents' too, oldest first."""
-        fields = await self._db.read("HGETALL", self._db.keys.session(session).asks)
+        keys = self._db.keys.session(session)
+        flat = await self._db.read_in(keys, "HGETALL", keys.asks)
+        fields = dict(zip(flat[::2], flat[1::2], strict=True))
         asks = [ask for ask in asks_in(self._db, fields) if ask.status != "draft"]
         return _in_order(asks)
 
     async def find(self, id_: str, *, prefix: bool = False) -> list[Ask]:
-        found = await self._index.locate(self._index.ask_ids, id_, prefix=prefix)
-        values = await self._db.read_many([("HGET", self._db.keys.at(p).asks, i) for i, p in found])
+        found = await self._index.locate("ask", id_, prefix=prefix)
+        places = [(self._db.keys.at(hashed), ask) for ask, hashed in found]
+        values = [await self._db.read_in(keys, "HGET", keys.asks, ask) for keys, ask in places]
         asks = [self._db.unpack(Ask, value) for value in values if value]
         return await self._with_updates([ask for ask in asks if ask.status != "draft"])
 
@@ -167,7 +173,7 @@ class Inbox:
         cursor = IndexEntry.of(after) if after else None
 
         def wanted(ask: Ask) -> bool:
-            return labels.items() <= ask.labels.items() and ask.session.startswith(prefix)
+            return labels.items() <= ask.labels.items() and is_within(ask.session, prefix)
 
         if session is not None:
             open_asks = await self._db.read("HGETALL", self._db.keys.session(session).open)

@@ -6,19 +6,22 @@ sort by time as text, so a page can start exactly after any item.
 """
 
 import json
+import secrets
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
+from typing import Literal
 
+from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.ids import session_hash
+from turnkeep.core.ids import EPOCH, session_hash, sort_key
 from turnkeep.core.turn.state import TurnState
 from turnkeep.core.wire import digest
+from turnkeep.store.archive import Archive
 from turnkeep.store.audit import members_of
 from turnkeep.store.database import Database
-from turnkeep.store.script import Script
+from turnkeep.store.script import Arg, Script
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
 PAGE = 200
 
@@ -37,11 +40,11 @@ class IndexEntry:
     @classmethod
     def parse(cls, member: bytes) -> "IndexEntry":
         ticks, hashed, id_ = member.decode().split(":", 2)
-        return cls(_EPOCH + int(ticks) * _TICK, hashed, id_)
+        return cls(EPOCH + int(ticks) * _TICK, hashed, id_)
 
     @property
     def member(self) -> str:
-        return f"{(self.at - _EPOCH) // _TICK:017d}:{self.session_hash}:{self.id}"
+        return sort_key(self.at, self.session_hash, self.id)
 
     @property
     def lookup(self) -> str:
@@ -49,8 +52,9 @@ class IndexEntry:
 
 
 class Index:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, archive: Archive) -> None:
         self._db = db
+        self._archive = archive
         shared = db.keys.shared
         self.turns = shared + "turns"
         self.open_turns = shared + "open"
@@ -61,6 +65,10 @@ class Index:
         self.ask_ids = shared + "ask-ids"
         self.sessions = shared + "sessions"
         """Session hashes, scored by a time no later than their last use."""
+        self.resident = shared + "resident"
+        """Those that are not archived, scored by a millisecond before which none need be."""
+        self.unsent = shared + "unsent"
+        """`HASH:RANDOM` for sessions that may have markers but no open turn, scored by time."""
 
     def label(self, name: str, value: str) -> str:
         return f"{self._db.keys.shared}label:{digest(name, value)}"
@@ -116,17 +124,30 @@ class Index:
     async def touch(self, hashed: str, at: float) -> None:
         script = Script()
         script.do("ZADD", self.sessions, at, hashed)
+        if self._db.marks_rows:
+            script.do("ZADD", self.resident, int(at * 1000), hashed)
+        await self._run(script)
+
+    async def unlist(self, hashed: str) -> None:
+        script = Script()
+        for key in self.sessions, self.resident:
+            script.do("ZREM", key, hashed)
         await self._run(script)
 
     async def close(
         self, *, turns: Iterable[IndexEntry] = (), asks: Iterable[IndexEntry] = ()
     ) -> None:
-        script = Script()
+        script, turns, asks = Script(), list(turns), list(asks)
         for entry in turns:
             script.do("ZREM", self.open_turns, entry.member)
             script.do("HDEL", self._unended(entry.session_hash), entry.member)
         for entry in asks:
             script.do("ZREM", self.inbox, entry.member)
+        if self._db.marks_rows:
+            at = now().timestamp()
+            for root in {entry.session_hash.partition(".")[0] for entry in (*turns, *asks)}:
+                script.do("ZADD", self.unsent, at, f"{root}:{secrets.token_hex(4)}")
+                script.do("ZADD", self.resident, int(at * 1000), root)
         if script.writes:
             script.publish(self.inbox)
         await self._run(script)
@@ -161,13 +182,30 @@ class Index:
         if script.writes:
             await self._db.run(script)
 
-    async def locate(self, key: str, id_: str, *, prefix: bool = False) -> list[tuple[str, str]]:
+    async def locate(
+        self, kind: Literal["turn", "ask"], id_: str, *, prefix: bool = False, archived: bool = True
+    ) -> list[tuple[str, str]]:
         """The ids that match, each with its session's hash."""
+        key = self.turn_ids if kind == "turn" else self.ask_ids
         start = id_.encode(errors="replace") + (b"" if prefix else b"\0")
         members = await self._db.read(
             "ZRANGEBYLEX", key, b"[" + start, b"(" + start + b"\xff", "LIMIT", 0, 20
         )
-        return [_split(member) for member in members]
+        found = [_split(member) for member in members]
+        if archived and id_ not in dict(found) and await self.is_partial():
+            found += await self._archive.locate(kind, id_, prefix=prefix)
+        return list(dict.fromkeys(found))
+
+    async def set_partial(self, *fields: Arg) -> None:
+        """`fields` are set in `about` along with it."""
+        script = Script()
+        script.do("HDEL", self._db.keys.about, "")  # A full Redis then takes the rest.
+        script.do("HSET", self._db.keys.about, "partial", 1, *fields)
+        await self._run(script)
+
+    async def is_partial(self) -> bool:
+        """Whether the database has turns or audit records that these indexes have dropped."""
+        return bool(await self._db.read("HEXISTS", self._db.keys.about, "partial"))
 
     async def pages(
         self,

@@ -24,6 +24,7 @@ from turnkeep.store.database import Database
 from turnkeep.store.events import Events
 from turnkeep.store.inbox import LAST_VERSION, Inbox
 from turnkeep.store.index import Index, IndexEntry
+from turnkeep.store.markers import mark_turn
 from turnkeep.store.script import Arg, Refused, Script, below, differs, equals, pairs
 from turnkeep.store.turns import Turns
 
@@ -77,12 +78,17 @@ class Journals:
 
     async def read(self, session: str, turn: str) -> Claim:
         """Without claiming it: a write through the result is fenced."""
-        return await self._read(Script(), session, turn, writer="")
+        script = self._db.script_on(self._db.keys.session(session))
+        return await self._read(script, session, turn, writer="")
 
     async def claim(self, session: str, turn: str, first_run_id: str) -> Claim:
         """Read the journal, and fence out every earlier writer if it is that workflow's."""
-        journal = self._db.keys.session(session).turn(turn).journal
-        writer, script = secrets.token_hex(8), Script()
+        keys = self._db.keys.session(session)
+        journal, writer, script = (
+            keys.turn(turn).journal,
+            secrets.token_hex(8),
+            self._db.script_on(keys),
+        )
         with script.when(equals(first_run_id, "HGET", journal, "origin")):
             script.do("HSET", journal, "writer", writer)
         return await self._read(script, session, turn, writer)
@@ -252,6 +258,7 @@ class Journals:
         if gone:
             script.do("HDEL", own.journal, *gone)
         script.do("HSET", keys.turns, state.id, db.pack(journal.record))
+        mark_turn(db, script, keys, state.id)
         if change.links:
             self._chains.extend(script, keys, change.links, tx.snapshot.tip)
         if journal.snapshot and request.if_busy == "steer":

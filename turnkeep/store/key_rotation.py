@@ -19,6 +19,9 @@ _HASHES = (
     ":notifications",
     ":secrets",
     ":schedules",
+    ":passes",
+    ":budgets",
+    ":deleted",
 )
 _PAGE = 16
 
@@ -29,7 +32,7 @@ async def reseal(db: Database) -> int:
         raise InvalidInput("There is no key to encrypt with. Set TURNKEEP_ENCRYPTION_KEYS.")
     count, unreadable = 0, None
     async for key in db.scan():
-        if key.startswith(db.keys.shared):
+        if key.startswith(db.keys.shared) and key != db.keys.budgets:
             continue
         try:
             if key.endswith(":chain"):

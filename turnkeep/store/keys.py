@@ -28,6 +28,8 @@ class SessionKeys:
         root = f"tk:{app}:{{{slot}}}:"
         self.hashed = hashed
         self._own = f"{root}{sub}:" if sub else root
+        self.root_hash = slot
+        self.root_meta = root + "meta"
         self.meta = self._own + "meta"
         """Hash: the session's id, head, todo state and time of last use."""
         self.chain = self._own + "chain"
@@ -42,6 +44,12 @@ class SessionKeys:
         """Hash of turn records."""
         self.order = self._own + "order"
         """Sorted set: the turns by time."""
+        self.passes = self._own + "passes"
+        """Hash: by turn, what its todo passes used."""
+        self.unsent = root + "unsent"
+        """Hash: a marker for each turn and ask that has changed since the database got it."""
+        self.deleted = root + "deleted"
+        """Hash: the session's deletions that the database has yet to follow. It outlives the rest."""
         self.asks = root + "asks"
         """Hash of every ask and its version, sub-agents' too."""
         self.open = root + "open"
@@ -56,6 +64,18 @@ class SessionKeys:
         """Hash: by id, the schedules that send to the session."""
         self.subs = root + "subs"
         """Set: each sub-agent's session hash and turn id."""
+
+    @property
+    def own(self) -> list[str]:
+        """Those that each sub-agent's session has too."""
+        queues = self.queue, self.steers, self.delayed
+        return [self.meta, self.chain, self.turns, self.order, self.passes, *queues]
+
+    @property
+    def shared(self) -> list[str]:
+        """Those that a session shares with its sub-agents' sessions, but for its schedules."""
+        events = self.notifications, self.notified
+        return [self.asks, self.open, self.subs, self.waits, self.unsent, *events]
 
     def turn(self, turn: str) -> TurnKeys:
         return _turn_keys(self._own, turn)
@@ -78,6 +98,8 @@ class Keys:
         """The prefix of what spans sessions."""
         self.about = self.shared + "about"
         """Hash: facts about the whole app."""
+        self.budgets = self.shared + "budgets"
+        """Hash: by a tenant's hash, its budget."""
 
     def guards_messages(self, task_queue: str) -> str:
         """The field of `about` that is set while that queue's app has a message guard."""

@@ -12,7 +12,7 @@ from turnkeep.store.database import Database
 from turnkeep.store.script import Refused, Script, below, equals, pairs
 
 KEPT = timedelta(days=7)
-_KEYS_KEPT = timedelta(days=30)
+KEYS_KEPT = timedelta(days=30)
 _MOST_KEYS = 10_000
 
 
@@ -26,16 +26,16 @@ class Notifications:
         once = digest(notice.name, key or secrets.token_hex())
         # Sorted, the ids of one name are in the order sent.
         id_ = f"{_prefix(notice.name)}{int(at * 1e6):017d}:{once[:8]}"
-        script = Script()
+        script = self._db.script_on(keys)
         with script.when(equals("", "ZSCORE", keys.notified, once)):
             script.require("full", below(MAX_NOTIFICATIONS, "HLEN", keys.notifications))
             script.do("HSET", keys.notifications, id_, self._db.pack(notice.replace(id=id_)))
             script.do("ZADD", keys.notified, at, once)
-            script.do("ZREMRANGEBYSCORE", keys.notified, "-inf", at - _KEYS_KEPT.total_seconds())
+            script.do("ZREMRANGEBYSCORE", keys.notified, "-inf", at - KEYS_KEPT.total_seconds())
             script.do("ZREMRANGEBYRANK", keys.notified, 0, -_MOST_KEYS - 1)
             # The session may never exist, and then nothing else would remove these.
             for name in keys.notifications, keys.notified:
-                script.do("EXPIRE", name, int(_KEYS_KEPT.total_seconds()))
+                script.do("EXPIRE", name, int(KEYS_KEPT.total_seconds()))
         script.read("waits", "HGETALL", keys.waits)
         try:
             read = await self._db.run(script)

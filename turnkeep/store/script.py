@@ -38,7 +38,7 @@ def differs(value: Arg, *command: Arg) -> Condition:
     return Condition("~", value, command)
 
 
-def below(value: int, *command: Arg) -> Condition:
+def below(value: float, *command: Arg) -> Condition:
     return Condition("<", value, command)
 
 
@@ -48,6 +48,8 @@ class Script:
     def __init__(self) -> None:
         self.keys: dict[Arg, int] = {}
         self.writes = False
+        self.session_hash: str | None = None
+        """The root session that must be in Redis for it to run."""
         self._program: list[list[Arg]] = []
         self._values: list[bytes] = []
         self._reads: list[str] = []

@@ -1,11 +1,10 @@
 """Whole sessions: listing them, and removing every trace of one."""
 
-import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from turnkeep.core.ids import session_hash
+from turnkeep.core.ids import root_hash, session_hash
 from turnkeep.core.limits import check_limit
 from turnkeep.core.turn.state import SessionInfo, TurnRecord, TurnState
 from turnkeep.store.chains import Chains
@@ -13,6 +12,7 @@ from turnkeep.store.database import Database
 from turnkeep.store.inbox import asks_in
 from turnkeep.store.index import PAGE, Index
 from turnkeep.store.keys import SessionKeys
+from turnkeep.store.outbox import Outbox
 from turnkeep.store.script import Refused, Script, below, equals, pairs
 from turnkeep.store.tombstones import Tombstones
 
@@ -20,7 +20,10 @@ _EXPIRED_AT_ONCE = 5 * PAGE
 
 
 class Sessions:
-    def __init__(self, db: Database, index: Index, chains: Chains, tombstones: Tombstones) -> None:
+    def __init__(
+        self, db: Database, index: Index, chains: Chains, tombstones: Tombstones, outbox: Outbox
+    ) -> None:
+        self._outbox = outbox
         self._db = db
         self._index = index
         self._chains = chains
@@ -29,6 +32,8 @@ class Sessions:
         """How many of the oldest sessions the next `expire` starts after."""
 
     async def describe(self, sessions: Sequence[str]) -> list[SessionInfo | None]:
+        for session in sessions:
+            await self._db.restore(root_hash(session))
         return await self._describe([session_hash(session) for session in sessions])
 
     async def _describe(self, hashes: Sequence[str]) -> list[SessionInfo | None]:
@@ -41,7 +46,7 @@ class Sessions:
                 command
                 for each in keys
                 for command in (
-                    ("HMGET", each.meta, "id", "used", "head"),
+                    ("HMGET", each.meta, "id", "used", "head", "turns"),
                     ("HLEN", each.turns),
                     ("LINDEX", each.queue, 0),
                 )
@@ -50,16 +55,17 @@ class Sessions:
         return list(zip(*[iter(values)] * 3, strict=True))
 
     def _info(self, meta: list[Any], turns: int, holder: bytes | None) -> SessionInfo | None:
-        id_, used, packed = meta
+        id_, used, packed, archived_turns = meta
         if not id_:
             return None
         head = self._chains.parse_head(packed)
         return SessionInfo(
-            id=json.loads(self._db.cipher.decrypt(id_)),
+            id=self._chains.parse_id(id_),
             agent=head.agent,
             entries=head.rev,
             size=head.size,
-            turns=turns,
+            turns=int(archived_turns or turns),
+            archived=archived_turns is not None,
             open_turn=holder.decode() if holder else None,
             used_at=datetime.fromtimestamp(float(used), UTC),
         )
@@ -107,7 +113,8 @@ class Sessions:
         script.read("scheduled", "HLEN", root.schedules)
         script.read("subs", "SMEMBERS", root.subs)
         read = await db.run(script)
-        used = pairs(read["meta"]).get("used", b"")
+        meta = pairs(read["meta"])
+        used = meta.get("used", b"")
         awaited = read["delayed"] or read["scheduled"]
         in_use = idle_since is not None and (awaited or float(used or 0) > idle_since)
         if read["queued"] or in_use:
@@ -121,6 +128,7 @@ class Sessions:
         asks = asks_in(db, ask_fields)
         unended = await self._index.unended(hashed)
         await self._tombstones.add(records)
+        deletion = await self._outbox.deletion_of(hashed, await self._keep_audit_until(idle_since))
 
         script = Script()
         for keys in family:
@@ -129,30 +137,35 @@ class Sessions:
             script.require("scheduled", below(1, "HLEN", root.schedules))
         with script.when(equals(1, "EXISTS", root.meta)):
             script.require("used", equals(used, "HGET", root.meta, "used"))
+            # An archived session is deleted where it is, unless it has moved since it was read.
+            for name in "archived", "todos":
+                script.require("again", equals(meta.get(name, ""), "HGET", root.meta, name))
+            script.require("again", equals(len(subs), "SCARD", root.subs))
         turns = [db.keys.session(r.state.session).turn(r.state.id) for r in records]
         turns += [db.keys.at(sub).turn(child) for sub, child in subs]
         turns += [db.keys.at(entry.session_hash).turn(entry.id) for entry in unended]
-        unlinked = [key for keys in family for key in _own(keys)] + [
-            root.asks,
-            root.open,
-            root.subs,
-            root.waits,
-            root.notifications,
-            root.notified,
-            root.schedules,
-        ]
+        unlinked = [*(key for keys in family for key in keys.own), *root.shared, root.schedules]
         for key in unlinked + [key for turn in turns for key in (turn.journal, turn.events)]:
             script.do("UNLINK", key)
+        for name, value in deletion.items():
+            script.do("HSET", root.deleted, name, value)
         try:
-            await db.run(script)
-        except Refused:
-            return None
+            async with self._outbox.hinting(root):
+                await db.run(script)
+        except Refused as refusal:
+            return await self._delete(hashed, idle_since) if refusal.label == "again" else None
         await self._index.forget([*(record.state for record in records), *asks], unended)
         await self._unlist(root)
         # A turn that arrived meanwhile added its index entries before `forget` removed them.
         for value in await db.read("HVALS", root.turns):
             await self._index.add_turn(db.unpack(TurnRecord, value).state)
         return [record.state.id for record in records]
+
+    async def _keep_audit_until(self, idle_since: float | None) -> datetime | None:
+        if idle_since is None or not (ttl := self._db.settings.audit_ttl):
+            return None
+        await self._index.set_partial()
+        return datetime.now(UTC) + timedelta(seconds=ttl)
 
     async def forget_send(self, turn: TurnState) -> None:
         """Remove what a send wrote ahead of a turn that has no record, and will never have one."""
@@ -165,10 +178,6 @@ class Sessions:
 
     async def _unlist(self, keys: SessionKeys) -> None:
         """Unless the session exists. That is read afterwards, since a turn may arrive meanwhile."""
-        await self._index.drop(self._index.sessions, keys.hashed)
+        await self._index.unlist(keys.hashed)
         if used := await self._db.read("HGET", keys.meta, "used"):
             await self._index.touch(keys.hashed, float(used))
-
-
-def _own(keys: SessionKeys) -> list[str]:
-    return [keys.meta, keys.chain, keys.queue, keys.steers, keys.delayed, keys.turns, keys.order]

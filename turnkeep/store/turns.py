@@ -1,10 +1,10 @@
 """Turns' records, and the queue that lets one turn at a time hold a session."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from turnkeep.core import limits
-from turnkeep.core.ids import session_hash
+from turnkeep.core.ids import is_within, session_hash
 from turnkeep.core.limits import check_limit
 from turnkeep.core.session.chain import Head
 from turnkeep.core.turn.requests import Request
@@ -15,6 +15,7 @@ from turnkeep.store.database import Database
 from turnkeep.store.inbox import Inbox
 from turnkeep.store.index import Index, IndexEntry
 from turnkeep.store.keys import SessionKeys
+from turnkeep.store.markers import mark_turn
 from turnkeep.store.script import Refused, Script, below, equals, pairs
 
 _UNCLAIMED_INPUT_SECONDS = 30 * 86400
@@ -45,7 +46,10 @@ class Turns:
         self._inbox = inbox
 
     async def lookup(self, session: str, turn: str) -> TurnLookup:
-        return await self._lookup(Script(), session, turn)
+        return await self._lookup(self._script_on(session), session, turn)
+
+    def _script_on(self, session: str) -> Script:
+        return self._db.script_on(self._db.keys.session(session))
 
     async def _lookup(self, script: Script, session: str, turn: str) -> TurnLookup:
         keys = self._db.keys.session(session)
@@ -93,7 +97,7 @@ class Turns:
         A delayed turn is only recorded. `release` queues it. `LookupError` if the schedule that
         sent it is gone.
         """
-        state, script = record.state, Script()
+        state, script = record.state, self._script_on(record.state.session)
         keys = self._db.keys.session(state.session)
         journal = keys.turn(state.id).journal
         _require_schedule(script, keys, state.id, request)
@@ -118,7 +122,7 @@ class Turns:
         self, record: TurnRecord, request: Request, *, max_queued: int | None = None
     ) -> TurnLookup:
         """Queue a delayed turn. With `max_queued` or more ahead of it, it stays delayed."""
-        state, script = record.state, Script()
+        state, script = record.state, self._script_on(record.state.session)
         keys = self._db.keys.session(state.session)
         with (
             script.when(equals(1, "SISMEMBER", keys.delayed, state.id)),
@@ -137,7 +141,7 @@ class Turns:
 
     async def reject(self, record: TurnRecord, request: Request) -> TurnLookup:
         """Record a turn that ended before it was queued, unless it has a record."""
-        state, script = record.state, Script()
+        state, script = record.state, self._script_on(record.state.session)
         keys = self._db.keys.session(state.session)
         _require_schedule(script, keys, state.id, request)
         with script.when(equals(0, "HEXISTS", keys.turns, state.id)):
@@ -150,6 +154,7 @@ class Turns:
         state = record.state
         keys = self._db.keys.session(state.session)
         script.do("HSET", keys.turns, state.id, self._db.pack(record))
+        mark_turn(self._db, script, keys, state.id)
         script.do("ZADD", keys.order, 0, IndexEntry.of(state).member)
         self._chains.mark_used(script, state.session, state.created_at.timestamp())
 
@@ -189,7 +194,8 @@ class Turns:
 
     async def of_subagents(self, session: str) -> list[TurnRecord]:
         """The turns of every sub-agent in a session's family, oldest first."""
-        members = await self._db.read("SMEMBERS", self._db.keys.session(session).subs)
+        keys = self._db.keys.session(session)
+        members = await self._db.read_in(keys, "SMEMBERS", keys.subs)
         hashes = (member.decode().partition(":") for member in members)
         records = await self.records([(turn, hashed) for hashed, _, turn in hashes])
         return sorted(filter(None, records), key=lambda record: record.state.created_at)
@@ -199,9 +205,21 @@ class Turns:
         pages = self._index.pages(self._index.open_turns, None, reverse=False, size=None)
         return [r async for page in pages for r in await self._listed(page) if not r.state.ended]
 
-    async def find(self, id_: str, *, prefix: bool = False) -> list[TurnRecord]:
-        found = await self._index.locate(self._index.turn_ids, id_, prefix=prefix)
-        return [record for record in await self.records(found) if record]
+    async def find(
+        self, id_: str, *, prefix: bool = False, archived: bool = True
+    ) -> list[TurnRecord]:
+        """`archived`: also look in archived sessions, and bring back those that match."""
+        found = []
+        for turn, hashed in await self._index.locate("turn", id_, prefix=prefix, archived=archived):
+            keys = self._db.keys.at(hashed)
+            if value := await self._db.read_in(keys, "HGET", keys.turns, turn):
+                found.append(self._db.unpack(TurnRecord, value))
+        return found
+
+    async def newest(self) -> AsyncIterator[list[TurnRecord]]:
+        """Pages of every turn in the index, newest first."""
+        async for page in self._index.pages(self._index.turns, reverse=True):
+            yield await self._listed(page)
 
     async def _listed(self, entries: Sequence[IndexEntry]) -> list[TurnRecord]:
         """The records of those entries that are true and can be read."""
@@ -245,7 +263,9 @@ class Turns:
     ) -> list[TurnState]:
         check_limit(limit)
         if session is not None:
-            key = self._db.keys.session(session).order
+            keys = self._db.keys.session(session)
+            await self._db.restore(keys.root_hash)
+            key = keys.order
         elif status and status not in ENDINGS:
             key = self._index.open_turns
         else:
@@ -257,33 +277,37 @@ class Turns:
                 record
                 for record in await self._listed(page)
                 if labels.items() <= record.state.labels.items()
-                and record.state.session.startswith(prefix)
+                and is_within(record.state.session, prefix)
             ]
-            live = {
-                r.state.id: self._db.keys.session(r.state.session)
-                for r in records
-                if not r.state.ended
-            }
-            read = await self._db.read_many(
-                [
-                    each
-                    for keys in live.values()
-                    for each in (("HGETALL", keys.open), ("HVALS", keys.waits))
-                ]
-            )
-            pending = dict(zip(live, zip(read[::2], read[1::2], strict=True), strict=True))
-            for record in records:
-                async with self._db.unreadable.listing(session_hash(record.state.session)):
-                    asks, waits = pending.get(record.state.id, ({}, []))
-                    state = await self.state(
+            found += [s for s in await self.states(records) if status in (None, s.status)]
+            if limit is not None and len(found) >= limit:
+                return found[:limit]
+        return found
+
+    async def states(self, records: Sequence[TurnRecord]) -> list[TurnState]:
+        """With their open asks and their waits. One that cannot be read is left out."""
+        live = {
+            r.state.id: self._db.keys.session(r.state.session) for r in records if not r.state.ended
+        }
+        read = await self._db.read_many(
+            [
+                each
+                for keys in live.values()
+                for each in (("HGETALL", keys.open), ("HVALS", keys.waits))
+            ]
+        )
+        pending = dict(zip(live, zip(read[::2], read[1::2], strict=True), strict=True))
+        found = []
+        for record in records:
+            async with self._db.unreadable.listing(session_hash(record.state.session)):
+                asks, waits = pending.get(record.state.id, ({}, []))
+                found.append(
+                    await self.state(
                         record,
                         {name.decode(): decision for name, decision in asks.items()},
                         [self._db.unpack(TurnWaits, value) for value in waits],
                     )
-                    if status in (None, state.status):
-                        found.append(state)
-                if limit is not None and len(found) >= limit:
-                    return found[:limit]
+                )
         return found
 
 

@@ -21,7 +21,7 @@ class Unreadable:
         try:
             yield
         except (MissingKey, Damaged) as error:
-            self._report(hashed, error)
+            self.report(hashed, error)
 
     @asynccontextmanager
     async def listing(self, hashed: str) -> AsyncIterator[None]:
@@ -33,9 +33,9 @@ class Unreadable:
                 if await self._workers_key() == error.key_id.encode():
                     raise
                 self._retired.add(error.key_id)
-            self._report(hashed, error)
+            self.report(hashed, error)
 
-    def _report(self, hashed: str, error: Exception) -> None:
+    def report(self, hashed: str, error: Exception) -> None:
         if hashed not in self.found:
             log.warning("The session with the hash %s is passed over. %s", hashed, error)
         self.found[hashed] = str(error)

@@ -14,6 +14,10 @@ class WorkerInfo(Wire):
     tools: list[str] | None = None
     """None if some are only known once an outside server has been asked."""
     guards_messages: bool = False
+    marks_rows: bool = False
+    """Its writes reach the SQL database."""
+    checks_budgets: bool = False
+    """It has seen that the app has budgets. Until then its model requests skip the round trip."""
     seen_at: float = 0
 
 
@@ -22,7 +26,8 @@ class WorkerRegistry:
         self._db = db
         self._key = db.keys.shared + "workers"
 
-    async def report(self, worker: WorkerInfo, *, starting: bool = False) -> None:
+    async def report(self, worker: WorkerInfo, *, starting: bool = False) -> bool:
+        """Returns whether the app has any budget."""
         # Redis's clock, since those of workers and clients may differ.
         seconds, micros = await self._db.ask_node("TIME") or (0, 0)
         script = Script()
@@ -38,7 +43,8 @@ class WorkerRegistry:
             script.do("HSET", *flag, 1)
         elif starting:
             script.do("HDEL", *flag)
-        await self._db.run(script)
+        script.read("budgets", "EXISTS", self._db.keys.budgets)
+        return bool((await self._db.run(script))["budgets"])
 
     async def guard_messages(self, task_queue: str) -> bool:
         keys = self._db.keys

@@ -35,6 +35,7 @@ from turnkeep.core.errors import InvalidInput, ModelFailure, Unavailable
 from turnkeep.gc_tuning import collecting_less_often
 from turnkeep.store import WorkerInfo
 from turnkeep.telemetry import exporting, logs
+from turnkeep.workers.database_upkeep import DatabaseUpkeep
 from turnkeep.workers.sweep import Sweep
 from turnkeep.workers.temporal_worker import TemporalWorker
 from turnkeep.workflows.firing import FiringWorkflow
@@ -88,19 +89,23 @@ async def _polling(context: WorkerContext, queue: str) -> AsyncIterator[None]:
     unsafe, hidden = await store.inspection.durability()
     for trouble in *await store.inspection.unmet_needs(), *unsafe, *hidden:
         log.warning("%s", trouble)
+    upkeep = DatabaseUpkeep(context)
+    await upkeep.start()
     info = WorkerInfo(
         id=f"{os.getpid()}@{socket.gethostname()}-{secrets.token_hex(3)}",
         task_queue=queue,
         agents=list(app.agents),
         tools=tool_names(app),
         guards_messages=guards_messages(app),
+        marks_rows=store.marks_rows,
     )
     activities = Activities(context)
     worker = await _worker(context, activities, info)
-    await store.workers.report(info, starting=True)
+    await _report_once(context, info, starting=True)
     background = [
         asyncio.create_task(_report(context, info)),
         asyncio.create_task(Sweep(context).run()),
+        asyncio.create_task(upkeep.run()),
     ]
     backend.prefetchers[queue] = context.views.prefetch
     try:
@@ -123,6 +128,7 @@ async def _polling(context: WorkerContext, queue: str) -> AsyncIterator[None]:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks, timeout=5)
+        await upkeep.finish()
         await context.toolsets.close()
         await context.flows.close()
         with suppress(Unavailable):
@@ -179,12 +185,19 @@ async def _worker(context: WorkerContext, activities: Activities, info: WorkerIn
     )
 
 
+async def _report_once(context: WorkerContext, info: WorkerInfo, *, starting: bool = False) -> None:
+    info = info.replace(checks_budgets=context.checks_budgets)
+    context.checks_budgets = await context.backend.store.workers.report(info, starting=starting)
+    if context.checks_budgets and not info.checks_budgets:  # Whoever set the first one is waiting.
+        await _report_once(context, info)
+
+
 async def _report(context: WorkerContext, info: WorkerInfo) -> None:
     failing = False
     while True:
         await asyncio.sleep(_REPORT_SECONDS)
         try:
-            await context.backend.store.workers.report(info)
+            await _report_once(context, info)
             failing = False
         except Unavailable as error:
             if not failing:

@@ -21,5 +21,5 @@ _FOR_DAYS = RetryPolicy(
 class WebhookWorkflow:
     @workflow.run
     async def run(self, event: WebhookEvent) -> bool:
-        """False if the ask was deleted first. Fails on a 410, or once the tries are spent."""
+        """False if its subject was deleted first. Fails on a 410, or once the tries are spent."""
         return await commands.start_activity(protocol.DELIVER, event, bool, event.type, _FOR_DAYS)

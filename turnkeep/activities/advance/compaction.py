@@ -4,10 +4,12 @@ Each answer is journalled under its request's hash, so a crash pays for none twi
 """
 
 import logging
+from functools import partial
 
 from turnkeep.activities.advance.backoff import Backoff
 from turnkeep.activities.advance.lease import Interrupted, TurnLease
 from turnkeep.activities.advance.model_call import wait_to_retry
+from turnkeep.activities.budgets import within_budget
 from turnkeep.activities.choices import caller_for
 from turnkeep.activities.guards import Guards
 from turnkeep.agents.agent import Agent
@@ -16,8 +18,15 @@ from turnkeep.agents.model import ModelCaller
 from turnkeep.core.compaction import cuts, summaries
 from turnkeep.core.compaction.cuts import Cut
 from turnkeep.core.compaction.summaries import SummaryJob
-from turnkeep.core.errors import ContextOverflow, ModelBusy, ModelFailure, Rejected, RequestRefused
-from turnkeep.core.messages import Prompt, Usage, UserMessage
+from turnkeep.core.errors import (
+    ContextOverflow,
+    ModelBusy,
+    ModelFailure,
+    OverBudget,
+    Rejected,
+    RequestRefused,
+)
+from turnkeep.core.messages import Prompt, UserMessage
 from turnkeep.core.session import threads
 from turnkeep.core.session.chain import Summary
 from turnkeep.core.session.reduction import Reduction
@@ -83,7 +92,7 @@ class Compactor:
             # After a refusal, the aim may be to get rid of a message rather than to save room.
             if not self._depth:
                 self._check_smaller(summary, cut, rounds)
-        except Rejected as error:
+        except (Rejected, OverBudget) as error:
             lease.machine.end(endings.failed(error))
             return
         except (ModelFailure, _Unusable) as error:
@@ -160,7 +169,7 @@ class Compactor:
                         return summary
                     failures += 1
                     break
-                except Rejected:
+                except (Rejected, OverBudget):
                     raise
                 except ModelFailure as error:
                     if is_needed and isinstance(error, ModelBusy):
@@ -202,9 +211,10 @@ class Compactor:
         prompt = Prompt(
             summaries.INSTRUCTIONS, [UserMessage(text=request)], guard=Guards(self._scope).request
         )
-        reply = await lease.run(self._summariser.request(prompt, lambda _: None))
+        ask = partial(self._summariser.request, prompt, lambda _: None)
+        reply = await lease.run(within_budget(lease.worker, lease.claim.session, ask))
         summary = reply.text.strip() if reply.finish == "stop" else None
-        lease.machine.summariser_replied(key, summary, reply.usage or Usage())
+        lease.machine.summariser_replied(key, summary, reply)
         if reply.finish == "refused":
             raise RequestRefused("The summariser refused to answer.", "filter")
         if not summary:

@@ -15,7 +15,15 @@ from turnkeep.agents.flows.context import SecretHandle
 from turnkeep.agents.flows.flow import Flow
 from turnkeep.agents.flows.run import FlowRun, PendingCall, Returned
 from turnkeep.core.asks.models import ValidatedArgs
-from turnkeep.core.errors import FlowChanged, FlowFailed, Rejected, describe
+from turnkeep.core.errors import (
+    FlowChanged,
+    FlowFailed,
+    OverBudget,
+    Rejected,
+    TurnFailed,
+    describe,
+    first_of,
+)
 from turnkeep.core.limits import MAX_RESULT_BYTES
 from turnkeep.core.messages import ModelReply, ToolCall
 from turnkeep.core.turn import endings
@@ -39,12 +47,22 @@ async def step_flow(lease: TurnLease, flow: Flow[Any]) -> None:
         await lease.park(error)
     except FlowFailed as error:
         log.warning("%s", error, exc_info=error.__cause__)
-        machine.end(endings.failed(error))
+        machine.end(endings.failed(_over_budget(error) or error))
         return
     machine.blocked(None)
     if reply.text and not review.withheld:
         machine.stream_ended(message_id, reply.text)
     machine.model_replied(reply.replace(flow_start=run.start), message_id, run.now, review=review)
+
+
+def _over_budget(error: BaseException | None) -> OverBudget | None:
+    """A flow that lets a spent budget through ends as an agent would."""
+    while error:
+        error = first_of(error)
+        if isinstance(error, TurnFailed) and error.state.limit == "budget":
+            return OverBudget(error.error)
+        error = error.__cause__
+    return None
 
 
 async def next_round(

@@ -2,11 +2,13 @@
 
 import asyncio
 import secrets
+from functools import partial
 from typing import TYPE_CHECKING
 
 from turnkeep.activities.advance.answer_review import review
 from turnkeep.activities.advance.backoff import Backoff
 from turnkeep.activities.advance.lease import Interrupted, TurnLease
+from turnkeep.activities.budgets import within_budget
 from turnkeep.activities.guards import Guards
 from turnkeep.activities.scope import Scope
 from turnkeep.agents.agent import Agent
@@ -156,10 +158,11 @@ async def _request(
         trace_input=not machine.has_drafts,
         trace_output=not stream.held,
     )
+    ask = partial(within_budget, lease.worker, lease.claim.session)
     if (recovery := machine.snapshot.recovery) and recovery.probing:
-        return await caller.request(prompt, lambda _: None), Review()
+        return await ask(lambda: caller.request(prompt, lambda _: None)), Review()
     reply, verdict = await review(
-        await caller.request(prompt, stream.add, stream.withdraw), final, guards
+        await ask(lambda: caller.request(prompt, stream.add, stream.withdraw)), final, guards
     )
     if stream.held and not verdict.withheld:
         stream.release(reply.text)

@@ -3,25 +3,23 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 
 import httpx2
 from temporalio import activity
-from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import (
     ApplicationError,
     ApplicationErrorCategory,
-    WorkflowAlreadyStartedError,
 )
 
 from turnkeep.activities.worker_context import NotDeployed, WorkerContext
 from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.asks.webhook import WebhookEvent, events_of, signed_headers, wait_after
-from turnkeep.core.turn import protocol
-from turnkeep.service.backend import Backend
+from turnkeep.core.asks.webhook import WebhookEvent, signed_headers, wait_after
+from turnkeep.core.errors import Unavailable
+from turnkeep.core.turn.state import TurnState
+from turnkeep.service import webhooks
 
 log = logging.getLogger("turnkeep")
 
@@ -37,45 +35,44 @@ class _Failure:
     retry_after: str = ""
 
 
-async def start_deliveries(worker: WorkerContext, asks: Sequence[Ask], attempt: int) -> None:
+async def start_deliveries(
+    worker: WorkerContext, events: Sequence[WebhookEvent], attempt: int
+) -> None:
     """Safe to repeat. A Temporal that keeps refusing new workflows must not hold the turn."""
     if not worker.backend.settings.webhook_url:
         return
-    events = [event for ask in asks for event in events_of(ask)]
-    starts = (_start(worker.backend, event) for event in events)
+    starts = (webhooks.start(worker.backend, event) for event in events)
     errors = await asyncio.gather(*starts, return_exceptions=True)
     for event, error in zip(events, errors, strict=True):
         if error and attempt < _START_TRIES:
             raise error
         if error:
-            log.error("The webhook will not get %s of %s: %s", event.type, event.ask, error)
+            log.error("The webhook will not get %s of %s: %s", event.type, event.subject, error)
 
 
-async def _start(backend: Backend, event: WebhookEvent) -> None:
-    async with backend.temporal.calling() as client:
-        with suppress(WorkflowAlreadyStartedError):
-            await client.start_workflow(
-                protocol.WEBHOOK,
-                event,
-                id=backend.workflow_id("webhook", event.id),
-                task_queue=backend.task_queue,
-                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-            )
+async def _subject_of(worker: WorkerContext, event: WebhookEvent) -> Ask | TurnState | None:
+    store = worker.backend.store
+    if event.type != "turn.ended":
+        asks = await store.inbox.load(event.session, [event.subject])
+        return next((ask for ask in asks if ask.status != "draft"), None)
+    record = (await store.turns.lookup(event.session, event.subject)).record
+    if record and not record.state.ended:
+        raise Unavailable(f"The end of turn {event.subject} is not stored yet.")
+    return record.state if record else None
 
 
 async def deliver(worker: WorkerContext, event: WebhookEvent) -> bool:
     settings = worker.backend.settings
     if not (settings.webhook_url and settings.webhook_secret):
         raise NotDeployed("This worker has no TURNKEEP_WEBHOOK_URL. Set it on every worker.")
-    found = await worker.backend.store.inbox.load(event.session, [event.ask])
-    if not found or found[0].status == "draft":
+    if (subject := await _subject_of(worker, event)) is None:
         return False
-    body = event.body(settings.app, found[0])
+    body = event.body(settings.app, subject)
     headers = signed_headers(settings.webhook_secret, event.id, body, now())
     failure = await _post(settings.webhook_url, headers, body)
     if failure is None:
         return True
-    message = f"The webhook did not take {event.type} of {event.ask}: {failure.why}."
+    message = f"The webhook did not take {event.type} of {event.subject}: {failure.why}."
     if failure.is_final:
         message += " It is not sent again. Change or unset TURNKEEP_WEBHOOK_URL."
     log.warning("%s", message)

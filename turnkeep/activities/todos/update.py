@@ -3,7 +3,9 @@
 import asyncio
 import dataclasses
 import logging
+import secrets
 
+from turnkeep.activities.budgets import within_budget
 from turnkeep.activities.choices import caller_for
 from turnkeep.activities.guards import Guards
 from turnkeep.activities.scope import Scope
@@ -12,7 +14,7 @@ from turnkeep.agents.app import todos_use_context
 from turnkeep.agents.model import ModelCaller
 from turnkeep.clock import now
 from turnkeep.core.errors import ModelFailure, StoreBehind, Unavailable, describe
-from turnkeep.core.messages import ModelReply, Prompt, Usage
+from turnkeep.core.messages import Charge, ModelReply, Prompt
 from turnkeep.core.session.chain import Link
 from turnkeep.core.todos.items import written
 from turnkeep.core.todos.passes import PassRequest
@@ -36,20 +38,24 @@ async def todo_pass(worker: WorkerContext, request: PassRequest, attempt: int) -
         if attempt < worker.tuning.deploy_tries:
             raise NotDeployed(f"This worker keeps no todo list for {request.agent!r}.")
         return False
-    items, usage = None, Usage()
+    items, charge = None, None
     try:
         scope = await _scope(worker, request, todos_use_context(worker.app, agent))
         caller = await caller_for(scope, agent.todos.model, "Todos")
         budget = min(BUDGET, caller.window // 2) if caller.window else BUDGET
         prompt = prompt_for(state, request, await _links(worker, request), budget)
-        reply = await _ask(worker, caller, dataclasses.replace(prompt, guard=Guards(scope).request))
+        prompt = dataclasses.replace(prompt, guard=Guards(scope).request)
+        reply = await within_budget(worker, request.session, lambda: _ask(worker, caller, prompt))
     except (ModelFailure, StoreBehind, TimeoutError) as error:
         log.warning("A todo pass of turn %s failed: %s", request.turn, describe(error))
     else:
-        items, usage = written(reply), reply.usage or usage
+        items = written(reply)
+        if reply.usage:
+            about = {"id": secrets.token_hex(6), "agent": request.agent, "model": reply.model}
+            charge = Charge(**about, kind="todos", at=now(), usage=reply.usage)
         if items is None:
             log.warning("A todo pass of turn %s gave a list that cannot be read.", request.turn)
-    await lists.write(request, items, usage, now().isoformat())
+    await lists.write(request, items, charge, now().isoformat())
     return items is not None
 
 

@@ -57,8 +57,8 @@ def of_call(result: ToolResult, type_: Any) -> Any:
 
 
 def of_run(result: ToolResult, type_: Any) -> Any:
-    if result.subagent and result.status != "ok":
-        raise TurnFailed(TurnState.model_validate({**result.subagent, "error": result.text}))
+    if failure := _failure_of(result):
+        raise failure
     if type_ is str and result.is_json and result.text == "null":
         return ""  # The model's last reply was empty.
     return of_call(result, type_)
@@ -71,7 +71,13 @@ def check_ran(result: ToolResult) -> None:
     if result.status == "denied" or result.cause == "rejected":
         raise Denied(told)
     if result.status != "ok":
-        raise ToolError(result.text)
+        raise ToolError(result.text) from _failure_of(result)
+
+
+def _failure_of(result: ToolResult) -> TurnFailed | None:
+    if not result.subagent or result.status == "ok":
+        return None
+    return TurnFailed(TurnState.model_validate({**result.subagent, "error": result.text}))
 
 
 def value_of(result: ToolResult, type_: Any) -> Any:

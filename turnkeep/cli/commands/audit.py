@@ -13,6 +13,9 @@ from turnkeep.core.errors import InvalidInput
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--session", help="only this session's decisions")
+    parser.add_argument("--by", metavar="NAME", help="only this person's")
+    parser.add_argument("--tool", metavar="NAME", help="only those about this tool")
+    options.add_period(parser, "decisions made")
     parser.add_argument("--format", choices=["csv", "jsonl"], help="export every field")
     options.add_paging(parser, "at most this many (default: all)")
     options.add_app(parser)
@@ -23,7 +26,15 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
     if args.json and args.format:
         raise InvalidInput("Give --json or --format, not both.")
     async with connect(args) as tk:
-        records = await tk.inbox.audit(args.session, args.limit, args.after)
+        records = await tk.inbox.audit(
+            args.session,
+            args.limit,
+            args.after,
+            since=args.since,
+            until=args.until,
+            by=args.by,
+            tool=args.tool,
+        )
     if args.json:
         terminal.json(records)
     elif args.format == "csv":

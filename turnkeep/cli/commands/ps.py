@@ -18,6 +18,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--status", choices=get_args(Status), help="only turns in this state")
     parser.add_argument("--session", help="only this session's turns")
     options.add_labels(parser, "only turns with this label")
+    parser.add_argument("--agent", metavar="NAME", help="only turns that this agent took part in")
+    parser.add_argument("--tool", metavar="NAME", help="only turns that called this tool")
+    options.add_period(parser, "turns sent")
     options.add_paging(parser, f"at most this many (default: {_PAGE} at a terminal, else all)")
     options.add_app(parser)
     options.add_json(parser, "an array of turn states")
@@ -34,6 +37,11 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
             after,
             labels=args.labels,
             newest_first=True,
+            since=args.since,
+            until=args.until,
+            agent=args.agent,
+            tool=args.tool,
+            search=vars(args).get("text"),
         )
     shown = found[:limit]
     if args.json:

@@ -20,11 +20,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
+    from turnkeep.client import backend_of
     from turnkeep.server import JwtSettings, create_app
     from turnkeep.server.hosting import hosting
+    from turnkeep.service import outbox
 
     jwt, port = JwtSettings.from_env(), options.PORT if args.port is None else args.port
     async with connect(args) as tk:
+        await outbox.check_at_start(backend_of(tk))
         app = create_app(tk, jwt=jwt, origins=args.origins)
         if not jwt and not await tk.tokens.list():
             create = command(args.app, "token", "create", "NAME", "--role", "admin")

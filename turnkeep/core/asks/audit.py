@@ -4,13 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from turnkeep.core.asks.models import Ask, AskKind
+from turnkeep.core.ids import EPOCH, ticks
 from turnkeep.core.wire import JsonObject, Wire, canonical
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class AuditRecord(Wire):
@@ -76,7 +75,7 @@ def records_of(ask: Ask) -> list[AuditRecord]:
 def _id(ask: Ask, n: int, decided_at: datetime | None) -> str:
     # Release 0.1.0 did not note when a record was stored.
     at = ask.recorded_at[n] if n < len(ask.recorded_at) else decided_at or ask.opened_at
-    return f"{ask.id}.{n}.{(at - _EPOCH) // timedelta(microseconds=1):017d}"
+    return f"{ask.id}.{n}.{ticks(at)}"
 
 
 def position_of(record_id: str) -> str | None:
@@ -86,7 +85,7 @@ def position_of(record_id: str) -> str | None:
 
 
 def time_of(position: str) -> datetime:
-    return _EPOCH + timedelta(microseconds=int(position.partition(".")[0]))
+    return EPOCH + timedelta(microseconds=int(position.partition(".")[0]))
 
 
 def with_new_records_timed(ask: Ask, now: datetime) -> Ask:

@@ -5,11 +5,11 @@ import hmac
 import re
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.errors import InvalidInput
-from turnkeep.core.wire import Wire, canonical, digest
+from turnkeep.core.wire import Wire, canonical, digest, stored_as
 
 FIRST_WAIT = timedelta(seconds=1)
 LONGEST_WAIT = timedelta(hours=1)
@@ -17,20 +17,25 @@ _LONGEST_RETRY_AFTER = timedelta(days=1)
 _KEY_BYTES = 24
 
 
-class WebhookEvent(Wire):
-    """One announcement. The ask's content stays in Redis until it is sent."""
+ASK_EVENTS = "ask.opened", "ask.escalated"
+EVENTS = *ASK_EVENTS, "turn.ended"
 
-    type: Literal["ask.opened", "ask.escalated"]
+
+class WebhookEvent(Wire):
+    """One announcement. Its content stays in Redis until it is sent."""
+
+    type: Literal["ask.opened", "ask.escalated", "turn.ended"]
     session: str
-    ask: str
+    subject: Annotated[str, stored_as("ask")]
+    """The id of the ask or the turn."""
     at: datetime
 
     @property
     def id(self) -> str:
-        return f"msg_{digest(self.session, self.ask, self.type)}"
+        return f"msg_{digest(self.session, self.subject, self.type)}"
 
-    def body(self, app: str, ask: Ask) -> bytes:
-        data = ask.model_dump(
+    def body(self, app: str, subject: Wire) -> bytes:
+        data = subject.model_dump(
             mode="json",
             exclude={"judged", "later_messages", "late_result", "pending_decisions", "recorded_at"},
         )
@@ -42,7 +47,7 @@ def events_of(ask: Ask) -> list[WebhookEvent]:
     """All that is due for an ask as it stands, sent before or not."""
     if ask.status != "open":
         return []
-    opened = WebhookEvent(type="ask.opened", session=ask.session, ask=ask.id, at=ask.opened_at)
+    opened = WebhookEvent(type="ask.opened", session=ask.session, subject=ask.id, at=ask.opened_at)
     if ask.escalated and ask.escalates_at:
         return [opened, opened.replace(type="ask.escalated", at=ask.escalates_at)]
     return [opened]

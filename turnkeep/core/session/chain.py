@@ -32,6 +32,7 @@ class Summary(Wire):
     """In a degraded entry: the last real summary."""
     real_through: Annotated[int, stored_as("solid_through")] = 0
     usage: Usage | None = None
+    model: str | None = None
     tokens_before: int = 0
     tokens_after: int = 0
 

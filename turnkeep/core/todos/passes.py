@@ -75,6 +75,8 @@ class TodoState(Wire):
     failed_passes: Annotated[FailedPasses | None, stored_as("setback")] = None
     usage: Usage = Usage()
     """The small model's, over the whole session."""
+    charged: Usage | None = None
+    """The part of `usage` that is also stored by pass. Release 0.1.0 kept only the sum."""
 
     def is_past(self, request: PassRequest) -> bool:
         return request.position <= (self.rev, self.substantive_calls, self.final)
@@ -103,7 +105,7 @@ class TodoState(Wire):
         self, request: PassRequest, write: Sequence[Todo] | None, usage: Usage
     ) -> "TodoState":
         """With no `write` the pass failed, and its rounds stay unseen."""
-        state = self.replace(usage=self.usage + usage)
+        state = self.replace(usage=self.usage + usage, charged=(self.charged or Usage()) + usage)
         if self.is_past(request):
             return state
         if write is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from turnkeep.core.errors import TurnkeepError
+from turnkeep.core.errors import OverBudget, TurnkeepError
 from turnkeep.core.limits import MAX_BAD_REPLIES, MAX_CRASHES, MAX_SESSION_BYTES, StoredLimits
 from turnkeep.core.turn.protocol import Cancel
 from turnkeep.core.turn.snapshot import Ending
@@ -24,7 +24,8 @@ def cancelled(cancel: Cancel) -> Ending:
 
 
 def failed(error: TurnkeepError, advice: str = "") -> Ending:
-    return Ending(status="failed", error=f"{error}{advice}", code=error.code)
+    limit = "budget" if isinstance(error, OverBudget) else None
+    return Ending(status="failed", error=f"{error}{advice}", code=error.code, limit=limit)
 
 
 def limit_reached(name: str, limits: StoredLimits) -> Ending:

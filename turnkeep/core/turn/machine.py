@@ -18,7 +18,7 @@ from turnkeep.core.limits import (
     MAX_SESSION_BYTES,
     StoredLimits,
 )
-from turnkeep.core.messages import Message, ModelReply, ToolResult, Usage, UserMessage
+from turnkeep.core.messages import Message, ModelReply, ToolResult, UserMessage
 from turnkeep.core.session.chain import Head, Link, Summary, last_reply, messages_of
 from turnkeep.core.session.view import View
 from turnkeep.core.text import clip
@@ -564,8 +564,8 @@ class TurnMachine:
     def compaction_started(self, cause: CompactionCause, tokens: int) -> None:
         self._fit.compaction_started(cause, tokens)
 
-    def summariser_replied(self, key: str, summary: str | None, usage: Usage) -> None:
-        self._fit.summariser_replied(key, summary, usage)
+    def summariser_replied(self, key: str, summary: str | None, reply: ModelReply) -> None:
+        self._fit.summariser_replied(key, summary, reply)
 
     def compaction_ended(
         self,

@@ -68,7 +68,9 @@ class PromptFit:
             or not self._step_down("The provider filtered the prompt.", "filter", agent, view)
         ):
             return False
-        tx.add_usage(reply.usage or Usage())
+        if reply.usage:
+            tx.add_usage(reply.usage)
+            tx.charge("model", reply.model, reply.usage)
         return True
 
     def model_replied(self) -> None:
@@ -146,11 +148,12 @@ class PromptFit:
             self._tx.update_snapshot(compaction_usage=Usage())
             self._tx.emit("compaction.started", cause=cause, tokens=tokens)
 
-    def summariser_replied(self, key: str, summary: str | None, usage: Usage) -> None:
+    def summariser_replied(self, key: str, summary: str | None, reply: ModelReply) -> None:
         """A usable summary is journalled under `key`, so that no crash pays for it twice."""
-        tx = self._tx
+        tx, usage = self._tx, reply.usage or Usage()
         tx.add_usage(usage)
-        tx.update_snapshot(compaction_usage=(self._tx.snapshot.compaction_usage or Usage()) + usage)
+        total = (tx.snapshot.compaction_usage or Usage()) + usage
+        tx.update_snapshot(compaction_usage=total, compaction_model=reply.model)
         if summary:
             tx.update_call_record(key, summary=summary)
 
@@ -167,7 +170,7 @@ class PromptFit:
         if cause != "manual" and (result.status == "failed" or result.degraded):
             tx.update_snapshot(tip=snapshot.tip.replace(failures=snapshot.tip.failures + 1))
         if summary:
-            summary = summary.replace(usage=result.usage)
+            summary = summary.replace(usage=result.usage, model=snapshot.compaction_model)
             tx.append(summary, snapshot.agent, started_at=started_at, retries=retries)
         self.close_compaction(result, cause=cause)
         tx.update_snapshot(compaction_phase="last" if cause == "overflow" else "tried")
@@ -178,11 +181,13 @@ class PromptFit:
 
     def close_compaction(self, result: Compacted, **data: Any) -> None:
         tx = self._tx
-        if self._tx.snapshot.compaction_usage is None:
+        if (usage := tx.snapshot.compaction_usage) is None:
             return
+        if usage.requests and result.status != "compacted":
+            tx.charge("compaction", tx.snapshot.compaction_model or "", usage)
         for key in [key for key, record in tx.journal.call_records.items() if record.summary]:
             tx.drop_call_record(key)
-        tx.update_snapshot(compaction_usage=None)
+        tx.update_snapshot(compaction_usage=None, compaction_model=None)
         tx.emit("compaction.completed", **result.model_dump(mode="json"), **data)
 
 

@@ -174,6 +174,7 @@ class Snapshot(Wire):
     """
     compaction_usage: Annotated[Usage | None, stored_as("compacting")] = None
     """Set while a compaction is under way."""
+    compaction_model: str | None = None
     recovery: Recovery | None = None
     break_on: list[Breakpoint] = []
     skip_counts: dict[str, int] = {}

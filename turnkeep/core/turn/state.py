@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.messages import Usage
+from turnkeep.core.messages import Charge, Usage
 from turnkeep.core.text import clip
 from turnkeep.core.turn.requests import ClientTool, Request
 from turnkeep.core.turn.waits import Waiting
@@ -111,6 +111,8 @@ class TurnRecord(Wire):
     """It is not due yet, and so not in its session's queue."""
     text_hidden: bool | None = None
     """A message guard has yet to pass the message, so `state` has no copy of it."""
+    charges: list[Charge] | None = None
+    """For the requests that left no entry: replies that were set aside, failed compactions."""
 
     def with_text_hidden(self) -> "TurnRecord":
         if self.state.text is None:
@@ -168,6 +170,8 @@ class SessionInfo(Wire):
     turns: int
     open_turn: str | None = None
     used_at: datetime
+    archived: bool = False
+    """It is in the database, and comes back to Redis when it is used."""
 
 
 class Event(Wire):

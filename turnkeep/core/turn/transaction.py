@@ -6,11 +6,11 @@ The turn machine records its decisions here, and the store calls `flush` to writ
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from turnkeep.core.asks.models import Ask, AskKind
 from turnkeep.core.limits import INLINE_ASKS_BYTES, Spent
-from turnkeep.core.messages import Usage, UserMessage
+from turnkeep.core.messages import Charge, Usage, UserMessage
 from turnkeep.core.session.chain import Body, Entry, NewLink, Step, steps_of
 from turnkeep.core.text import clip
 from turnkeep.core.turn import endings
@@ -226,6 +226,21 @@ class TurnTransaction:
     def add_usage(self, usage: Usage) -> None:
         self.change.spent += Spent(tokens=usage.total_tokens, cost=usage.cost)
         self.update_state(usage=self.state.usage + usage)
+
+    def charge(self, kind: Literal["model", "compaction"], model: str, usage: Usage) -> None:
+        """Keep, for reports, the usage of requests that leave no entry in the chain."""
+        record, snapshot = self.journal.record, self.snapshot
+        earlier = record.charges or []
+        charge = Charge(
+            id=f"{snapshot.seq}.{len(earlier)}",
+            kind=kind,
+            agent=snapshot.agent,
+            model=model,
+            at=self.now,
+            usage=usage,
+        )
+        self.journal.record = record.replace(charges=[*earlier, charge])
+        self.change.dirty = True
 
     def over_limit(self, steps: int = 0) -> Ending | None:
         """The limit that forbids taking `steps` more, counting those already reserved."""

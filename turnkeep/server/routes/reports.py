@@ -1,4 +1,4 @@
-"""Routes that span sessions: the audit record and the overview."""
+"""Routes that span sessions: the audit record, usage and the overview."""
 
 from typing import Annotated, Literal
 
@@ -6,7 +6,8 @@ from fastapi import APIRouter, Query, Response
 
 from turnkeep.core.asks import audit as records
 from turnkeep.core.asks.audit import AuditRecord
-from turnkeep.server.access import Limit, Reader, Tk, ask_for
+from turnkeep.core.reports.queries import UsageRow
+from turnkeep.server.access import During, Limit, Reader, Tk, ask_for
 from turnkeep.server.overview import Overview, overview_of
 
 router = APIRouter(tags=["reports"])
@@ -22,21 +23,39 @@ _FILES = {"csv": "text/csv", "jsonl": "application/jsonl"}
 async def audit(
     who: Reader,
     tk: Tk,
+    during: During,
     session: str | None = None,
     limit: Limit = None,
     after: str | None = None,
     format: Literal["json", "csv", "jsonl"] = "json",
+    by: str | None = None,
+    tool: str | None = None,
 ) -> list[AuditRecord] | Response:
     if session is not None:
         who.check_session(session)
     if after and "." in after and not records.position_of(after):
         await ask_for(tk, who, after.partition(".")[0])
-    found = await tk.inbox.audit(session, limit, after, session_prefix=who.prefix)
+    found = await tk.inbox.audit(
+        session,
+        limit,
+        after,
+        session_prefix=who.prefix,
+        since=during[0],
+        until=during[1],
+        by=by,
+        tool=tool,
+    )
     if format == "json":
         return found
     text = records.as_csv(found) if format == "csv" else records.as_lines(found)
     headers = {"Content-Disposition": f'attachment; filename="audit.{format}"'}
     return Response(text, headers=headers, media_type=_FILES[format])
+
+
+@router.get("/usage")
+async def usage(who: Reader, tk: Tk, during: During, group_by: str = "tenant") -> list[UsageRow]:
+    """`group_by` is `tenant`, `agent`, `model`, `day` or `label:NAME`."""
+    return await tk.reports.usage(*during, group_by, session_prefix=who.prefix)
 
 
 @router.get("/overview")

@@ -8,8 +8,10 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import AwareDatetime, StrictFloat
 from sse_starlette import ServerSentEvent
 
+from turnkeep.client import backend_of
 from turnkeep.client.history import History
 from turnkeep.core.attachments import Attachment
+from turnkeep.core.errors import NotFound
 from turnkeep.core.session.chain import Step
 from turnkeep.core.text import storable
 from turnkeep.core.turn.breakpoints import Breakpoint
@@ -17,6 +19,7 @@ from turnkeep.core.turn.requests import IfBusy
 from turnkeep.core.turn.state import Event, Status, TurnState
 from turnkeep.server import streaming
 from turnkeep.server.access import (
+    During,
     Labels,
     Limit,
     Reader,
@@ -29,6 +32,7 @@ from turnkeep.server.access import (
 )
 from turnkeep.server.errors import Forbidden
 from turnkeep.server.routes import Body
+from turnkeep.service import reports
 from turnkeep.store import check_cursor
 
 router = APIRouter(prefix="/turns", tags=["turns"])
@@ -76,16 +80,22 @@ async def list_turns(
     who: ReaderOrEndUser,
     tk: Tk,
     labels: Labels,
+    during: During,
     status: Status | None = None,
     session: str | None = None,
     limit: Limit = None,
     after: str | None = None,
     newest_first: bool = False,
+    agent: str | None = None,
+    tool: str | None = None,
+    search: str | None = None,
 ) -> list[TurnState]:
     if session is not None:
         who.check_session(session)
     if after:
-        await turn_for(tk, who, after)
+        last = await reports.turn_named(backend_of(tk), after)
+        if not (last and who.can_access(last.session)):
+            raise NotFound(f"There is no turn {after!r}. List them: GET /v1/turns")
     return await tk.turns.list(
         status,
         session,
@@ -94,6 +104,11 @@ async def list_turns(
         labels=labels,
         newest_first=newest_first,
         session_prefix=who.prefix,
+        since=during[0],
+        until=during[1],
+        agent=agent,
+        tool=tool,
+        search=search,
     )
 
 
