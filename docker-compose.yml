@@ -1,10 +1,12 @@
-# Temporal on Postgres, its UI, Redis, one worker and the HTTP server. See docs/servers.md.
+# Temporal on Postgres, its UI, Redis, turnkeep's database, one worker and the HTTP server. See docs/servers.md.
 name: turnkeep
 
 x-often: &often
   interval: 5s
   timeout: 5s
   retries: 24
+
+x-database-url: &database-url postgresql://turnkeep:${TURNKEEP_DATABASE_PASSWORD:-turnkeep}@database/turnkeep
 
 services:
   postgres:
@@ -92,7 +94,7 @@ services:
   redis:
     image: redis:8.8-alpine
     restart: unless-stopped
-    # Redis holds the only copy of every session.
+    # Redis holds the only copy of every session that is not archived.
     command: redis-server --appendonly yes --appendfsync always --maxmemory-policy noeviction
     volumes:
       - redis:/data
@@ -102,21 +104,36 @@ services:
       <<: *often
       test: [CMD-SHELL, redis-cli ping | grep -q PONG]
 
+  database:
+    image: postgres:16-alpine
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: turnkeep
+      POSTGRES_PASSWORD: ${TURNKEEP_DATABASE_PASSWORD:-turnkeep}
+    volumes:
+      - database:/var/lib/postgresql/data
+    healthcheck:
+      <<: *often
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=turnkeep]
+
   worker:
     build: .
     restart: unless-stopped
     init: true
     stop_grace_period: 1m # time for running tools to finish
     depends_on:
+      database: { condition: service_healthy }
       redis: { condition: service_healthy }
       temporal-namespace: { condition: service_completed_successfully }
     environment:
       TEMPORAL_ADDRESS: temporal:7233
       TURNKEEP_REDIS_URL: redis://redis:6379/0
+      TURNKEEP_DATABASE_URL: *database-url
       # Passed on from your shell, where set.
       ANTHROPIC_API_KEY:
       OPENAI_API_KEY:
       TURNKEEP_APP:
+      TURNKEEP_ARCHIVE_AFTER:
       TURNKEEP_MODEL:
     healthcheck:
       test: [CMD, turnkeep, doctor]
@@ -131,11 +148,13 @@ services:
     restart: unless-stopped
     init: true
     depends_on:
+      database: { condition: service_healthy }
       redis: { condition: service_healthy }
       temporal-namespace: { condition: service_completed_successfully }
     environment:
       TEMPORAL_ADDRESS: temporal:7233
       TURNKEEP_REDIS_URL: redis://redis:6379/0
+      TURNKEEP_DATABASE_URL: *database-url
       TURNKEEP_APP:
       TURNKEEP_JWT_AUDIENCE:
       TURNKEEP_JWT_ISSUER:
@@ -161,5 +180,6 @@ configs:
       history.transferProcessorMaxPollRPS: [{ value: 10000 }]
 
 volumes:
+  database:
   postgres:
   redis:

@@ -55,7 +55,7 @@ async def test_summaries_todo_passes_sub_agents_and_flows_are_stopped_too(tk, se
         return await ctx.call(inner)
 
     model = ScriptedModel(*["Words. " * 200] * 3, [*looks(4), call("spend_all")])
-    options = {"todos": Todos(small), "compaction": Compaction(small, window=99_000)}
+    options = {"todos": Todos(small), "compaction": Compaction(model=small, window=99_000)}
     await tk.budgets.set("acme", tokens=10**9)
     await serve(App(Agent("a", model=model, tools=[look, spend_all], **options), outer))
     for _ in range(3):

@@ -26,7 +26,7 @@ class Crash(BaseException):
 
 
 @pytest.fixture
-async def interrupted(tk, monkeypatch):
+async def interrupted(tk, monkeypatch, rival):
     """`await interrupted(work, n, then)` calls `then` at the nth edge of a write. False if none."""
     backend = backend_of(tk)
     monkeypatch.setattr(stubs, "_PART_VALUES", 12)
@@ -35,10 +35,10 @@ async def interrupted(tk, monkeypatch):
         real = getattr(owner, name)
 
         async def write(first, **options):
-            # A write inside a database transaction holds the lock, so nothing can come between.
             if not (edge := _at_write.get()) or not is_write(first):
                 return await real(first, **options)
-            token = _at_write.set(None)
+            # Inside a transaction the lock is held, so only a crash can come between two writes.
+            token = _at_write.set(edge if rival == "crash" else None)
             try:
                 await edge()
                 result = await real(first, **options)
@@ -80,7 +80,14 @@ async def said(session):
     return [m["content"] for m in await session.export() if m["role"] == "user"]
 
 
-@pytest.mark.parametrize("crashes", [False, pytest.param(True, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(
+    ("database", "crashes"),
+    [
+        ("sqlite", False),
+        pytest.param("sqlite", True, marks=pytest.mark.thorough),
+        pytest.param("postgres", False, marks=pytest.mark.thorough),
+    ],
+)
 @pytest.mark.parametrize("rival", ["crash", "send", "fork", "delete", "archive again"])
 @pytest.mark.parametrize("moving", ["out", "back"])
 async def test_no_session_is_lost_doubled_or_started_anew(

@@ -76,7 +76,7 @@ async def test_usage_equals_the_providers_log(tk, serve, database):
         handoffs=[second],
         todos=Todos(provider.model("first", "todo")),
         compaction=Compaction(
-            provider.model("first", "summary", reading, text="Short."), window=99_000
+            model=provider.model("first", "summary", reading, text="Short."), window=99_000
         ),
     )
     await serve(App(first))

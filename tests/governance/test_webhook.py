@@ -166,7 +166,7 @@ async def test_a_delivery_that_cannot_start_does_not_hold_the_turn(tk, serve, mo
     async def refuse(*_):
         raise Unavailable("refused")
 
-    monkeypatch.setattr(webhooks, "_start", refuse)
+    monkeypatch.setattr(webhooks.webhooks, "start", refuse)
     monkeypatch.setattr(webhooks, "_START_TRIES", 2)
     await serve(Bank().billing)
     turn = await tk.session("s").send("Pay")

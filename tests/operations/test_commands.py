@@ -158,6 +158,6 @@ async def test_doctor_fails_a_newer_format_and_workers_on_another_temporal(serve
     await serve(Bank().app)
     await store.set_metadata("temporal", "another")
     assert "TEMPORAL_NAMESPACE" in (await troubles())[1]["workers"]
-    await store.set_metadata("format", str(FORMAT + 1))
+    await store.set_metadata("format", str(FORMAT + 2))
     status, found = await troubles()
     assert (status, "Upgrade turnkeep" in found["format"]) == (1, True)

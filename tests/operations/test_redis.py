@@ -105,8 +105,8 @@ async def test_a_write_counts_only_once_a_replica_has_it(env, tmp_path):
 
 async def test_a_newer_format_is_refused_and_left_as_it_is(store):
     assert await store.metadata("format") == str(FORMAT)
-    await store.set_metadata("format", str(FORMAT + 1))
-    with pytest.raises(Unavailable, match=f"format {FORMAT + 1}.*Upgrade turnkeep"):
+    await store.set_metadata("format", str(FORMAT + 2))
+    with pytest.raises(Unavailable, match=f"format {FORMAT + 2}.*Upgrade turnkeep"):
         async with connect():
             pass
-    assert await store.metadata("format") == str(FORMAT + 1)
+    assert await store.metadata("format") == str(FORMAT + 2)

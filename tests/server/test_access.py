@@ -136,6 +136,8 @@ async def test_every_route_answers_every_caller_as_the_table_says(tk, store, url
                         assert response.json()["error"].keys() == {"code", "message"}
                 wanted[route, who] = allowed if who in (*MAY[right], "inside", "both") else 403
             wanted |= {(route, who): 401 for who in refused} | {(route, "confined"): confined}
+            if route in ("POST /budgets", "DELETE /budgets"):
+                wanted[route, "inside"] = 403
             if route in END_USER:
                 wanted[route, "customer"] = allowed
             if route in END_USER | QUESTIONS_ONLY:

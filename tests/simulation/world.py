@@ -24,6 +24,7 @@ from turnkeep.core.turn.snapshot import Snapshot
 from turnkeep.core.turn.state import TurnRecord
 from turnkeep.service import sending
 from turnkeep.service.backend import Backend
+from turnkeep.service.database import Database
 from turnkeep.service.reconcile import reconcile
 from turnkeep.settings import Settings
 from turnkeep.store import Store
@@ -58,9 +59,9 @@ class World:
         self.scenario, self.trace = scenario, Trace(guarded=scenario.guarded)
         self.faults = Faults(scenario.seed, plan, self.trace)
         self.conductor = Conductor(self.faults, self.trace, self._engine)
-        settings = Settings(app=APP)
-        self.store = Store(url, settings)
-        self.backend = Backend(settings, self.store, self.conductor, APP, "client")
+        settings = Settings(app=APP, redis_url=url, temporal_address="unused")
+        self.store = Store(url, settings, database := Database(settings))
+        self.backend = Backend(settings, self.store, database, self.conductor, APP, "client")
         self._random = random.Random(f"world {scenario.seed}")
         self._jitter = random.Random(f"jitter {scenario.seed}")
         self._cast = self.cast(scenario, self.faults, self.trace)

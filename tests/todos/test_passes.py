@@ -8,7 +8,7 @@ from tests.operations.support import connect, contents, serving
 from tests.support.processes import Ledger, WorkerProcess
 from tests.support.waiting import events_of, eventually, finished, first_event, next_ask
 from tests.todos.watching import Watched, idle, is_final, look, looks, text_of, write
-from turnkeep import Agent, App, Settings, Todos, Usage, ask_user, tool
+from turnkeep import Agent, App, Settings, Todos, ask_user, tool
 from turnkeep.core.todos.items import Todo
 from turnkeep.core.todos.passes import PassRequest
 from turnkeep.testing import ScriptedModel, call
@@ -163,12 +163,12 @@ async def test_a_stale_write_is_dropped_and_a_late_one_revives_no_deleted_sessio
     turn = await w.turn(looks(3))
     before, extra = await w.session.todos(), [Todo(id="9", title="Late", status="not-started")]
     nudge = PassRequest(session="s", turn=turn.id, agent="a", first=1, rev=5, substantive_calls=3)
-    await store.todos.write(nudge, extra, Usage(), "")
+    await store.todos.write(nudge, extra, None, "")
     assert await w.session.todos() == before
-    await store.todos.write(nudge.replace(rev=99), extra, Usage(), "")
+    await store.todos.write(nudge.replace(rev=99), extra, None, "")
     assert await w.session.todos() == before + extra
     await w.session.delete()
-    await store.todos.write(nudge.replace(rev=100), extra, Usage(), "")
+    await store.todos.write(nudge.replace(rev=100), extra, None, "")
     assert not await store._db.read("EXISTS", store._db.keys.session("s").meta)
 
 
