@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Without cached bytecode, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-fast test-upgrade scenarios test-real-model test-versions lint record names chaos bench bench-scale bench-flows api-fuzz
+.PHONY: demo test test-all test-fast test-upgrade scenarios test-real-model test-versions lint record names chaos bench bench-scale bench-flows bench-database api-fuzz
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
@@ -62,6 +62,10 @@ bench-scale: $(VENV)/.runtime
 # A long flow, its replay, and a worker with many sleeping flows. Under 4 minutes.
 bench-flows: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.flows $(ARGS)
+
+# The archive, and reports over a million turns in Postgres. About 10 minutes.
+bench-database: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.database $(ARGS)
 
 # Schemathesis against a throwaway server. It fails on any 5xx.
 api-fuzz: $(VENV)/.fuzz

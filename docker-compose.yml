@@ -112,6 +112,8 @@ services:
       POSTGRES_PASSWORD: ${TURNKEEP_DATABASE_PASSWORD:-turnkeep}
     volumes:
       - database:/var/lib/postgresql/data
+    ports:
+      - 127.0.0.1:${TURNKEEP_DATABASE_PORT:-5433}:5432
     healthcheck:
       <<: *often
       test: [CMD, pg_isready, --host=127.0.0.1, --username=turnkeep]

@@ -77,7 +77,10 @@ async def rig(**variables):
             **variables,
         }
         settings = turnkeep.Settings(
-            app="scale", redis_url=servers["redis"], temporal_address=servers["temporal"]
+            app="scale",
+            redis_url=servers["redis"],
+            temporal_address=servers["temporal"],
+            database_url=variables.get("TURNKEEP_DATABASE_URL"),
         )
         async with turnkeep.connect(settings=settings) as tk:
             with Rig(tk, env) as made:

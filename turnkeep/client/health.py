@@ -89,7 +89,8 @@ async def _database(backend: Backend) -> Finding:
         await outbox.adopt(backend)  # It is a write, so a full database fails it too.
         address = (await backend.database.sql()).connection.address
     except Unavailable as error:
-        return Finding(check="database", status="failed", detail=f"{error} {lag}")
+        found = Finding(check="database", status="failed", detail=f"{error} {lag}")
+        return found if backend.database.is_set else found.replace(status="warning")
     detail = f"The database answers at {address}. {lag}"
     if not await outbox.is_backfilled(backend):
         detail += " Workers have yet to fill it with earlier turns."

@@ -3,6 +3,7 @@
 Every report is made from rows. With no database, the same rows are read from Redis into memory.
 """
 
+import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from turnkeep.store import UNREADABLE
 
 if TYPE_CHECKING:
     from turnkeep.sql import Sql, Transaction
+
+log = logging.getLogger("turnkeep")
 
 T = TypeVar("T")
 
@@ -85,6 +88,10 @@ async def _decisions_in_redis(backend: Backend, most: int) -> list[DecisionRow]:
 
 
 async def usage(backend: Backend, period: Period, group_by: str, prefix: str) -> dict[str, Usage]:
+    if backend.store.marks_rows and not backend.database.is_set:
+        log.warning(
+            "This leaves out deleted sessions. Set TURNKEEP_DATABASE_URL as the workers do."
+        )
     async with rows(backend, period, prefix) as found:
         return await found.sql.totals.usage(period, group_by, prefix)
 

@@ -108,7 +108,7 @@ class Listing:
             if kind == "turn"
             else (decisions.c.ask, decisions.c.root)
         )
-        matches = name.between(id_, id_ + "\U0010ffff") if prefix else name == id_
+        matches = (name >= id_) & (name < id_ + "\U0010ffff") if prefix else name == id_
         query: Select[Any, Any] = select(name, place).where(
             name.table.c.app == self._db.app, matches
         )
