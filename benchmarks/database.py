@@ -35,7 +35,7 @@ async def timed(work):
 
 
 async def archive(r, session):
-    while not await archiving.archive(r.backend, session_hash(session), time.time()):
+    while not await archiving.archive(r.backend, session_hash(session), time.time()):  # noqa: ASYNC110
         await asyncio.sleep(0.05)
 
 

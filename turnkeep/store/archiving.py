@@ -55,6 +55,7 @@ class IdleSession:
     """A session as it was read, and the conditions that hold for as long as it stays so."""
 
     id: str
+    used: float
     family: list[SessionKeys]
     """Its own keys, then its sub-agents'."""
     head: Head
@@ -121,6 +122,7 @@ class Archiving:
             asks += asks_in(db, hashes.get("asks", {}))
         return IdleSession(
             id=self._chains.parse_id(meta[b"id"]),
+            used=float(meta[b"used"]),
             family=family,
             head=self._chains.parse_head(meta.get(b"head")),
             records=records,
@@ -182,14 +184,15 @@ class Archiving:
         script.require("claimed", equals(idle.copy.version, "HGET", root.meta, "archiving"))
         script.require("unsent", equals(0, "EXISTS", root.unsent))
         turns = [db.keys.session(r.state.session).turn(r.state.id) for r in idle.records]
-        owned = [key for keys in idle.family for key in keys.own if key != root.meta]
+        owned = [key for keys in idle.family for key in keys.own]
         for key in *owned, *root.shared, *(k for t in turns for k in (t.journal, t.events)):
             script.do("UNLINK", key)
-        head = Head(**idle.head.model_dump(include={"rev", "ref", "size", "agent"}))
+        # Redis stores a new hash of short values in half the memory.
+        head = idle.head.model_dump_json(include={"rev", "size", "agent"}).encode()
         count = sum(record.state.session == idle.id for record in idle.records)
-        script.do("HDEL", root.meta, "todos", "op", "archiving")
+        self._chains.mark_used(script, idle.id, idle.used)
         # No entry has this tip as its parent, so a worker of 0.1.0 can neither add to nor start it.
-        stub = "tip", "archived", "head", db.pack(head), "turns", count
+        stub = "tip", "archived", "head", db.cipher.encrypt(head), "turns", count
         script.do("HSET", root.meta, "archived", idle.copy.version, *stub)
         try:
             await db.run(script)
