@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Without cached bytecode, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-fast test-upgrade scenarios test-real-model test-versions lint record names chaos bench bench-scale bench-flows bench-database api-fuzz
+.PHONY: demo test test-all test-fast test-upgrade scenarios test-real-model test-versions lint record names chaos bench bench-scale bench-flows bench-database bench-fairness api-fuzz
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
@@ -66,6 +66,10 @@ bench-flows: $(VENV)/.dev
 # The archive, and reports over a million turns in Postgres. About 10 minutes.
 bench-database: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.database $(ARGS)
+
+# One tenant's turn behind another's burst. About 3 minutes.
+bench-fairness: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.fairness $(ARGS)
 
 # Schemathesis against a throwaway server. It fails on any 5xx.
 api-fuzz: $(VENV)/.fuzz
