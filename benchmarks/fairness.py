@@ -20,6 +20,7 @@ from turnkeep.workers import running
 
 APP = "benchmarks.fairness"
 LANES = 64
+MOMENTS = ("half sent", "all sent", "half ended")
 
 
 def compute():
@@ -83,25 +84,26 @@ async def waits_in_temporal(r, turn):
     return ", ".join(f"{name} {seconds:.2f}" for name, seconds in waits.items())
 
 
-async def measure(r, agent, count, explain):
+async def measure(r, agent, count, newcomer, explain):
     def send(tenant):
         return r.send(agent, session=f"{tenant}/{secrets.token_hex(8)}")
 
-    async def single():
+    async def single(tenant="small"):
         start = time.time()
-        turn = await send("small")
-        state = await turn.result()
-        assert state.status == "completed", state.error
+        turn = await send(tenant)
+        state = await turn.wait()
+        assert state.status == "completed", state.error or state.asks
         return time.time() - start, turn
 
-    sent, ended, singles, results = 0, 0, {}, []
+    sent, ended, singles, results, stopped = 0, 0, {}, [], []
 
     async def finish(turn):
         nonlocal ended
-        state = await turn.result()
-        assert state.status == "completed", state.error
+        # An overloaded worker misses heartbeats, and a `once` call then waits for a person.
+        if (await turn.wait()).status != "completed":
+            stopped.append(turn)
         ended += 1
-        if ended == count // 2:
+        if ended == count // 2 and not newcomer:
             singles["half ended"] = asyncio.create_task(single())
 
     async def send_one(_):
@@ -109,27 +111,31 @@ async def measure(r, agent, count, explain):
         turn = await send("big")
         results.append(asyncio.create_task(finish(turn)))
         sent += 1
-        if sent == count // 2:
+        if sent == count // 2 and not newcomer:
             singles["half sent"] = asyncio.create_task(single())
         return turn
 
-    alone = min([(await single())[0] for _ in range(3)])
+    alone = min([(await single("big" if newcomer else "small"))[0] for _ in range(3)])
     start = time.time()
     turns = await in_lanes(LANES, count, send_one)
     sending = time.time() - start
     singles["all sent"] = asyncio.create_task(single())
     await asyncio.gather(*results)
     burst = time.time() - start
-    found = {when: await singles[when] for when in ("half sent", "all sent", "half ended")}
-    cells = [f"{took:.2f} s ({took / burst:.0%})" for took, _ in found.values()]
+    found = {when: await singles[when] for when in MOMENTS if when in singles}
+    shown = {when: f"{took:.2f} s ({took / burst:.0%})" for when, (took, _) in found.items()}
+    cells = [shown.get(when, "") for when in MOMENTS]
     print(f"| {agent} | {alone:.2f} s | {burst:.1f} s ({sending:.1f}) | {' | '.join(cells)} |")
+    if stopped:
+        print(f"  {len(stopped)} turns of the burst did not complete.")
+        await asyncio.gather(*(turn.cancel() for turn in stopped))
     if explain:
         for when, (_, turn) in found.items():
             print(f"  {when}: {await waits_in_temporal(r, turn)}")
     await in_lanes(8, count, lambda n: r.history(turns[n].id))  # the next burst starts from rest
 
 
-async def main(agents, turns, in_process, stock, setting, explain):
+async def main(agents, turns, in_process, stock, setting, newcomer, explain):
     settings = dict(each.split("=") for each in setting)
     settings["frontend.enableServerVersionCheck"] = "false"
     async with AsyncExitStack() as stack:
@@ -142,7 +148,7 @@ async def main(agents, turns, in_process, stock, setting, explain):
         print("| Turn | Alone | Burst (sending) | Half sent | All sent | Half ended |")
         print("|---|---|---|---|---|---|")
         for agent in agents or app.agents:
-            await measure(r, agent, turns, explain)
+            await measure(r, agent, turns, newcomer, explain)
 
 
 if __name__ == "__main__":
@@ -152,6 +158,7 @@ if __name__ == "__main__":
     parser.add_argument("--in-process", action="store_true", help="a worker in the sender")
     parser.add_argument("--stock", action="store_true", help="Temporal's default settings")
     parser.add_argument("--setting", action="append", default=[], help="of Temporal: KEY=VALUE")
+    parser.add_argument("--newcomer", action="store_true", help="no earlier turn of that tenant")
     parser.add_argument("--explain", action="store_true", help="where each single turn waited")
     options = parser.parse_args()
     if options.turns < 2 or set(options.agents) - set(app.agents):

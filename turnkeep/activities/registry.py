@@ -86,6 +86,8 @@ class Activities:
     @activity.defn(name=protocol.RUN_ONCE)
     async def run_once(self, args: RunOnceArgs) -> AttemptOutcome:
         with self._working(args.session, args.turn):
+            if place := self._worker.fair_queue.join(args.session):
+                await place
             return await run_once(self._worker, args)
 
     @activity.defn(name=protocol.PUBLISH)

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any
 
+from turnkeep.activities.fair_queue import FairQueue
 from turnkeep.activities.fixed_tokens import FixedTokens
 from turnkeep.activities.models import Models
 from turnkeep.activities.toolsets import ToolsetLoader
@@ -63,6 +64,7 @@ class WorkerContext:
     flows: FlowCache = field(default_factory=FlowCache)
     fixed_tokens: FixedTokens = field(default_factory=FixedTokens)
     toolsets: ToolsetLoader = field(init=False)
+    fair_queue: FairQueue = field(init=False)
     last_attempts: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held by a turn that one more death of its worker would fail as `crashed`."""
     checks_budgets: bool = False
@@ -73,3 +75,4 @@ class WorkerContext:
 
     def __post_init__(self) -> None:
         self.toolsets = ToolsetLoader(self.tuning.toolset_connections)
+        self.fair_queue = FairQueue(self.stopping)

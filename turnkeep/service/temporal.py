@@ -24,6 +24,7 @@ from turnkeep.core.turn import protocol
 from turnkeep.core.turn.requests import Request, parse_request
 from turnkeep.service import tls
 from turnkeep.service.payloads import data_converter
+from turnkeep.service.priorities import Priorities
 from turnkeep.store import Cipher
 
 _TIMEOUT_SECONDS = 6.0
@@ -42,6 +43,7 @@ OPEN = (
 class Temporal:
     def __init__(self, address: str, cipher: Cipher, *, embedded: bool) -> None:
         self.address = address
+        self.priorities = Priorities()
         self._cipher = cipher
         self._embedded = embedded
         self._client: Client | None = None
@@ -110,6 +112,7 @@ class Temporal:
 
     async def start(self, turn: str, request: Request, task_queue: str) -> str | None:
         """Returns the first run's id, or None if the workflow id has been used."""
+        priority = self.priorities.for_new_turn(request.session)
         async with self.calling() as client:
             try:
                 handle = await client.start_workflow(
@@ -119,7 +122,8 @@ class Temporal:
                     task_queue=task_queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                     task_timeout=_TASK_TIMEOUT,
-                    request_eager_start=True,
+                    request_eager_start=self.priorities.may_skip_queue(priority),
+                    priority=priority,
                 )
             except WorkflowAlreadyStartedError:
                 return None

@@ -36,6 +36,7 @@ from turnkeep.gc_tuning import collecting_less_often
 from turnkeep.store import WorkerInfo
 from turnkeep.telemetry import exporting, logs
 from turnkeep.workers.database_upkeep import DatabaseUpkeep
+from turnkeep.workers.subagent_priorities import SubagentPriorities
 from turnkeep.workers.sweep import Sweep
 from turnkeep.workers.temporal_worker import TemporalWorker
 from turnkeep.workflows.firing import FiringWorkflow
@@ -175,7 +176,10 @@ async def _worker(context: WorkerContext, activities: Activities, info: WorkerIn
         activities=activities.all if whole else [activities.run_once],
         # Workflows run no user code, and the sandbox costs about 11 ms a turn.
         workflow_runner=UnsandboxedWorkflowRunner(),
-        interceptors=[_Heartbeats(activities.heartbeats.timeout)],
+        interceptors=[
+            _Heartbeats(activities.heartbeats.timeout),
+            SubagentPriorities(context.backend.temporal.priorities),
+        ],
         max_concurrent_activities=tuning.max_turns,
         max_cached_workflows=tuning.cached_turns,
         max_heartbeat_throttle_interval=heartbeat / BEATS_PER_TIMEOUT,

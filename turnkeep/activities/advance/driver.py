@@ -24,6 +24,8 @@ from turnkeep.core.turn import actions, endings
 from turnkeep.core.turn.snapshot import Call
 from turnkeep.core.turn.state import Compacted
 
+_STEPS = (actions.CallModel, actions.Compact)
+
 
 class Driver:
     def __init__(self, lease: TurnLease, inputs_version: int, activity_attempt: int) -> None:
@@ -68,18 +70,25 @@ class Driver:
         elif isinstance(action, actions.ReadNotifications):
             # Even when returning, since nothing will wake the turn for an event that came early.
             await self._read_notifications(action.calls)
-        elif self._tools.start(to_run):
-            pass
+        elif new := self._tools.not_started(to_run):
+            if await self._may_start_step():
+                self._tools.start(new)
         elif self._tools.any_running and not machine.snapshot.ending:
             self._interrupted = not await self._tools.collect()
         elif returning or isinstance(action, actions.WorkflowAction):
             return False
-        else:
+        elif not isinstance(action, _STEPS) or await self._may_start_step():
             try:
                 await self._carry_out(action)
             except Interrupted:
                 self._interrupted = True
         return True
+
+    async def _may_start_step(self) -> bool:
+        """Waits behind other turns' steps, so a pause or a shutdown may come meanwhile."""
+        if not await self._lease.wait_for_share():
+            self._interrupted = True
+        return not self._must_return()
 
     def _has_new_inputs(self) -> bool:
         return self._lease.claim.inputs_version > self._inputs_version

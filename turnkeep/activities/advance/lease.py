@@ -106,6 +106,15 @@ class TurnLease:
         finally:
             task.cancel()
 
+    async def wait_for_share(self) -> bool:
+        """For the tenant's next step on this worker. False if a cancel or the deadline is first."""
+        if (place := self.worker.fair_queue.join(self.claim.session)) is None:
+            return True
+        try:
+            return await self.wait([place])
+        finally:
+            place.cancel()
+
     async def sleep(self, delay: float) -> None:
         """Wait before a retry. A worker that is shutting down leaves the retry to another."""
 

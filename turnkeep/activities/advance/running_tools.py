@@ -29,13 +29,13 @@ class RunningTools:
     def any_running(self) -> bool:
         return bool(self._tasks)
 
-    def start(self, calls: Sequence[Call]) -> bool:
-        """False if all of them were running already."""
+    def not_started(self, calls: Sequence[Call]) -> list[Call]:
         running = {call.key for call, _ in self._tasks.values()}
-        new = [call for call in calls if call.key not in running]
-        for call in new:
+        return [call for call in calls if call.key not in running]
+
+    def start(self, calls: Sequence[Call]) -> None:
+        for call in calls:
             self._tasks[asyncio.create_task(self._run(call))] = call, now()
-        return bool(new)
 
     async def _run(self, call: Call) -> _Returned:
         lease = self._lease
