@@ -123,9 +123,9 @@ def busy(monkeypatch):
     """Once a step has started, the others wait until `busy.start_next()`."""
     join, state = FairQueue.join, SimpleNamespace(places=[])
 
-    def recording(queue, session):
+    def recording(queue, session, **options):
         state.start_next = queue._start_next
-        if place := join(queue, session):
+        if place := join(queue, session, **options):
             state.places.append(place)
         return place
 
@@ -178,6 +178,19 @@ async def test_a_waiting_step_heartbeats_and_obeys_a_cancel(tk, serve, busy, tem
     await cancelled.cancel()
     await finished(cancelled, "cancelled")
     assert len(model.requests) == 1
+
+
+async def test_a_marked_once_call_goes_before_its_tenants_other_steps(tk, serve, busy):
+    bank = Bank(TRANSFER, "Done.", approval=False)
+    await serve(bank.billing)
+    await waiting_turn(tk, busy, "big/1")
+    await waiting_turn(tk, busy, "big/2")
+    busy.start_next()
+    await eventually(lambda: len(busy.places) == 3)
+    assert bank.transfers == []
+    busy.start_next()
+    await eventually(lambda: bank.transfers)
+    assert len(bank.requests) == 1
 
 
 async def test_a_once_tool_that_is_cancelled_while_it_waits_never_runs(tk, serve, busy, store):

@@ -23,10 +23,10 @@ class FairQueue:
         self._has_tenants = False
         self._pacing = False
 
-    def join(self, session: str) -> asyncio.Future[None] | None:
+    def join(self, session: str, *, first: bool = False) -> asyncio.Future[None] | None:
         """None if a step may start now. Otherwise await the future, or cancel it to leave.
 
-        At shutdown, all the futures resolve at once.
+        `first` puts it before its own tenant's other steps. At shutdown, all the futures resolve at once.
         """
         tenant = tenant_of(session)
         self._has_tenants |= bool(tenant)
@@ -38,7 +38,8 @@ class FairQueue:
             loop.call_soon(self._count_down, _ITERATIONS_PER_STEP, context=contextvars.Context())
             return None
         place: asyncio.Future[None] = loop.create_future()
-        self._waiting.setdefault(tenant, deque()).append(place)
+        places = self._waiting.setdefault(tenant, deque())
+        places.insert(0 if first else len(places), place)
         return place
 
     def _count_down(self, iterations: int) -> None:

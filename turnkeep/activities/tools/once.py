@@ -87,8 +87,12 @@ async def _run(
     assert claim.journal
     assert call
     returned = asyncio.Event()
+    # Redis acknowledges markers in batches, whose tools would otherwise all start at once.
+    place = worker.fair_queue.join(claim.session, first=True)
 
     async def run_and_record() -> AttemptOutcome:
+        if place:
+            await place
         result, state = await run_call(scope, tool, valid.validated, secrets, returned.set)
         if result.status == "unknown":
             return AttemptOutcome(attempt=call.attempt_id, outcome="lost", detail=result.note)
@@ -104,6 +108,8 @@ async def _run(
         task = asyncio.create_task(run_tracked())
     worker.once_tools.add(task)
     task.add_done_callback(worker.once_tools.discard)
+    if place:
+        await asyncio.wait([place])
     await asyncio.wait([task], timeout=tool.timeout)
     if returned.is_set():
         # A known result never becomes unknown, however long Redis takes to accept it.
