@@ -9,9 +9,11 @@ from temporalio.client import Client
 from temporalio.common import Priority
 
 from tests.support.bank import TRANSFER, Bank
+from tests.support.servers import MemoryTemporal
 from tests.support.waiting import eventually, finished
 from turnkeep import Agent
 from turnkeep.activities.fair_queue import FairQueue
+from turnkeep.embedded.processes import _TEMPORAL_SETTINGS
 from turnkeep.service.priorities import Priorities, fairness_key
 from turnkeep.testing import ScriptedModel, call
 
@@ -67,13 +69,23 @@ async def test_a_step_that_leaves_holds_up_no_other():
     await asyncio.wait_for(last, 60)
 
 
-async def test_a_turn_overtakes_another_tenants_backlog_in_temporal(tk, serve):
+@pytest.fixture
+def one_partition(env, tmp_path, monkeypatch):
+    """Temporal orders each partition of a queue apart, and picks among them at random."""
+    for use in "Read", "Write":
+        monkeypatch.setitem(_TEMPORAL_SETTINGS, f"matching.numTaskqueue{use}Partitions", "1")
+    with MemoryTemporal(tmp_path) as server:
+        monkeypatch.setenv("TEMPORAL_ADDRESS", server.address)
+        yield
+
+
+async def test_a_turn_overtakes_another_tenants_backlog_in_temporal(one_partition, tk, serve):
+    burst = [await tk.session(f"big/{n}").send("Go") for n in range(30)]
+    single = await tk.session("small/1").send("Go")
     # With one slot, only Temporal decides the order.
-    burst = [await tk.session(f"big/{n}").send("big") for n in range(40)]
-    single = await tk.session("small/1").send("small")
     await serve(Agent("a", model=ScriptedModel.using(lambda _: "Done.")), max_turns=1)
     ended = (await finished(single)).ended_at
-    assert sum([(await finished(turn)).ended_at < ended for turn in burst]) < 25
+    assert sum([(await finished(turn)).ended_at < ended for turn in burst]) < 15
 
 
 async def test_subagents_count_as_turns_and_temporal_gets_no_name(tk, serve, temporal):

@@ -26,7 +26,7 @@ class FairQueue:
     def join(self, session: str, *, first: bool = False) -> asyncio.Future[None] | None:
         """None if a step may start now. Otherwise await the future, or cancel it to leave.
 
-        `first` puts it before its own tenant's other steps. At shutdown, all the futures resolve at once.
+        `first` puts it before its own tenant's other steps. A shutdown ends every wait.
         """
         tenant = tenant_of(session)
         self._has_tenants |= bool(tenant)
