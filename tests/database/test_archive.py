@@ -9,8 +9,9 @@ import pytest
 from pydantic import BaseModel
 from sqlalchemy import delete, update
 
+from tests.cli.driving import Command
 from tests.database.support import all_text, archive, archived, on_sqlite, requests, tables
-from tests.operations.support import approved, connect, contents, delegating, serving
+from tests.operations.support import approved, connect, contents, delegating, serving, troubles
 from tests.releases import fixtures
 from tests.support.bank import TRANSFER, Bank
 from tests.support.waiting import eventually, finished, next_ask
@@ -163,7 +164,8 @@ async def test_with_no_whole_copy_a_session_is_unavailable_but_can_be_deleted(tk
     for use in tk.session("s").messages, lambda: tk.session("s").send("Hi"):
         with pytest.raises(Unavailable, match="no whole copy"):
             await use()
-    await tk.session("s").delete()
+    assert ("lacks 1" in (await troubles()).get("database", "")) == harm.is_delete
+    assert (await Command("delete", "s")).status == 0
     assert await tk.sessions.list() == await tk.turns.list() == []
 
 
@@ -215,8 +217,9 @@ async def test_encryption_and_reseal_cover_the_database(env):
     async with serving(app, encryption_keys=(OLD,)) as tk:
         await approved(tk, "private/sealed", "private", **secret)
         await archive(tk, "private/sealed")
+    async with connect() as keyless:
         with pytest.raises(ValueError, match="cannot be searched"):
-            await tk.turns.list(search="private")
+            await keyless.turns.list(search="private")
     async with connect(encryption_keys=(NEW, OLD)) as tk:
         assert await tk.sessions.reseal() > 0
         assert await tk.sessions.reseal() == 0

@@ -117,7 +117,7 @@ async def test_usage_equals_the_providers_log(tk, serve, database):
 @also_with_none
 async def test_turns_and_the_audit_are_filtered(tk, serve):
     await serve(Bank().app)
-    paid = await approved(tk, "a/1", f"{'x' * 3000} 100%_Straße\0 '; --")
+    paid = await approved(tk, "a/1", f"{'x' * 3000} 100%_Straße\0 '; -- İz")
     middle = datetime.now(UTC)
     waiting = await tk.session("b/1").send("Pay 100", agent="billing_agent", labels={"k": "v"})
     await next_ask(waiting)
@@ -133,9 +133,9 @@ async def test_turns_and_the_audit_are_filtered(tk, serve):
     assert await found(since=middle) == await found("waiting", search="100") == [waiting.id]
     assert await found(since=date(2000, 1, 1), labels={"k": "v"}) == [waiting.id]
     assert await found(search="100", session="a/1") == [paid.id]
-    for text in "%", "_STRASSE\0", "'; --":
+    for text in "%", "_STRASSE\0", "'; -- iz":
         assert await found(search=text) == [paid.id]
-    for text in "1_0", "pay%100", "\\", "\ud800":
+    for text in "1_0", "pay%100", "z\ndone", "\\", "\ud800":
         assert await found(search=text) == []
     assert (await tk.turns.list(since=middle))[0].asks
     await tk.inbox.deny((await next_ask(waiting)).id, by="bob")
@@ -172,6 +172,7 @@ async def test_a_confined_credential_sees_only_its_own_rows(tk, serve, caller):
         assert [spend["turns"] for spend in overview["spend_by_agent"]] == [sessions] * 2 * bool(
             usage
         )
+        assert (await http.get("/usage?snce=2030-01-01")).status_code == 422
         assert len((await http.get("/budgets")).json()) == budgets
         assert (await http.delete("/budgets?tenant=acme")).status_code == 403
 
@@ -212,6 +213,7 @@ async def test_bad_questions_name_the_way_out(tk):
         (lambda: tk.reports.usage("2030-01-01"), "Give a date"),
         (lambda: tk.turns.list(since=datetime(2030, 1, 1)), "time zone"),  # noqa: DTZ001
         (lambda: tk.inbox.audit(since=date(2031, 1, 1), until=date(2030, 1, 1)), "Swap"),
+        (lambda: tk.turns.list(search="z" * 100_000), "less of it"),
         (lambda: tk.turns.list(tool=look), "Give text"),
     ]:
         with pytest.raises(InvalidInput, match=way_out):

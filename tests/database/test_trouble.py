@@ -10,6 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
+from tests.conftest import QUICK
 from tests.database.support import archive, on_postgres, on_sqlite, requests, tables
 from tests.operations.support import approved, connect, delegating, serving, troubles
 from tests.support.failover import Proxy
@@ -21,6 +22,7 @@ from turnkeep.service import database as database_module
 from turnkeep.sql import schema
 from turnkeep.sql.tables import metadata
 from turnkeep.store import WorkerInfo
+from turnkeep.workers import running
 
 
 async def execute(tk, statement):
@@ -32,7 +34,8 @@ async def test_with_the_database_down_turns_go_on_and_no_row_is_lost(env, postgr
     port = urlsplit(postgres).port
     await (proxy := Proxy(free_port())).start()
     url = postgres.replace(str(port), str(urlsplit(proxy.url).port))
-    async with serving(delegating()[0], database_url=url) as tk:
+    tuning = replace(QUICK, sweep_every=0.2)
+    async with connect(database_url=url) as tk, running(delegating()[0], tk, tuning):
         for session in "t/kept", "t/deleted":
             await approved(tk, session)
         await tk.session("t/deleted").delete()
@@ -40,6 +43,7 @@ async def test_with_the_database_down_turns_go_on_and_no_row_is_lost(env, postgr
         with pytest.raises(Unavailable, match="The database at"):
             await tk.reports.usage()
         assert "ended turns wait in Redis" in (await troubles(database_url=url))["database"]
+        assert (await tk.budgets.set("t", tokens=1)).spent_is_partial
         proxy.target = port
 
         async def has_caught_up():
@@ -48,6 +52,11 @@ async def test_with_the_database_down_turns_go_on_and_no_row_is_lost(env, postgr
         await eventually(has_caught_up)
         assert {row["session"].split("/")[1] for row in (await tables(tk))["turns"]} == {"kept"}
         assert await troubles(database_url=url) == {}
+
+        async def earlier_spend():
+            return (await tk.budgets.list())[0].spent_tokens
+
+        assert await eventually(earlier_spend) == (await tk.reports.usage())[0].usage.total_tokens
     proxy.close()
 
 

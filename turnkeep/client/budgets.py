@@ -5,9 +5,8 @@ import logging
 from contextlib import suppress
 
 from turnkeep.clock import now
-from turnkeep.core.budgets import Budget, Per, budget_of, check_tenant, period_of
+from turnkeep.core.budgets import Budget, Per, budget_of, check_tenant
 from turnkeep.core.errors import NotFound, Unavailable
-from turnkeep.core.reports.queries import Period
 from turnkeep.service import reports
 from turnkeep.service.backend import Backend
 
@@ -15,6 +14,7 @@ log = logging.getLogger("turnkeep")
 
 # Workers report every 2 s, and one that has been silent for 6 s no longer counts.
 _WORKERS_SECONDS = 7.0
+_REPORT_SECONDS = 10.0
 
 
 class Budgets:
@@ -34,16 +34,9 @@ class Budgets:
         budget = budget_of(tenant, cost, tokens, per)
         await self._budgets.put(budget)
         await self._until_workers_know()
-        period, prefix = Period(*period_of(per, now())), f"{tenant}/" if tenant else ""
-        try:
-            spent = await reports.usage(self._backend, period, "tenant", prefix)
-        except Unavailable as error:
-            log.warning(
-                "The budget is set, but may leave out earlier spend. Set it again. %s", error
-            )
-        else:
-            if tenant in spent:
-                await self._budgets.count_at_least(budget, spent[tenant], now())
+        with suppress(Unavailable, TimeoutError):  # Workers then do it.
+            async with asyncio.timeout(_REPORT_SECONDS):
+                await reports.add_earlier_spend(self._backend, budget)
         return await self._budgets.get(tenant, now()) or budget
 
     async def _until_workers_know(self) -> None:

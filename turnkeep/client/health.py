@@ -16,6 +16,7 @@ from turnkeep.service.backend import Backend
 from turnkeep.settings import Settings
 
 _CHECKED_TURNS = 200
+_CHECKED_ARCHIVES = 2000
 _LAG_SECONDS = 60
 
 
@@ -87,11 +88,19 @@ async def _database(backend: Backend) -> Finding:
     lag = lag if waiting else "No rows of ended turns wait in Redis."
     try:
         await outbox.adopt(backend)  # It is a write, so a full database fails it too.
-        address = (await backend.database.sql()).connection.address
+        sql = await backend.database.sql()
+        recent = await backend.store.sessions.recent(_CHECKED_ARCHIVES)
+        needed = await backend.store.archiving.versions([session_hash(each.id) for each in recent])
+        stored = await sql.archives.versions(list(needed))
     except Unavailable as error:
         found = Finding(check="database", status="failed", detail=f"{error} {lag}")
         return found if backend.database.is_set else found.replace(status="warning")
-    detail = f"The database answers at {address}. {lag}"
+    detail = f"The database answers at {sql.connection.address}. {lag}"
+    if lost := sum(stored.get(root, "") < version for root, version in needed.items()):
+        detail += (
+            f" It lacks {lost} or more archived sessions. Restore its newest data, or delete them."
+        )
+        return Finding(check="database", status="failed", detail=detail)
     if not await outbox.is_backfilled(backend):
         detail += " Workers have yet to fill it with earlier turns."
     status: Literal["ok", "warning"] = "warning" if seconds > _LAG_SECONDS else "ok"

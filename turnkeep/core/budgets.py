@@ -21,6 +21,8 @@ class Budget(Wire):
     spent_cost: float = 0.0
     """In the current period, as is `spent_tokens`."""
     spent_tokens: int = 0
+    spent_is_partial: bool = False
+    """The database was down when it was set, and workers have yet to add the earlier spend."""
     resets_at: datetime | None = None
 
     def check(self) -> None:
@@ -52,8 +54,8 @@ def budget_of(tenant: str, cost: float | None, tokens: int | None, per: Per) -> 
     is_number = isinstance(cost, int | float | Decimal) and not isinstance(cost, bool)
     if cost is not None and not (is_number and math.isfinite(cost) and cost >= 0):
         raise InvalidInput(f"`cost` is {cost!r}. Give US dollars, as a number from 0 up.")
-    if tokens is not None and not (type(tokens) is int and 0 <= tokens < 2**63):
-        raise InvalidInput(f"`tokens` is {tokens!r}. Give a whole number from 0 up.")
+    if tokens is not None and not (type(tokens) is int and 0 <= tokens <= 10**15):
+        raise InvalidInput(f"`tokens` is {tokens!r}. Give a whole number from 0 up to 10**15.")
     return Budget(tenant=tenant, cost=cost, tokens=tokens, per=per)
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from turnkeep.clock import now
 from turnkeep.core.asks.audit import AuditRecord, position_of
+from turnkeep.core.budgets import Budget, period_of
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.ids import is_within, root_hash, session_hash
 from turnkeep.core.messages import Usage
@@ -96,6 +97,14 @@ async def usage(backend: Backend, period: Period, group_by: str, prefix: str) ->
         return await found.sql.totals.usage(period, group_by, prefix)
 
 
+async def add_earlier_spend(backend: Backend, budget: Budget) -> None:
+    """Redis counts a tenant's spend only from when its budget was set."""
+    at, tenant = now(), budget.tenant
+    period, prefix = Period(*period_of(budget.per, at)), f"{tenant}/" if tenant else ""
+    spent = await usage(backend, period, "tenant", prefix)
+    await backend.store.budgets.count_at_least(budget, spent.get(tenant, Usage()), at)
+
+
 async def turn_named(backend: Backend, id_: str) -> TurnState | None:
     """As a list's cursor. An archived session stays where it is."""
     if records := await backend.store.turns.find(id_, archived=False):
@@ -109,9 +118,9 @@ async def turns(
     backend: Backend, query: TurnQuery, limit: int | None, after: TurnState | None
 ) -> list[TurnState]:
     store, start = backend.store, key_of(after) if after else ""
-    if query.search is not None and store.cipher.enabled:
+    if query.search is not None and (store.cipher.enabled or await store.metadata("key")):
         raise InvalidInput(
-            "Text cannot be searched, since TURNKEEP_ENCRYPTION_KEYS is set and it is stored "
+            "Text cannot be searched, since the app has TURNKEEP_ENCRYPTION_KEYS and stores it "
             "encrypted. Filter by time, agent, tool or label."
         )
     if query.needs_rows:

@@ -2,6 +2,7 @@
 
 import asyncio
 import zlib
+from collections.abc import Collection
 
 from sqlalchemy import delete, select
 
@@ -22,6 +23,11 @@ class Archives:
         for number, part in enumerate(copy.parts):
             data = self._db.cipher.encrypt(await asyncio.to_thread(zlib.compress, part))
             await tx.run(archives.insert(), [{**about, "part": number, "data": data}])
+
+    async def versions(self, roots: Collection[str]) -> dict[str, str]:
+        query = select(archives.c.root, archives.c.version).where(archives.c.app == self._db.app)
+        rows = await self._db.read(query.where(archives.c.root.in_(roots), archives.c.part == 0))
+        return {row.root: row.version for row in rows}
 
     async def read(self, root: str) -> SessionCopy | None:
         query = select(archives.c.version, archives.c.data).order_by(archives.c.part)

@@ -9,6 +9,7 @@ from sqlalchemy import Column, ColumnElement, Select, exists, select
 from turnkeep.core.asks.audit import AuditRecord
 from turnkeep.core.ids import root_hash, session_hash, ticks
 from turnkeep.core.reports.queries import AuditQuery, TurnQuery
+from turnkeep.core.reports.rows import folded
 from turnkeep.core.turn.state import ENDINGS, TurnState
 from turnkeep.core.wire import Wire, digest
 from turnkeep.sql.connection import Connection
@@ -46,7 +47,7 @@ class Listing:
             where.append(turns.c.root == root_hash(query.session))
             where.append(turns.c.session_hash == session_hash(query.session))
         if query.search is not None:
-            where.append(turns.c.search.contains(query.search.casefold(), autoescape=True))
+            where.append(turns.c.search.contains(folded(query.search), autoescape=True))
         wanted = [tag_hash("label", *label) for label in query.labels.items()]
         named = ("agent", query.agent), ("tool", query.tool)
         wanted += [tag_hash(kind, name) for kind, name in named if name is not None]

@@ -171,7 +171,7 @@ class RowWriter:
             "session_hash": session_hash(state.session),
             "sender": state.by,
             "last_rev": turn.last_rev,
-            "search": turn.text.casefold(),
+            "search": turn.text,
             "sealed": self._db.seal(state.encode()),
         }
 

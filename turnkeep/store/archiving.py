@@ -5,7 +5,7 @@ script on the session is refused while that field is set. So a restore may take 
 remove the field last.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -162,6 +162,13 @@ class Archiving:
             unchanged.append(equals(meta.get(name, ""), "HGET", keys.meta, name))
         unchanged += [equals(0, "EXISTS", key) for key in (keys.queue, keys.delayed)]
         return hashes
+
+    async def versions(self, hashes: Sequence[str]) -> dict[str, str]:
+        """Of the copies that those sessions need, if they are archived."""
+        found = await self._db.read_many(
+            [("HGET", self._db.keys.at(h).meta, "archived") for h in hashes]
+        )
+        return {hashed: each.decode() for hashed, each in zip(hashes, found, strict=True) if each}
 
     async def claim(self, idle: IdleSession) -> bool:
         """From now on, only this copy can take the session's place, so any other can be removed."""

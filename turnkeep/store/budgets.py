@@ -26,6 +26,7 @@ class Budgets:
     async def put(self, budget: Budget) -> None:
         script = Script()
         script.do("HSET", self._key, digest(budget.tenant), self._db.pack(budget))
+        script.do("HSET", self._counters(budget.tenant), "partial", 1)
         await self._db.run(script)
 
     async def remove(self, tenant: str) -> bool:
@@ -66,6 +67,7 @@ class Budgets:
     async def count_at_least(self, budget: Budget, usage: Usage, at: datetime) -> None:
         """For what was spent before the budget was set."""
         key, script = self._counters(budget.tenant), Script()
+        script.do("HDEL", key, "partial")
         _start_period(script, key, budget.per, at)
         for name, amount in ("cost", usage.cost), ("tokens", usage.total_tokens):
             with script.when(below(amount, "HGET", key, f"{budget.per}:{name}")):
@@ -82,6 +84,7 @@ def _start_period(script: Script, key: str, per: Per, at: datetime) -> None:
 
 def _with_spend(budget: Budget, counters: dict[bytes, bytes], at: datetime) -> Budget:
     per, (start, end) = budget.per.encode(), period_of(budget.per, at)
+    budget = budget.replace(spent_is_partial=b"partial" in counters)
     if float(counters.get(per, 0)) < start.timestamp():
         return budget.replace(resets_at=end)
     cost, tokens = float(counters[per + b":cost"]), int(float(counters[per + b":tokens"]))

@@ -31,8 +31,10 @@ class Sessions:
         self._passed_over = 0
         """How many of the oldest sessions the next `expire` starts after."""
 
-    async def describe(self, sessions: Sequence[str]) -> list[SessionInfo | None]:
-        for session in sessions:
+    async def describe(
+        self, sessions: Sequence[str], *, restore: bool = True
+    ) -> list[SessionInfo | None]:
+        for session in sessions if restore else ():
             await self._db.restore(root_hash(session))
         return await self._describe([session_hash(session) for session in sessions])
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from turnkeep.activities.worker_context import WorkerContext
 from turnkeep.clock import now
 from turnkeep.core.errors import Unavailable
-from turnkeep.service import archiving, outbox
+from turnkeep.service import archiving, outbox, reports
 
 log = logging.getLogger("turnkeep")
 
@@ -19,9 +19,9 @@ _LAST_SECONDS = 2.0
 class DatabaseUpkeep:
     def __init__(self, worker: WorkerContext) -> None:
         self._backend = worker.backend
-        self._audit_every = worker.tuning.sweep_every
+        self._worker = worker
         self._every = min(_EVERY_SECONDS, worker.tuning.sweep_every)
-        self._audit_due = 0.0
+        self._rare_due = 0.0
         self._is_adopted = False
         self._trouble = ""
 
@@ -51,11 +51,9 @@ class DatabaseUpkeep:
         has_more = await outbox.send_next(
             backend, await backend.store.outbox.open_sessions(newest=False)
         )
-        if time.monotonic() >= self._audit_due:
-            self._audit_due = time.monotonic() + self._audit_every
-            sql = await backend.database.sql()
-            if await sql.listing.has_expired_audit(now()):
-                await sql.connection.write(lambda tx: sql.writer(tx).drop_expired_audit(now()))
+        if time.monotonic() >= self._rare_due:
+            self._rare_due = time.monotonic() + self._worker.tuning.sweep_every
+            await self._rare_work()
         if not (after := backend.settings.archive_after):
             return has_more
         idle_since, until = now().timestamp() - after, time.monotonic() + _EVERY_SECONDS
@@ -63,6 +61,14 @@ class DatabaseUpkeep:
             if time.monotonic() > until:
                 return True
         return has_more
+
+    async def _rare_work(self) -> None:
+        backend, sql = self._backend, await self._backend.database.sql()
+        if await sql.listing.has_expired_audit(now()):
+            await sql.connection.write(lambda tx: sql.writer(tx).drop_expired_audit(now()))
+        for budget in await backend.store.budgets.all(now()) if self._worker.checks_budgets else ():
+            if budget.spent_is_partial:
+                await reports.add_earlier_spend(backend, budget)
 
     async def finish(self) -> None:
         """So that the tables are current for whoever reads them after a short run."""

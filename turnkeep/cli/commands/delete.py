@@ -18,9 +18,15 @@ def configure(parser: ArgumentParser) -> None:
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
+    from turnkeep.client import backend_of  # slow, and not needed for the command's help
+
     async with connect(args) as tk:
         session = tk.session(args.session)
-        info = await session.info()
+        # An archived session is deleted where it is, even if it cannot be brought back.
+        (info,) = await backend_of(tk).store.sessions.describe([session.id], restore=False)
+        if info is None:
+            await session.delete()  # An expired one can still have audit records.
+            info = await session.info()
         what = f"session {name(info.id)} and its {counted(info.turns, 'turn')}"
         asks = terminal.interactive and not args.yes
         if asks and not await terminal.confirm(f"Delete {what} for good?"):

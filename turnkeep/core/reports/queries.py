@@ -13,6 +13,7 @@ from turnkeep.core.wire import Wire
 
 LABEL = "label:"
 GROUPS = "tenant", "agent", "model", "day"
+_MOST_CHARS = 1024
 _END = datetime(5000, 1, 1, tzinfo=UTC)
 
 
@@ -76,6 +77,8 @@ def check_texts(**given: object) -> None:
     for name, value in given.items():
         if not isinstance(value, str | None):
             raise InvalidInput(f"`{name}` is {value!r:.60}. Give text, such as a name.")
+        if value and len(value) > _MOST_CHARS:
+            raise InvalidInput(f"`{name}` is over {_MOST_CHARS:,} characters. Give less of it.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Turns and asks as rows. Making them again gives the same rows, so they may be stored twice."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -67,7 +68,7 @@ def rows_of(record: TurnRecord, links: Sequence[Link], todo_passes: Sequence[Cha
         last_rev=record.last_rev,
         steps={link.entry.rev: step for link in links if (step := step_of(link))},
         spend=TurnSpend(turn_key=key, tenant=tenant, labels=state.labels, charges=charges),
-        text=_text_of(record, links),
+        text=_text_of(record, links) if state.kind == "message" else "",
     )
 
 
@@ -93,7 +94,13 @@ def _text_of(record: TurnRecord, links: Sequence[Link]) -> str:
             message = body.text
             break
     answer = output if isinstance(output, str) else "" if output is None else canonical(output)
-    return f"{message[:SEARCHED_CHARS]}\n{answer[:SEARCHED_CHARS]}"
+    # A character that nobody types keeps a match from spanning the two.
+    return folded(f"{message[:SEARCHED_CHARS]}\x1f{answer[:SEARCHED_CHARS]}")
+
+
+def folded(text: str) -> str:
+    """Equal for texts that differ only in case or in how Unicode writes them."""
+    return unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i")
 
 
 def decisions_of(ask: Ask) -> list[DecisionRow]:

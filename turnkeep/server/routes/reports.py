@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from turnkeep.core.asks import audit as records
 from turnkeep.core.asks.audit import AuditRecord
+from turnkeep.core.errors import InvalidInput
 from turnkeep.core.reports.queries import UsageRow
 from turnkeep.server.access import During, Limit, Reader, Tk, ask_for
 from turnkeep.server.overview import Overview, overview_of
@@ -53,8 +54,15 @@ async def audit(
 
 
 @router.get("/usage")
-async def usage(who: Reader, tk: Tk, during: During, group_by: str = "tenant") -> list[UsageRow]:
+async def usage(
+    request: Request, who: Reader, tk: Tk, during: During, group_by: str = "tenant"
+) -> list[UsageRow]:
     """`group_by` is `tenant`, `agent`, `model`, `day` or `label:NAME`."""
+    # A misspelt filter would give a total that looks right.
+    if unknown := request.query_params.keys() - {"since", "until", "group_by"}:
+        raise InvalidInput(
+            f"There is no filter {min(unknown)!r:.60}. Use since, until or group_by."
+        )
     return await tk.reports.usage(*during, group_by, session_prefix=who.prefix)
 
 
