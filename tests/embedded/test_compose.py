@@ -27,7 +27,7 @@ def test_ports_are_published_on_loopback_only(services):
         if "ports" in service
     }
     assert published == {
-        name: ["127.0.0.1"] for name in ("redis", "server", "temporal", "temporal-ui")
+        name: ["127.0.0.1"] for name in ("database", "redis", "server", "temporal", "temporal-ui")
     }
 
 
