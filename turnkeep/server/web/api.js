@@ -8,8 +8,8 @@ const announce = (type) => connection.dispatchEvent(new Event(type));
 
 export const isOutage = (error) => error.status === 0 || error.status >= 502;
 
-function failure(status, code, message) {
-  const error = Object.assign(new Error(message), { status, code });
+function failure(status, code, message, fields = []) {
+  const error = Object.assign(new Error(message), { status, code, fields });
   if (isOutage(error)) announce("down");
   return error;
 }
@@ -17,7 +17,7 @@ function failure(status, code, message) {
 const unreachable = () => failure(0, "unreachable", "The server is not answering. Try again.");
 
 /** The address is relative, so the page also works under a proxy's prefix. */
-function address(path, query) {
+export function address(path, query) {
   const pairs = Object.entries(query ?? {})
     .flatMap(([name, value]) => [value].flat().map((each) => [name, each]))
     .filter(([, value]) => value != null && value !== "");
@@ -31,7 +31,7 @@ async function request(path, query, options) {
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
   if (response.status === 401 && path !== "/sign-in") announce("signed-out");
-  throw failure(response.status, error?.code, error?.message ?? `The server answered ${response.status}.`);
+  throw failure(response.status, error?.code, error?.message ?? `The server answered ${response.status}.`, error?.fields);
 }
 
 async function call(method, path, query, body) {
@@ -44,6 +44,7 @@ async function call(method, path, query, body) {
 
 export const get = (path, query) => call("GET", path, query);
 export const post = (path, body) => call("POST", path, null, body);
+export const remove = (path, query) => call("DELETE", path, query);
 
 export const sleep = (seconds) => new Promise((wake) => setTimeout(wake, seconds * 1000));
 

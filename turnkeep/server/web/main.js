@@ -3,6 +3,7 @@
 import { connection, get, isOutage, post, sleep } from "./api.js";
 import { openAsks } from "./asks.js";
 import { empty, h, put, toast } from "./dom.js";
+import { dropDrafts } from "./drafts.js";
 
 // Each route's view without and with an id, and the tab that it belongs to.
 const ROUTES = new Map([
@@ -10,9 +11,14 @@ const ROUTES = new Map([
   ["asks", ["inbox", "inbox", "inbox"]],
   ["turns", ["turns", "turn", "turns"]],
   ["sessions", ["sessions", "session", "sessions"]],
+  ["schedules", ["schedules", null, "schedules"]],
   ["overview", ["overview", null, "overview"]],
+  ["usage", ["usage", null, "usage"]],
+  ["audit", ["audit", null, "audit"]],
 ]);
-const TABS = { inbox: "Inbox", turns: "Turns", sessions: "Sessions", overview: "Overview" };
+const TABS = {
+  inbox: "Inbox", turns: "Turns", sessions: "Sessions", schedules: "Schedules", overview: "Overview", usage: "Usage", audit: "Audit",
+};
 const KEPT_ROUTE = "turnkeep-route";
 
 const app = document.getElementById("app");
@@ -65,7 +71,8 @@ function showSignIn(message) {
 function signOut() {
   const done = () => {
     history.replaceState(null, "", "#/inbox");
-    // Nothing that this person read or typed stays in memory for the next.
+    // Nothing that this person read or typed stays for the next.
+    dropDrafts();
     location.reload();
   };
   post("/sign-out").then(done, (error) => toast(error.message, "bad"));
