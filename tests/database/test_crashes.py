@@ -102,8 +102,10 @@ async def test_no_session_is_lost_doubled_or_started_anew(
         await finished(turn)
         turns += 1
 
+        ids = [turn.id, *(each.turn.id for each in (await turn.history()).subagents)]
+
         async def has_closed():
-            return not await backend.temporal.open_among([turn.id])
+            return not await backend.temporal.open_among(ids)
 
         await eventually(has_closed)
 
@@ -131,7 +133,7 @@ async def test_no_session_is_lost_doubled_or_started_anew(
             return archiving.archive(backend, root, time.time())
 
         if moving == "back":
-            assert await out()
+            await archive(tk, session.id)
         reached = await interrupted(out if moving == "out" else session.messages, n, meanwhile)
 
         assert await said(session) == expected

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.bank import TRANSFER, Bank
-from tests.support.waiting import eventually, first_event
+from tests.support.waiting import PATIENCE, eventually, first_event
 from turnkeep import Agent, Approval, Context, Event, ask_user, tool
 from turnkeep.server.agui.translate import EventTranslator
 from turnkeep.testing import ScriptedModel, call
@@ -144,7 +144,9 @@ def test_discarded_text_is_ended_and_dropped_and_a_reconnect_gets_only_the_rest(
 
 @needs_node
 @pytest.mark.parametrize("delegated", [False, True])
-async def test_the_official_client_drives_a_turn_through_an_approval(serve, url, token, delegated):
+async def test_the_official_client_drives_a_turn_through_an_approval(
+    tk, serve, url, token, delegated
+):
     @tool(effect="read")
     async def rates(ctx: Context) -> str:
         """Look up the rates."""
@@ -156,7 +158,11 @@ async def test_the_official_client_drives_a_turn_through_an_approval(serve, url,
     await serve(Agent("boss", model=model, subagents=[bank.billing]) if delegated else bank.billing)
     command = "node", CLIENT / "drive.js", f"{url}/v1/ag-ui", await token("ana", "admin")
     node = await asyncio.create_subprocess_exec(*command, stdout=-1, stderr=-1)
-    out, warnings = await node.communicate()
+    try:
+        out, warnings = await asyncio.wait_for(node.communicate(), PATIENCE)
+    except TimeoutError:
+        node.kill()
+        pytest.fail(f"The client hangs. {await tk.turns.list()}\n{asyncio.all_tasks()}")
     assert (node.returncode, warnings.decode()) == (0, "")
     _, last = json.loads(out)
     assert (last["result"], bank.transfers) == ("Done.", [("acme", 7)])

@@ -8,6 +8,7 @@ from redis.asyncio import ConnectionPool
 from redis.exceptions import MasterDownError, ReadOnlyError, RedisError, ResponseError
 
 from turnkeep.store.subscriptions import Subscriptions
+from turnkeep.tasks import stop
 
 _CHECK_SECONDS = 2.0
 _TIMEOUT_SECONDS = 5.0
@@ -36,9 +37,8 @@ class Failover:
         self._task = self._task or asyncio.create_task(self._watch())
 
     async def close(self) -> None:
-        while self._task and not self._task.done():
-            self._task.cancel()
-            await asyncio.wait([self._task], timeout=0.1)
+        if self._task:
+            await stop(self._task)
 
     async def _watch(self) -> None:
         connection, lost = self._pool.make_connection(), False

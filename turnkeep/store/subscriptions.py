@@ -13,6 +13,7 @@ from redis.asyncio import Redis
 from redis.exceptions import NoPermissionError, RedisError
 
 from turnkeep.store.failures import FIX_ACL
+from turnkeep.tasks import stop
 
 log = logging.getLogger("turnkeep")
 
@@ -65,9 +66,8 @@ class Subscriptions:
         self._moved.set()
 
     async def close(self) -> None:
-        while self._task and not self._task.done():
-            self._task.cancel()
-            await asyncio.wait([self._task], timeout=0.1)
+        if self._task:
+            await stop(self._task)
 
     async def _listen(self) -> None:
         while True:

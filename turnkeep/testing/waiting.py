@@ -7,6 +7,7 @@ from turnkeep.client import Client, backend_of
 from turnkeep.core.turn import actions, protocol
 from turnkeep.core.turn.state import TurnState
 from turnkeep.core.turn.waits import Waiting
+from turnkeep.tasks import stop
 
 _POLL_SECONDS = 0.02
 
@@ -29,9 +30,7 @@ async def until_idle(
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         return next(task for task in tasks if task.done()).result()
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await stop(*tasks)
 
 
 async def skip(client: Client, turn: str, timeout: float) -> None:

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from turnkeep.cli.tasks import stop
+from turnkeep.tasks import stop
 
 T = TypeVar("T")
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from turnkeep.cli.chat.choices import Action, CancelTurn, RunToEnd, SetBreakpoints, choose
 from turnkeep.cli.render import asks
 from turnkeep.cli.render.text import counted, line
-from turnkeep.cli.tasks import stop
 from turnkeep.cli.terminal import Terminal
 from turnkeep.cli.turns.cancellation import cancel
 from turnkeep.cli.turns.decisions import left_open
@@ -22,6 +21,7 @@ from turnkeep.core.errors import (
     Unavailable,
 )
 from turnkeep.core.turn.breakpoints import Breakpoint
+from turnkeep.tasks import stop
 
 if TYPE_CHECKING:
     from turnkeep.client import Client

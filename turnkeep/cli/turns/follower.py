@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render import flows
 from turnkeep.cli.render.text import command, line, short
-from turnkeep.cli.tasks import stop
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.errors import Unavailable
 from turnkeep.core.turn.state import Event, TurnState
+from turnkeep.tasks import stop
 
 if TYPE_CHECKING:
     from turnkeep.client import Client, Turn

@@ -12,6 +12,7 @@ from turnkeep.core.turn.state import Event, TurnState
 from turnkeep.server.agui.front_end_tools import ToolResults, pending_calls
 from turnkeep.server.agui.interrupts import interrupt_of
 from turnkeep.server.agui.translate import EventTranslator
+from turnkeep.tasks import stop
 
 _STATE = {"id", "status", "agent", "usage"}
 
@@ -67,9 +68,7 @@ async def _until_ended_or_waiting(
                 next_event = asyncio.ensure_future(anext(events, None))
         state = await stopped
     finally:
-        for task in stopped, next_event:
-            task.cancel()
-        await asyncio.gather(stopped, next_event, return_exceptions=True)
+        await stop(stopped, next_event)
     while page := await backend_of(tk).store.events.read(state.session, turn.id, after):
         after = page[-1].id
         for event in page:
