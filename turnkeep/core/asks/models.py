@@ -19,6 +19,7 @@ from turnkeep.core.wire import JsonObject, Wire, canonical, check_depth, digest,
 AskKind = Literal["approval", "unknown_outcome", "question", "breakpoint"]
 Verdict = Literal["approve", "deny", "answer", "resolve", "resume"]
 Outcome = Literal["happened", "did_not_happen", "retry"]
+PreviewKind = Literal["text", "diff", "failed"]
 
 Requesters = Literal["request", "session"]
 """Whom `allow_self=False` bars: who has written since the agent last answered, or ever."""
@@ -165,6 +166,18 @@ class Ask(Wire):
     agent: str
     tool: str | None = None
     """None for a breakpoint before a model call."""
+    description: str | None = None
+    """The tool's."""
+    preview: str | None = None
+    """What the tool says that a call with `args` will do, or why it could not say."""
+    preview_kind: PreviewKind | None = None
+    preview_changed: bool = False
+    """The call was let through before, and stopped because its preview was no longer the same."""
+    approved_preview: str | None = None
+    """The preview that it was let through on, if it had one."""
+    approved_preview_kind: PreviewKind | None = None
+    replaced_previews: dict[int, str | None] = {}
+    """By a decision's index: the preview that was shown until that decision's edit."""
     args: JsonObject = {}
     """The validated arguments: exactly what will run."""
     digest: str | None = None
@@ -172,7 +185,11 @@ class Ask(Wire):
     args_omitted: bool = False
     """In Temporal's copy: they are too large for it. Read them from the inbox."""
     original_args: JsonObject | None = None
-    """What the model asked for, if a person edited it."""
+    """What the model asked for, if a person edited it, on this ask or an earlier one."""
+    edited_by: str | None = None
+    """Who made the latest edit."""
+    opening_args: JsonObject | None = None
+    """The arguments that it opened with, if they were edited on an earlier ask."""
     parameters: JsonObject | None = None
     """The JSON schema that an edit must meet."""
     answer_schema: JsonObject | None = None
@@ -235,7 +252,18 @@ class Ask(Wire):
             parameters=None,
             answer_schema=None,
             labels={},
+            description=None,
+            preview=None,
+            approved_preview=None,
+            original_args=None,
+            opening_args=None,
         )
+
+    @property
+    def first_args(self) -> JsonObject:
+        """As they were when it opened."""
+        earlier = self.original_args if self.opening_args is None else self.opening_args
+        return self.args if earlier is None else earlier
 
     def masked(self, decision: Decision) -> Decision:
         """The decision as readers may see it."""
