@@ -9,6 +9,8 @@ class OpenAsks extends EventTarget {
   /** Oldest first; null until they are read. */
   list = null;
   more = false;
+  /** How many wait for a decision; null until they are read. */
+  total = null;
   #limit = PAGE;
   #signal;
   #reading = false;
@@ -48,6 +50,7 @@ class OpenAsks extends EventTarget {
         const asks = await get("/asks", { limit: limit + 1 });
         if (signal.aborted) continue;
         this.list = asks.slice(0, limit);
+        this.total = asks.length;
         this.more = asks.length > limit;
         this.dispatchEvent(new Event("change"));
       } catch (error) {

@@ -7,6 +7,7 @@ import { stringify } from "../json.js";
 import { askPath } from "../links.js";
 import * as sections from "./sections.js";
 import { DecisionForm } from "./decision.js";
+import { preview } from "./preview.js";
 
 // A tool's result fires no inbox event, so it is polled for.
 const POLL_SECONDS = { first: 0.3, last: 5 };
@@ -25,9 +26,9 @@ function part(tag = "div") {
 
 export function detail(id, me, signal) {
   const root = h("article", { class: "card ask", "aria-label": "Ask", tabindex: -1 });
-  const [header, lead, subject, outcome, controls, policy, background] = ["header", ...Array(6)].map(part);
+  const [header, lead, effect, subject, outcome, controls, policy, background] = ["header", ...Array(7)].map(part);
   const layout = [header, h("div", { class: "ask-body" },
-    h("div", { class: "ask-main" }, lead, subject, outcome, controls), h("aside", {}, policy, background))];
+    h("div", { class: "ask-main" }, lead, effect, subject, outcome, controls), h("aside", {}, policy, background))];
   const path = askPath(id);
   const key = stringify([me.name, id]);
   let context, contextOf, timer, reading, stale;
@@ -43,6 +44,7 @@ export function detail(id, me, signal) {
     else form?.forget();
     header.draw([ask.status, ask.escalated], () => sections.header(ask));
     lead.draw([ask.status, ask.later_messages, ask.late_result, ask.digest, ask.detail, ask.pending_decisions], () => sections.lead(ask, context));
+    effect.draw(ask.version, () => preview(ask));
     subject.draw(editable || [ask.digest], () => (editable ? form.editor.element : sections.args(ask)));
     outcome.draw([ask.status, ask.decisions, context.result], () => sections.outcome(ask, context));
     policy.draw([ask.status, ask.escalated, ask.decisions], () => sections.policySection(ask));
