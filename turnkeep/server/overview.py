@@ -1,5 +1,7 @@
 """The overview's figures, from the rows of reports and the open turns."""
 
+import math
+import statistics
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
@@ -32,7 +34,7 @@ class Bar(Wire):
 
 
 class Waits(Wire):
-    """Seconds that closed asks waited."""
+    """Seconds that the asks waited that were decided or expired in the period."""
 
     p50: float | None
     p95: float | None
@@ -46,6 +48,8 @@ class Spend(Wire):
     cost: float
     tokens: int
     turns: int
+    unpriced_requests: int
+    """Those that `cost` leaves out."""
 
 
 class Overview(Wire):
@@ -62,6 +66,8 @@ class Overview(Wire):
     oldest_ask_seconds: float | None
     waits: Waits
     spend_by_agent: list[Spend]
+    unpriced_requests: int
+    """Those with no known price, which every `cost` leaves out."""
     workers: int
 
 
@@ -75,7 +81,13 @@ async def overview_of(tk: Client, prefix: str, hours: int) -> Overview:
             statuses[bucket][status] += count
         used = await totals.usage_by_period(starts, prefix)
         spends = [
-            Spend(agent=agent, cost=usage.cost, tokens=usage.total_tokens, turns=turns)
+            Spend(
+                agent=agent,
+                cost=usage.cost,
+                tokens=usage.total_tokens,
+                turns=turns,
+                unpriced_requests=usage.unpriced_requests,
+            )
             for agent, usage, turns in await totals.usage_by_agent(since, prefix)
         ]
         waits = await totals.waits(since, prefix)
@@ -90,7 +102,7 @@ async def overview_of(tk: Client, prefix: str, hours: int) -> Overview:
     recent = [turn for turn in live if turn.created_at >= since]
     for turn in recent:
         statuses[bisect_right(starts, turn.created_at) - 1][turn.status] += 1
-    opened = [ask.opened_at for turn in live for ask in turn.asks]
+    opened = [ask.opened_at for turn in live for ask in turn.asks if not ask.expired_by(end)]
     return Overview(
         since=since,
         truncated=rows.is_cut,
@@ -110,6 +122,7 @@ async def overview_of(tk: Client, prefix: str, hours: int) -> Overview:
         oldest_ask_seconds=(end - min(opened)).total_seconds() if opened else None,
         waits=_waits(waits),
         spend_by_agent=sorted(spends, key=lambda spend: (-spend.cost, -spend.tokens)),
+        unpriced_requests=sum(spend.unpriced_requests for spend in spends),
         workers=len(await backend.store.workers.alive()),
     )
 
@@ -117,7 +130,7 @@ async def overview_of(tk: Client, prefix: str, hours: int) -> Overview:
 def _waits(ordered: Sequence[float]) -> Waits:
     counts = Counter(bisect_right(_WAIT_EDGES, wait) for wait in ordered)
     return Waits(
-        p50=ordered[len(ordered) // 2] if ordered else None,
-        p95=ordered[len(ordered) * 95 // 100] if ordered else None,
+        p50=statistics.median(ordered) if ordered else None,
+        p95=ordered[math.ceil(len(ordered) * 95 / 100) - 1] if ordered else None,
         histogram=[Bar(label=label, count=counts[n]) for n, label in enumerate(_WAIT_LABELS)],
     )

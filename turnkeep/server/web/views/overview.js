@@ -2,10 +2,11 @@
 
 import { get } from "../api.js";
 import { columnChart } from "../charts/columns.js";
-import { h } from "../dom.js";
+import { empty, h } from "../dom.js";
 import { count, duration, money } from "../format.js";
+import { scope } from "../reports/scope.js";
 import { keepFresh, region } from "../turns/live.js";
-import { figures, panel, table } from "../turns/pieces.js";
+import { costOf, figures, panel, plural, table } from "../turns/pieces.js";
 
 const RANGES = new Map([
   [1, "1 hour"],
@@ -13,10 +14,9 @@ const RANGES = new Map([
   [168, "7 days"],
   [720, "30 days"],
 ]);
+const MOST_HOURS = 24 * 90;
 const STATUSES = ["completed", "running", "waiting", "queued", "cancelled", "failed"];
 const sum = (values) => values.reduce((a, b) => a + b, 0);
-// Tokens that cost nothing came from a model with no known price.
-const spent = (cost, tokens) => (tokens && !cost ? "unpriced" : money(cost));
 
 function overTime(buckets, hours, values) {
   const [day, time] = [
@@ -30,7 +30,7 @@ function overTime(buckets, hours, values) {
   });
 }
 
-function headline({ turns_by_status: turns, buckets, waits, ...data }) {
+function headline({ turns_by_status: turns, buckets, waits, unpriced_requests: unpriced, ...data }) {
   const oldest = data.oldest_ask_seconds;
   const [cost, tokens] = ["cost", "tokens"].map((name) => sum(buckets.map((each) => each[name])));
   return figures([
@@ -46,14 +46,18 @@ function headline({ turns_by_status: turns, buckets, waits, ...data }) {
     [
       "Open asks",
       h("a", { href: "#/inbox" }, count(data.open_asks)),
-      oldest === null ? null : `the oldest for ${duration(oldest)}`,
+      oldest === null ? "now" : `now; the oldest for ${duration(oldest)}`,
     ],
     [
       "Median wait",
       waits.p50 === null ? "–" : duration(waits.p50),
-      waits.p95 === null ? null : `95% within ${duration(waits.p95)}`,
+      waits.p95 === null ? "no ask closed in this time" : `95% within ${duration(waits.p95)}`,
     ],
-    ["Spend", spent(cost, tokens), `${count(tokens)} tokens`],
+    [
+      "Spend",
+      h("a", { href: "#/usage" }, costOf({ cost, unpriced_requests: unpriced })),
+      `${count(tokens)} tokens${unpriced ? `; leaves out ${plural(unpriced, "request")} with no known price` : ""}`,
+    ],
     [
       "Workers",
       h("span", { class: data.workers ? "" : "is-error" }, count(data.workers)),
@@ -72,7 +76,7 @@ function byAgent(agents, measure) {
     ["Share", share, "main minor"],
     ["Turns", (each) => count(each.turns), "number"],
     ["Tokens", (each) => count(each.tokens), "number"],
-    ["Cost", (each) => spent(each.cost, each.tokens), "number"],
+    ["Cost", costOf, "number"],
   ];
   return table(columns, agents);
 }
@@ -120,21 +124,27 @@ function charts(data, hours) {
   ];
 }
 
-export default async function overviewView(root, { query, signal }) {
-  const asked = Number(new URLSearchParams(query).get("hours"));
-  const hours = RANGES.has(asked) ? asked : 24;
+export default async function overviewView(root, { query, signal, me }) {
+  const hours = Number(query.get("hours") || 24);
+  if (!Number.isInteger(hours) || hours < 1 || hours > MOST_HOURS) {
+    const notice = empty("The overview cannot show that time", `Give whole hours, from 1 to ${count(MOST_HOURS)}.`);
+    notice.append(h("a", { href: "#/overview" }, "Show 24 hours"));
+    return root.append(notice);
+  }
+  const offered = new Map([[hours, `${hours} hours`], ...RANGES]);
   const range = ([value, name]) =>
     h("a", { href: `#/overview?hours=${value}`, "aria-current": String(value === hours) }, name);
   const ranges = h(
     "nav",
     { class: "segments", "aria-label": "Time range" },
-    ...[...RANGES].map(range),
+    [...offered].sort(([a], [b]) => a - b).map(range),
   );
   const body = region((data) => charts(data, hours));
   const page = h(
     "div",
     { class: "sheet" },
     h("div", { class: "filters" }, h("h1", { class: "page-title" }, "Overview"), ranges),
+    scope(me),
     body.node,
   );
   root.append(page);
