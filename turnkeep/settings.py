@@ -11,6 +11,8 @@ from turnkeep.core.errors import InvalidInput
 
 DAY = 86400.0
 _LONGEST = 36500 * DAY
+_OIDC_SCOPES = "profile", "email"
+_OIDC_TTL = 8 * 3600.0
 _POSTGRES = "postgresql", "postgres", "postgresql+psycopg"
 _UNITS = {"": 1.0, "s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY}
 
@@ -45,6 +47,14 @@ class Settings:
     """Seconds that the database keeps the audit records of an expired session."""
     webhook_events: tuple[str, ...] = ASK_EVENTS
     """What the webhook announces."""
+    oidc_issuer: str | None = None
+    """The OpenID Connect provider that people sign in to the web page with."""
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = field(default=None, repr=False)
+    oidc_scopes: tuple[str, ...] = _OIDC_SCOPES
+    """What the provider is asked for, besides `openid`."""
+    oidc_ttl: float = _OIDC_TTL
+    """Seconds that a sign-in through the provider lasts."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.app):
@@ -57,7 +67,7 @@ class Settings:
                 f"{missing} is not set. Set both TURNKEEP_REDIS_URL and TEMPORAL_ADDRESS, "
                 "or neither to use the embedded servers."
             )
-        for name in "session_ttl", "events_ttl", "archive_after", "audit_ttl":
+        for name in "session_ttl", "events_ttl", "archive_after", "audit_ttl", "oidc_ttl":
             if (ttl := getattr(self, name)) is not None and not 0 < ttl <= _LONGEST:
                 raise InvalidInput(
                     f"{name} (TURNKEEP_{name.upper()}) is {ttl:g} seconds; "
@@ -102,6 +112,11 @@ class Settings:
             archive_after=_duration("TURNKEEP_ARCHIVE_AFTER"),
             audit_ttl=_duration("TURNKEEP_AUDIT_TTL"),
             webhook_events=_list("TURNKEEP_WEBHOOK_EVENTS") or ASK_EVENTS,
+            oidc_issuer=_get("TURNKEEP_OIDC_ISSUER"),
+            oidc_client_id=_get("TURNKEEP_OIDC_CLIENT_ID"),
+            oidc_client_secret=_get("TURNKEEP_OIDC_CLIENT_SECRET"),
+            oidc_scopes=_list("TURNKEEP_OIDC_SCOPES") or _OIDC_SCOPES,
+            oidc_ttl=_duration("TURNKEEP_OIDC_TTL") or _OIDC_TTL,
         )
 
 

@@ -76,7 +76,10 @@ END_USER = {
     *("GET /todos", "GET /state"),
 }
 QUESTIONS_ONLY = {"POST /asks/{id}/answer", "POST /asks/{id}/deny"}
-OPEN = {"GET /healthz", "POST /sign-in", "POST /sign-out"}
+OPEN = {
+    *("GET /healthz", "GET /health", "GET /sign-in", "POST /sign-in", "POST /sign-out"),
+    *("POST /sign-in/start", "POST /sign-in/finish"),
+}
 
 
 @pytest.fixture

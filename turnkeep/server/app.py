@@ -1,7 +1,5 @@
 """Builds the ASGI app from its routes, middleware and error handlers."""
 
-import asyncio
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -12,18 +10,18 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from turnkeep.client import Client, backend_of
-from turnkeep.core.errors import TurnkeepError, Unavailable
-from turnkeep.server import agui, errors, page
+from turnkeep.core.errors import TurnkeepError
+from turnkeep.server import agui, errors, health, page
+from turnkeep.server.claims import ClaimNames, given_in_env
+from turnkeep.server.credentials import Credentials
 from turnkeep.server.jwts import JwtSettings
-from turnkeep.server.middleware import Credentials, SecurityMiddleware
+from turnkeep.server.middleware import SecurityMiddleware
+from turnkeep.server.oidc import Provider
 from turnkeep.server.origins import allowing, check_origins
 from turnkeep.server.routes import asks, budgets, reports, schedules, sessions, sign_in, turns
 
-log = logging.getLogger("turnkeep")
-
 PREFIX = "/v1"
 ROUTES = sign_in, turns, asks, sessions, schedules, reports, budgets, agui
-_HEALTH_SECONDS = 2.0
 
 
 class _App(FastAPI):
@@ -46,23 +44,16 @@ def create_app(
     app.state.origins = check_origins(backend.settings.origins if origins is None else origins)
     app.state.client = Client(backend, client.addresses)
     app.state.credentials = Credentials(client, jwt)
+    app.state.checks = health.Checks(backend)
+    app.state.provider = None
+    settings = backend.settings
+    if settings.oidc_issuer or settings.oidc_client_id or settings.oidc_client_secret:
+        app.state.provider = Provider(settings, jwt or ClaimNames(**given_in_env(ClaimNames)))
     app.add_middleware(SecurityMiddleware, credentials=app.state.credentials)
     for kind in TurnkeepError, RequestValidationError, HTTPException, Exception:
         app.add_exception_handler(kind, errors.handle)
     for module in ROUTES:
         app.include_router(module.router, prefix=PREFIX, responses=errors.DOCUMENTED)
-
-    @app.get("/healthz", responses={503: errors.DOCUMENTED[503]})
-    async def healthz() -> dict[str, str]:
-        try:
-            async with asyncio.timeout(_HEALTH_SECONDS):
-                await backend.store.metadata("format")
-                await backend.temporal.namespace_id()
-        except (TimeoutError, Unavailable) as error:
-            log.warning("The health check failed: %s", str(error) or "it timed out.")
-            # This route needs no credential, so its error must not reveal an address.
-            raise Unavailable("Redis or Temporal is not answering. Run: turnkeep doctor") from None
-        return {"status": "ok"}
-
+    app.include_router(health.router)
     page.mount(app)
     return app

@@ -4,16 +4,16 @@ import asyncio
 import logging
 import os
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
 from urllib.error import HTTPError
 
 import jwt
 
 from turnkeep.core.errors import InvalidInput, Unavailable
-from turnkeep.core.text import storable
+from turnkeep.server.claims import ClaimNames, given_in_env, identity_from, variable_of
 from turnkeep.server.errors import Unauthenticated
-from turnkeep.server.identity import Identity
+from turnkeep.store import SignIn
 
 log = logging.getLogger("turnkeep")
 
@@ -22,25 +22,23 @@ _ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 
     "EdDSA"
 ]
 _LEEWAY_SECONDS = 5
+_LAST_SECOND = 2**37  # A `datetime` cannot hold every `exp`.
 
 
 @dataclass(frozen=True, kw_only=True)
-class JwtSettings:
+class JwtSettings(ClaimNames):
     jwks_url: str
     issuer: str
     audience: str
-    roles_claim: str = "roles"
-    name_claim: str = "sub"
-    prefix_claim: str = "session_prefix"
-    agents_claim: str = "agents"
 
     @classmethod
     def from_env(cls) -> "JwtSettings | None":
-        names = {field: f"TURNKEEP_JWT_{field.upper()}" for field in cls.__dataclass_fields__}
-        given = {field: value for field, name in names.items() if (value := os.environ.get(name))}
-        if not given:
+        given, needed = given_in_env(cls), ("jwks_url", "issuer", "audience")
+        missing = [variable_of(field) for field in needed if field not in given]
+        # Single sign-on reads the claims' names too, and needs none of the rest.
+        if len(missing) == len(needed) and (not given or os.environ.get("TURNKEEP_OIDC_ISSUER")):
             return None
-        if missing := [names[f] for f in ("jwks_url", "issuer", "audience") if f not in given]:
+        if missing:
             raise InvalidInput(f"JWTs cannot be checked without {' and '.join(missing)}. Set it.")
         return cls(**given)
 
@@ -73,7 +71,7 @@ class JwtVerifier:
         headers = {"User-Agent": f"turnkeep/{version('turnkeep')}"}
         self._keys = _Keys(settings.jwks_url, headers=headers, timeout=3)
 
-    async def identify(self, token: str) -> Identity:
+    async def check(self, token: str) -> SignIn:
         settings = self._settings
         try:
             key = await asyncio.to_thread(self._keys.get_signing_key_from_jwt, token)
@@ -86,33 +84,14 @@ class JwtVerifier:
                 leeway=_LEEWAY_SECONDS,
                 options={"require": ["exp"]},
             )
+            ends = datetime.fromtimestamp(
+                min(int(claims["exp"]), _LAST_SECOND) + _LEEWAY_SECONDS, UTC
+            )
+        except jwt.ExpiredSignatureError:
+            raise Unauthenticated(
+                "The token has expired. Get a new one, and sign in again."
+            ) from None
         except (jwt.PyJWTError, ValueError, TypeError) as error:
             raise Unauthenticated(f"The JWT was refused: {error}. Sign in again.") from None
-        name, roles = _claim(claims, settings.name_claim), _claim(claims, settings.roles_claim)
-        prefix = _claim(claims, settings.prefix_claim)
-        if not (isinstance(name, str) and name.strip() and isinstance(prefix, str | None)):
-            claimed = f"{settings.name_claim} and any {settings.prefix_claim}"
-            raise Unauthenticated(f"The JWT's {claimed} must be text.")
-        agents = _claim(claims, settings.agents_claim)
-        return Identity(
-            name=storable(name),
-            roles=_names(roles),
-            prefix=storable(prefix or ""),
-            agents=None if agents is None else _names(agents),
-        )
-
-
-def _names(claim: object) -> list[str]:
-    """A list, or names with spaces between. Anything else grants nothing."""
-    names = claim.split() if isinstance(claim, str) else claim if isinstance(claim, list) else []
-    return [storable(name) for name in names if isinstance(name, str) and name]
-
-
-def _claim(claims: dict[str, Any], name: str) -> Any:
-    """A claim by its whole name, which may be a URL, or else by a dotted path."""
-    if name in claims:
-        return claims[name]
-    value: Any = claims
-    for part in name.split("."):
-        value = value.get(part) if isinstance(value, dict) else None
-    return value
+        who = identity_from(claims, settings)
+        return SignIn(**who.model_dump(), issuer=settings.issuer, expires_at=ends)

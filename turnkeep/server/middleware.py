@@ -3,24 +3,23 @@
 Every route under /v1 needs a credential unless it is listed as public.
 """
 
-from urllib.parse import quote, urlsplit
-
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from turnkeep.client import Client, backend_of
-from turnkeep.clock import now
 from turnkeep.core.errors import TooLarge, TurnkeepError
 from turnkeep.core.limits import MIB
-from turnkeep.core.wire import digest
-from turnkeep.server.errors import Forbidden, Unauthenticated, response_to
-from turnkeep.server.identity import Identity
-from turnkeep.server.jwts import JwtSettings, JwtVerifier
-from turnkeep.store import TOKEN_PREFIX
+from turnkeep.server.credentials import Credentials
+from turnkeep.server.errors import response_to
 from turnkeep.telemetry.turns import called_from
 
-_PUBLIC_PATHS = ("/v1/sign-in", "/v1/sign-out")
+_PUBLIC_PATHS = (
+    "/v1/health",
+    "/v1/sign-in",
+    "/v1/sign-in/start",
+    "/v1/sign-in/finish",
+    "/v1/sign-out",
+)
 _BODY_BYTES = {"/v1/turns": 20 * MIB, "/v1/messages": 64 * MIB, "/v1/ag-ui": 64 * MIB}
 _SECURITY_HEADERS = {
     "X-Content-Type-Options": "nosniff",
@@ -29,63 +28,6 @@ _SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'",
 }
-
-
-class Credentials:
-    def __init__(self, client: Client, jwt: JwtSettings | None) -> None:
-        self._tokens = backend_of(client).store.tokens
-        self._jwts = JwtVerifier(jwt) if jwt else None
-        self._app = client.app
-
-    def cookie_of(self, request: Request) -> tuple[str, str]:
-        """The cookie's name and path. The path keeps it from the routes of an app that mounts this."""
-        mount = request.scope.get("root_path", "").rstrip("/")
-        # Browsers share cookies between ports, so each app and mount has a name of its own.
-        return f"turnkeep-{digest(self._app + mount)[:8]}", quote(mount) or "/"
-
-    async def of(self, request: Request) -> Identity:
-        if header := request.headers.get("authorization"):
-            scheme, _, secret = header.partition(" ")
-            return await self.identify(secret.strip() if scheme.lower() == "bearer" else "")
-        name, _ = self.cookie_of(request)
-        identity = await self.identify(request.cookies.get(name, ""))
-        refuse_cross_site(request)
-        return identity
-
-    async def identify(self, secret: str) -> Identity:
-        if not secret:
-            raise Unauthenticated(
-                "Send `Authorization: Bearer TOKEN`. Make one: turnkeep token create"
-            )
-        if self._jwts and not secret.startswith(TOKEN_PREFIX):
-            return await self._jwts.identify(secret)
-        token = await self._tokens.find(secret)
-        if token is None or (token.expires_at and token.expires_at <= now()):
-            raise Unauthenticated("The token is unknown, revoked or expired. Ask for a new one.")
-        return Identity(
-            name=token.name, roles=token.roles, prefix=token.prefix, agents=token.agents
-        )
-
-
-def refuse_cross_site(request: Request) -> None:
-    """Block CSRF: another origin cannot add `X-Turnkeep` without a preflight, which is refused."""
-    if request.method in ("GET", "HEAD"):
-        return
-    origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
-    own = (
-        site == "same-origin"
-        if site
-        else origin is None or _host(origin) == request.headers.get("host")
-    )
-    if not own or request.headers.get("x-turnkeep") != "1":
-        raise Forbidden("With a cookie, send `X-Turnkeep: 1` from the server's own page.")
-
-
-def _host(origin: str) -> str | None:
-    try:
-        return urlsplit(origin).netloc
-    except ValueError:
-        return None
 
 
 class SecurityMiddleware:

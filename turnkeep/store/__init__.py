@@ -27,8 +27,17 @@ from turnkeep.store.schedules import Schedules
 from turnkeep.store.script import Script, equals
 from turnkeep.store.secrets import Secrets
 from turnkeep.store.sessions import Sessions
+from turnkeep.store.sign_ins import SIGN_IN_PREFIX, SignIn, SignIns
 from turnkeep.store.todos import TodoLists
-from turnkeep.store.tokens import END_USER, STAFF_ROLES, TOKEN_PREFIX, Token, Tokens, token_id
+from turnkeep.store.tokens import (
+    END_USER,
+    STAFF_ROLES,
+    TOKEN_PREFIX,
+    Token,
+    Tokens,
+    hash_of,
+    token_id,
+)
 from turnkeep.store.tombstones import Tombstones
 from turnkeep.store.turns import TurnLookup, Turns
 from turnkeep.store.unreadable import Unreadable
@@ -38,6 +47,7 @@ __all__ = [
     "BATCH",
     "END_USER",
     "FORMAT",
+    "SIGN_IN_PREFIX",
     "STAFF_ROLES",
     "TOKEN_PREFIX",
     "UNREADABLE",
@@ -48,6 +58,7 @@ __all__ = [
     "Fenced",
     "IdleSession",
     "SessionCopy",
+    "SignIn",
     "Store",
     "Token",
     "TurnLookup",
@@ -55,6 +66,7 @@ __all__ = [
     "Unsent",
     "WorkerInfo",
     "check_cursor",
+    "hash_of",
     "token_id",
 ]
 
@@ -86,6 +98,7 @@ class Store:
         self.schedules = Schedules(db)
         self.secrets = Secrets(db)
         self.tokens = Tokens(db)
+        self.sign_ins = SignIns(db)
         self.workers = WorkerRegistry(db)
         self.inspection = Inspection(db)
         self.unreadable = db.unreadable

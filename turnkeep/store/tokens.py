@@ -31,13 +31,13 @@ class Token(Wire):
     expires_at: datetime | None = None
 
 
-def _hash(secret: str) -> str:
+def hash_of(secret: str) -> str:
     # A secret has 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def token_id(secret: str) -> str:
-    return _hash(secret)[:12]
+    return hash_of(secret)[:12]
 
 
 class Tokens:
@@ -49,7 +49,7 @@ class Tokens:
     async def create(self, token: Token) -> str:
         """Returns the secret, which cannot be read again."""
         secret, script = TOKEN_PREFIX + secrets.token_hex(32), Script()
-        field = ("" if token.agents is None else _WITH_AGENTS) + _hash(secret)
+        field = ("" if token.agents is None else _WITH_AGENTS) + hash_of(secret)
         script.do("HSET", self._key, field, token.replace(id=token_id(secret)).encode())
         if stale := await self._some_expired_before(token.created_at - _KEPT_AFTER_EXPIRY):
             script.do("HDEL", self._key, *stale)
@@ -57,7 +57,9 @@ class Tokens:
         return secret
 
     async def find(self, secret: str) -> Token | None:
-        hashed = _hash(secret)
+        return await self.find_by_hash(hash_of(secret))
+
+    async def find_by_hash(self, hashed: str) -> Token | None:
         values = await self._db.read("HMGET", self._key, hashed, _WITH_AGENTS + hashed)
         value = values[0] or values[1]
         return Token.model_validate_json(value) if value else None
@@ -70,7 +72,8 @@ class Tokens:
         doomed = {
             hashed: token
             for hashed, token in (await self._by_hash()).items()
-            if which in (token.name, token.id) or _hash(which) == hashed.removeprefix(_WITH_AGENTS)
+            if which in (token.name, token.id)
+            or hash_of(which) == hashed.removeprefix(_WITH_AGENTS)
         }
         if doomed:
             script = Script()

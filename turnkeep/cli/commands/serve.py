@@ -29,12 +29,14 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
     async with connect(args) as tk:
         await outbox.check_at_start(backend_of(tk))
         app = create_app(tk, jwt=jwt, origins=args.origins)
-        if not jwt and not await tk.tokens.list():
+        provider = backend_of(tk).settings.oidc_issuer
+        if not (jwt or provider) and not await tk.tokens.list():
             create = command(args.app, "token", "create", "NAME", "--role", "admin")
             terminal.note(line("Nobody can sign in yet. Make a token: ", create))
         with stop_on_signal() as stop:
             async with hosting(app, args.host, port) as url:
                 takes = f"tokens and JWTs from {jwt.issuer}" if jwt else "tokens"
+                takes += f", with single sign-on through {provider}" if provider else ""
                 about = f": {url} serves app {tk.app}, and takes {takes}. Ctrl-C stops it."
                 terminal.say(line(("Server ready", "bold green"), about))
                 await stop.wait()
