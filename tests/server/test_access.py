@@ -30,6 +30,7 @@ ROUTES = {
     "GET /turns/{id}": ("read", 200, 404, None),
     "GET /turns/{id}/events": ("read", 200, 404, None),
     "GET /turns/{id}/steps": ("read", 200, 404, None),
+    "GET /turns/{id}/entries": ("read", 200, 404, None),
     "GET /turns/{id}/history": ("read", 200, 404, None),
     "POST /turns/{id}/cancel": ("send", 200, 404, {}),
     "POST /turns/{id}/retry": ("send", 422, 404, None),

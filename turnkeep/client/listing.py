@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import TypeVar, get_args
 
+from turnkeep.client.diagnosis import explained
 from turnkeep.client.turn import Turn
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.errors import InvalidInput, NotFound
@@ -74,7 +75,9 @@ class Turns:
         last = await reports.turn_named(self._backend, after) if after else None
         if after and not last:
             raise NotFound(f"There is no turn {after!r} to list after. Start from the first page.")
-        return await reports.turns(self._backend, query, limit, last)
+        return await explained(
+            self._backend, await reports.turns(self._backend, query, limit, last)
+        )
 
     async def find(self, prefix: str) -> Turn:
         """The turn whose id starts so."""

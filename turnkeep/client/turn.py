@@ -1,10 +1,10 @@
 """One turn, from outside. Reading it needs no worker."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from pydantic import ValidationError
 from temporalio.client import WorkflowExecutionDescription
@@ -12,7 +12,7 @@ from typing_extensions import TypeForm
 
 from turnkeep.client.answers import AnswerReader
 from turnkeep.client.backoff import PollBackoff
-from turnkeep.client.diagnosis import why_blocked
+from turnkeep.client.diagnosis import diagnosed, explained
 from turnkeep.client.history import History, history_of
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.errors import InvalidInput, NotFound, TurnFailed, Unavailable
@@ -22,7 +22,7 @@ from turnkeep.core.turn.breakpoints import Breakpoint, Breakpoints
 from turnkeep.core.turn.protocol import Cancel
 from turnkeep.core.turn.state import Event, TurnRecord, TurnState
 from turnkeep.core.wire import Duration, explain
-from turnkeep.service import retrying
+from turnkeep.service import retrying, stopping
 from turnkeep.service.backend import Backend
 from turnkeep.service.reconcile import reconcile, wake_if_stalled
 from turnkeep.service.sending import check_deployed
@@ -51,17 +51,17 @@ class Turn:
         return (await self._record())[0].state.session
 
     async def state(self, *, diagnose: bool = True) -> TurnState:
-        """Where the turn stands. `diagnose` also asks Temporal why, if it is not moving."""
-        state, holder = await self._read()
+        """Where the turn stands. `diagnose` adds what it runs, why it is stuck, and `stopping`."""
+        state = await self._read()
         if state.ended or not diagnose:
             return state
         workflow = None
         with suppress(Unavailable):
             workflow = await self._workflow(state)
-        state, holder = await self._read()
-        if state.ended or workflow is None:
-            return state
-        return state.replace(blocked=await why_blocked(self._backend, state, holder, workflow))
+        state = await self._read()
+        if workflow is None:
+            return (await explained(self._backend, [state]))[0]
+        return await diagnosed(self._backend, state, workflow)
 
     async def wait(self, timeout: Duration | None = None) -> TurnState:
         """Until the turn has ended, or has an ask that nobody has decided."""
@@ -88,7 +88,7 @@ class Turn:
 
     async def events(self, after: str | None = None) -> AsyncIterator[Event]:
         """The events after the one with id `after`, live, up to the turn's last."""
-        state, _ = await self._read()
+        state = await self._read()
         backoff = PollBackoff()
         with self._store.subscribe.to_events(state.session, self.id) as subscription:
             while True:
@@ -102,7 +102,7 @@ class Turn:
                 elif not await subscription.wait(backoff.interval()):
                     with suppress(Unavailable):
                         await self._check_alive_unless_checking(state)
-                        state, _ = await self._read()
+                        state = await self._read()
                 for event in events:
                     after = event.id
                     yield event
@@ -131,7 +131,8 @@ class Turn:
 
     async def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:
         """Stop the turn and its sub-agents, keeping what they did. An ended turn is left as it is."""
-        await self._signal(protocol.CANCEL, Cancel(by=by, reason=reason))
+        cancel = Cancel(by=by, reason=reason)
+        await self._signal(lambda session: stopping.cancel(self._backend, session, self.id, cancel))
 
     async def retry(self, *, by: str | None = None) -> "Turn":
         """A new turn that goes on from where this failed or cancelled one stopped.
@@ -144,9 +145,9 @@ class Turn:
         state = (await retrying.retry(self._backend, record, by)).state
         return Turn(self._backend, state.id, state.session)
 
-    async def pause(self) -> None:
+    async def pause(self, *, by: str | None = None) -> None:
         """Stop at a breakpoint before the next step."""
-        await self._signal(protocol.PAUSE)
+        await self._signal(lambda session: stopping.pause(self._backend, session, self.id, by))
 
     async def set_breakpoints(self, break_on: Sequence[str | Breakpoint]) -> None:
         """Replace the turn's breakpoints."""
@@ -155,11 +156,14 @@ class Turn:
         except ValidationError as error:
             raise InvalidInput(f"Invalid breakpoints: {explain(error)}.") from None
         await check_deployed(self._backend, None, points)
-        await self._signal(protocol.BREAK_ON, points)
+        await self._signal(
+            lambda _: self._backend.temporal.signal(self.id, protocol.BREAK_ON, points)
+        )
 
-    async def _signal(self, name: str, *args: Any) -> None:
-        state, _ = await self._read()
-        if not state.ended and not await self._backend.temporal.signal(self.id, name, *args):
+    async def _signal(self, send: Callable[[str], Awaitable[bool]]) -> None:
+        """`send` takes the session's id, and returns whether the workflow was open."""
+        state = await self._read()
+        if not state.ended and not await send(state.session):
             await self._check_alive(state)
 
     async def _until(
@@ -171,9 +175,9 @@ class Turn:
         limit = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
         clock = asyncio.get_running_loop().time
         deadline = float("inf") if limit is None else (since or clock()) + limit
-        state, _ = await self._read()
+        state = await self._read()
         if state.asks and done(state) and not await self._check_alive(state):
-            state, _ = await self._read()
+            state = await self._read()
         backoff = PollBackoff()
         with self._store.subscribe.to_changes(state.session, self.id) as subscription:
             while not done(state):
@@ -186,7 +190,7 @@ class Turn:
                 with backoff:
                     if not notified and left > interval:
                         await self._check_alive_unless_checking(state)
-                    state, _ = await self._read()
+                    state = await self._read()
         return state
 
     async def _timed_out(
@@ -225,12 +229,12 @@ class Turn:
             await wake_if_stalled(self._backend, state, workflow)
         return workflow
 
-    async def _read(self) -> tuple[TurnState, str | None]:
-        """The state as Redis has it, and the turn that holds the session."""
+    async def _read(self) -> TurnState:
+        """The state as Redis has it."""
         record, lookup = await self._record()
         if lookup is None:
-            return record.state, None
-        return await self._store.turns.state(record, lookup.open_asks, lookup.waits), lookup.holder
+            return record.state
+        return await self._store.turns.state(record, lookup.open_asks, lookup.waits)
 
     async def _record(self) -> tuple[TurnRecord, TurnLookup | None]:
         if self._session is None and (found := await self._store.turns.find(self.id)):

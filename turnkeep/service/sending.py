@@ -12,7 +12,7 @@ from turnkeep.clock import now
 from turnkeep.core import limits
 from turnkeep.core.errors import KeyConflict, SessionBusy, TooLarge, TurnkeepError, Unavailable
 from turnkeep.core.limits import check_size
-from turnkeep.core.turn import endings, protocol
+from turnkeep.core.turn import endings
 from turnkeep.core.turn.breakpoints import Breakpoint
 from turnkeep.core.turn.machine import TurnMachine
 from turnkeep.core.turn.protocol import Cancel
@@ -20,6 +20,7 @@ from turnkeep.core.turn.requests import Request, check_names
 from turnkeep.core.turn.state import TurnRecord, TurnState
 from turnkeep.core.turn.transaction import Journal
 from turnkeep.core.wire import digest
+from turnkeep.service import stopping
 from turnkeep.service.backend import Backend
 from turnkeep.service.reconcile import reconcile
 from turnkeep.service.temporal import OPEN, first_run_id_of
@@ -209,7 +210,9 @@ async def release(backend: Backend, record: TurnRecord, request: Request) -> Tur
 
 async def interrupt(backend: Backend, record: TurnRecord) -> None:
     if record.interrupts and record.state.status == "queued":
-        await backend.temporal.signal(record.interrupts, protocol.CANCEL, interruption(record))
+        await stopping.cancel(
+            backend, record.state.session, record.interrupts, interruption(record)
+        )
 
 
 def interruption(record: TurnRecord) -> Cancel:

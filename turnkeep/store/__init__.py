@@ -22,6 +22,7 @@ from turnkeep.store.inspection import Inspection
 from turnkeep.store.journals import Claim, Fenced, Journals
 from turnkeep.store.key_rotation import reseal
 from turnkeep.store.notifications import Notifications
+from turnkeep.store.open_turns import OpenTurns
 from turnkeep.store.outbox import BATCH, UNREADABLE, Outbox, Unsent
 from turnkeep.store.schedules import Schedules
 from turnkeep.store.script import Script, equals
@@ -90,6 +91,7 @@ class Store:
         self.inbox = Inbox(db, index, self.events)
         self.turns = Turns(db, index, self.chains, self.inbox)
         self.journals = Journals(db, index, self.chains, self.events, self.inbox, self.turns)
+        self.open_turns = OpenTurns(db, self.turns)
         self.attempts = ToolAttempts(db, index)
         self.tombstones = Tombstones(db)
         self.sessions = Sessions(db, index, self.chains, self.tombstones, self.outbox)

@@ -140,7 +140,7 @@ class _Chat:
                 case "cancel":
                     await cancel(turn, self._terminal, self._args.by, None)
                 case "pause":
-                    await turn.pause()
+                    await turn.pause(by=self._args.by)
                 case "leave":
                     break
         return result

@@ -10,11 +10,19 @@ from turnkeep.cli.render.tables import Column, Table
 from turnkeep.cli.render.text import counted, fields, gist, line, relative, short, status, took
 from turnkeep.core.messages import Usage
 from turnkeep.core.session.chain import Checkpoint, Step
-from turnkeep.core.turn.state import TurnState
+from turnkeep.core.turn.state import RunningStep, Stopping, TurnState
+
+_STOPPING = {"cancel": "cancelling", "pause": "pausing"}
+_BLOCKED = {
+    "no_worker": "a worker",
+    "retrying": "a retry",
+    "store_behind": "Redis's lost data",
+    "paused": "Temporal (paused)",
+}
 
 
 def table(turns: Sequence[TurnState]) -> Table:
-    awaited = [flows.awaited(turn) for turn in turns]
+    awaited = [_awaited(turn) for turn in turns]
     extra = [Column("waits for", min_width=18, style="yellow")] if any(awaited) else []
     rows = Table(
         Column("turn", style="cyan"),
@@ -29,7 +37,7 @@ def table(turns: Sequence[TurnState]) -> Table:
     for turn, what in zip(turns, awaited, strict=True):
         rows.add(
             short(turn.id),
-            status(turn.status),
+            _status(turn),
             turn.session,
             relative(turn.created_at),
             turn.agent or "",
@@ -38,6 +46,32 @@ def table(turns: Sequence[TurnState]) -> Table:
             gist(_message(turn)),
         )
     return rows
+
+
+def _status(turn: TurnState) -> Text:
+    if turn.stopping:
+        return line((_STOPPING[turn.stopping.action], "yellow"))
+    return status(turn.status)
+
+
+def _awaited(turn: TurnState) -> str:
+    if turn.stopping:
+        return turn.stopping.waits_for
+    blocked = turn.blocked
+    if blocked and not blocked.code_changed and (what := _BLOCKED.get(blocked.reason)):
+        return f"{what} (sub-agent)" if blocked.subagent else what
+    return flows.awaited(turn)
+
+
+def stopping(stop: Stopping) -> str:
+    who = f" by {name(stop.by)}" if stop.by else ""
+    when = f" {relative(stop.at)}" if stop.at else ""
+    why = f" ({gist(stop.reason)})" if stop.reason else ""
+    return f"A {stop.action} was asked for{who}{when}{why}. It waits for {stop.waits_for}."
+
+
+def _running(step: RunningStep) -> str:
+    return name(step.tool) if step.tool else f"{name(step.agent)} ({step.kind})"
 
 
 def _message(turn: TurnState) -> str:
@@ -54,8 +88,11 @@ def card(turn: TurnState, merged: Sequence[TurnState] = ()) -> Text:
     sender = f" by {name(turn.by)}" if turn.by else ""
     due = flows.due(turn)
     return fields(
-        ("Turn", line((name(turn.id), "cyan"), "  ", status(turn.status))),
+        ("Turn", line((name(turn.id), "cyan"), "  ", _status(turn))),
+        ("Pending", line((stopping(turn.stopping), "yellow")) if turn.stopping else None),
         ("Blocked", line((turn.blocked.detail, "yellow")) if turn.blocked else None),
+        ("Stuck turn", name(turn.blocked.subagent or "") if turn.blocked else None),
+        ("Running", ", ".join(dict.fromkeys(map(_running, turn.running)))),
         *(("Now", line((flows.wait(wait), "yellow"))) for wait in turn.waits),
         ("Due", line((flows.moment(due), "yellow")) if due else None),
         ("Session", name(turn.session)),
@@ -81,8 +118,8 @@ def subagents(parent: str, turns: Sequence[TurnState], depth: int = 1) -> Text:
     for turn in turns:
         if turn.parent == parent:
             who = line((name(turn.agent or ""), "bold"), " ", (name(short(turn.id)), "cyan"))
-            what = flows.awaited(turn)
-            how = line(status(turn.status), (what and f", waits for {what}", "yellow"))
+            what = _awaited(turn)
+            how = line(_status(turn), (what and f", waits for {what}", "yellow"))
             lines.append(line(bars, who, " ", how, f": {gist(turn.text or '')}"))
             if below := subagents(turn.id, turns, depth + 1):
                 lines.append(below)

@@ -26,6 +26,29 @@ class Blocked(Wire):
     """The turn that holds the session."""
     code_changed: bool = False
     """The turn is parked until the flow or the agent that it was running is put back."""
+    subagent: str | None = None
+    """The turn of the sub-agent that is stuck, at any depth. None if it is this turn itself."""
+
+
+class Stopping(Wire):
+    """A cancel or a pause that has been asked for, and has yet to happen."""
+
+    action: Literal["cancel", "pause"]
+    by: str | None = None
+    reason: str | None = None
+    at: datetime | None = None
+    """None for a cancel that was sent straight to Temporal."""
+    waits_for: str = ""
+    """In words that can follow "It waits for"."""
+
+
+class RunningStep(Wire):
+    """A step that a worker is taking now."""
+
+    turn: str
+    kind: Literal["model", "flow", "tool", "compaction"]
+    agent: str
+    tool: str | None = None
 
 
 class TurnState(Wire):
@@ -46,6 +69,9 @@ class TurnState(Wire):
     usage: Usage = Usage()
     """Its sub-agents' too."""
     blocked: Blocked | None = None
+    stopping: Stopping | None = None
+    running: list[RunningStep] = []
+    """Its sub-agents' too. Like `stopping`, only `Turn.state` and lists of turns fill it in."""
     waiting_for: str | None = None
     """In words: the sleeps and events that it or its sub-agents wait for, or its due time."""
     waits: list[Waiting] = []

@@ -30,6 +30,7 @@ from turnkeep.server.access import (
     session_for,
     turn_for,
 )
+from turnkeep.server.entries import ShownEntry, shown
 from turnkeep.server.errors import Forbidden
 from turnkeep.server.routes import Body
 from turnkeep.service import reports
@@ -141,6 +142,23 @@ async def steps(id: str, who: ReaderOrEndUser, tk: Tk) -> list[Step]:
     return await (await turn_for(tk, who, id)).steps()
 
 
+@router.get("/{id:path}/entries")
+async def entries(
+    id: str,
+    who: Reader,
+    tk: Tk,
+    after: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 200,
+) -> list[ShownEntry]:
+    """The turn's own entries in its session, after a revision. None until it has started."""
+    store, session = backend_of(tk).store, await (await turn_for(tk, who, id)).session_id()
+    if not (record := (await store.turns.lookup(session, id)).record):
+        return []
+    first = max(record.first_rev, after + 1)
+    links = await store.chains.read(session, first, min(record.last_rev, first + limit - 1))
+    return [shown(link) for link in links]
+
+
 @router.get("/{id:path}/history")
 async def history(id: str, who: Reader, tk: Tk) -> History:
     """The turn's steps, waits, decisions and sub-agents, with Temporal's events while it has them."""
@@ -151,7 +169,7 @@ async def history(id: str, who: Reader, tk: Tk) -> History:
 async def cancel(id: str, who: SenderOrEndUser, tk: Tk, body: Cancel | None = None) -> TurnState:
     turn = await turn_for(tk, who, id)
     await turn.cancel(by=who.name, reason=storable(body.reason) if body and body.reason else None)
-    return await turn.state(diagnose=False)
+    return await turn.state()
 
 
 @router.post("/{id:path}/retry")
@@ -164,8 +182,8 @@ async def retry(id: str, who: Sender, tk: Tk) -> TurnState:
 @router.post("/{id:path}/pause")
 async def pause(id: str, who: Sender, tk: Tk) -> TurnState:
     turn = await turn_for(tk, who, id)
-    await turn.pause()
-    return await turn.state(diagnose=False)
+    await turn.pause(by=who.name)
+    return await turn.state()
 
 
 @router.post("/{id:path}/breakpoints")
