@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from turnkeep.agents.builtin import ask_user
     from turnkeep.agents.compaction import Compaction
     from turnkeep.agents.context import Context
+    from turnkeep.agents.diff import Diff
     from turnkeep.agents.flows.context import FlowContext
     from turnkeep.agents.flows.flow import flow
     from turnkeep.agents.guard import Guard, Reject, Retry
@@ -64,6 +65,7 @@ __all__ = [
     "Context",
     "Decision",
     "Denied",
+    "Diff",
     "Event",
     "FlowContext",
     "Guard",
@@ -110,7 +112,7 @@ _MODULES = (
     "agents.approval", "agents.tools", "agents.builtin", "agents.compaction", "agents.agent",
     "app", "client", "core.todos.items", "agents.todos", "agents.workspace",
     "agents.toolsets.toolset", "agents.flows.flow", "agents.flows.context", "core.schedules",
-    "core.budgets", "core.reports.queries",
+    "core.budgets", "core.reports.queries", "agents.diff",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -13,8 +13,9 @@ import subprocess
 import sys
 import uuid
 from pathlib import Path
+from typing import Any
 
-from turnkeep import Agent, App, Compaction, Todos, ToolError, Workspace, tool
+from turnkeep import Agent, App, Compaction, Context, Diff, Todos, ToolError, Workspace, tool
 from turnkeep.testing import ScriptedModel, call
 
 MODEL = os.environ.get("TURNKEEP_MODEL")
@@ -38,7 +39,14 @@ def read(path: str) -> str:
     return place.read_text()
 
 
-@tool(effect="idempotent")
+def write_preview(ctx: Context, args: dict[str, Any]) -> Diff:
+    place = inside(args["path"])
+    # Not `read_text`, which would hide a change of line endings.
+    before = place.read_bytes().decode() if place.exists() else None
+    return Diff(before, args["text"], name=args["path"])
+
+
+@tool(effect="idempotent", approval=True, preview=write_preview)
 def write(path: str, text: str) -> str:
     """Replace a file's whole text."""
     place = inside(path)
@@ -47,7 +55,7 @@ def write(path: str, text: str) -> str:
     return f"Wrote {path}."
 
 
-@tool(approval=True)
+@tool(approval=True, preview=lambda ctx, args: f"Run in {workspace.path}: {args['command']}")
 def shell(command: str) -> str:
     """Run a shell command in the workspace."""
     # It starts in the workspace but can leave it. The approval is what confines it.
@@ -88,7 +96,10 @@ async def main(task: str) -> None:
             for ask in state.asks:
                 if ask.kind != "approval":
                     raise SystemExit("The turn needs a person. See: turnkeep inbox")
-                answer = await asyncio.to_thread(input, f"Run {ask.args['command']!r}? [y/N] ")
+                for line in "\n".join(filter(None, [ask.detail, ask.preview])).split("\n"):
+                    # The model wrote some of this, so it must not drive the terminal.
+                    print(line if line.expandtabs().isprintable() else ascii(line))
+                answer = await asyncio.to_thread(input, f"Allow this {ask.tool}? [y/N] ")
                 decide = tk.inbox.approve if answer.strip().lower() == "y" else tk.inbox.deny
                 await decide(ask.id, by=getpass.getuser())
         if state.error:

@@ -14,6 +14,7 @@ from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack,
 
 from turnkeep.agents.approval import Approval, ApprovalRule
 from turnkeep.agents.context import Context
+from turnkeep.agents.diff import Diff
 from turnkeep.agents.parameters import (
     check_arity,
     local_names,
@@ -36,6 +37,7 @@ R = TypeVar("R")
 
 OnError = Literal["report", "ask"]
 Enabled = Callable[[Context], object]
+PreviewFunction = Callable[[Context[Any, Any], JsonObject], str | Diff | Awaitable[str | Diff]]
 
 DEFAULT_TIMEOUT = 3600.0
 
@@ -61,7 +63,10 @@ def check_options(
     task_queue: object = None,
     on_error: object = "report",
     enabled: object = None,
+    preview: object = None,
 ) -> None:
+    if preview is not None:
+        _check_preview(name, preview)
     if enabled is not None:
         check_arity(enabled, f"{name}: enabled", "ctx")
     if effect not in get_args(Effect):
@@ -87,6 +92,17 @@ def check_options(
         raise InvalidInput(f"{name}: task_queue is {task_queue!r}; give a queue's name.")
 
 
+def _check_preview(name: str, preview: Any) -> None:
+    way_out = "Give a function of (ctx, args) that returns text or a Diff."
+    if isinstance(preview, type):
+        raise InvalidInput(f"{name}: preview is the class {preview.__name__}. {way_out}")
+    check_arity(preview, f"{name}: preview", "ctx", "args")
+    if inspect.isgeneratorfunction(preview) or inspect.isasyncgenfunction(preview):
+        raise InvalidInput(f"{name}: preview yields. {way_out}")
+    if required_parameters(preview) == ["args", "ctx"]:
+        raise InvalidInput(f"{name}: preview takes (args, ctx). {way_out}")
+
+
 def parse_args(text: str) -> JsonObject:
     try:
         args = parse_storable(text.strip() or "{}")
@@ -106,6 +122,7 @@ class Options(TypedDict, total=False):
     substantive: bool
     on_error: OnError
     enabled: Enabled | None
+    preview: PreviewFunction | None
 
 
 class Tool(ABC):
@@ -128,6 +145,7 @@ class Tool(ABC):
         substantive: bool = True,
         on_error: OnError = "report",
         enabled: Enabled | None = None,
+        preview: PreviewFunction | None = None,
     ) -> None:
         self.name = check_name(name, "a tool")
         check_options(
@@ -137,6 +155,7 @@ class Tool(ABC):
             task_queue=task_queue,
             on_error=on_error,
             enabled=enabled,
+            preview=preview,
         )
         if lookup is not None:
             check_arity(lookup, f"{name}: lookup", "ctx", "args")
@@ -149,6 +168,7 @@ class Tool(ABC):
         self.on_error = on_error
         self.approval = approval
         self.enabled = enabled
+        self.preview = preview
         self.timeout = DEFAULT_TIMEOUT if timeout is None else seconds(timeout, f"{name}'s timeout")
         self.lookup = lookup
         self.task_queue = task_queue
@@ -303,6 +323,8 @@ def tool(
     Options:
         effect: "read" and "idempotent" may run again after a fault; "once", the default, never.
         approval: True, an `Approval`, or a function of `(args)` or `(ctx, args)` that returns one.
+        preview: `(ctx, args) -> str | Diff`, which tells whoever is asked what the call will do.
+            It runs again just before the call, and if it then differs they are asked again.
         enabled: a function of the `Context`. While it is false, the tool is neither offered nor run.
         timeout: how long one run may take; an hour by default.
         on_error: with "ask", every error but `ToolError` is an unknown outcome. With "report",

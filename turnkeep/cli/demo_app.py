@@ -4,8 +4,9 @@ import asyncio
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
-from turnkeep import Agent, App, ToolError, connect, tool, workers
+from turnkeep import Agent, App, Context, ToolError, connect, tool, workers
 from turnkeep.settings import Settings
 from turnkeep.testing import ScriptedModel, call
 
@@ -18,7 +19,14 @@ def shop(ledger: Path, model: str | None) -> App:
             raise ToolError(f"There is no order {order}.")
         return {"order": order, "item": "teapot", "cents": 4200}
 
-    @tool(approval=True, on_error="ask")
+    def refund_preview(ctx: Context, args: dict[str, Any]) -> str:
+        order = lookup(args["order"])
+        return (
+            f"Pay back ${args['cents'] / 100:.2f} of the ${int(order['cents']) / 100:.2f} "
+            f"that was charged for the {order['item']} in order {order['order']}."
+        )
+
+    @tool(approval=True, on_error="ask", preview=refund_preview)
     def refund(order: str, cents: int) -> str:
         """Refund an order."""
         # Not idempotent, on purpose: a second run would show as a second line.

@@ -2,6 +2,7 @@
 
 import secrets
 
+from turnkeep.core.asks.previews import Preview
 from turnkeep.core.turn.snapshot import CallRecord
 from turnkeep.store.database import Database
 from turnkeep.store.index import Index
@@ -31,6 +32,14 @@ class ToolAttempts:
         except Refused:
             return False
         return True
+
+    async def keep_preview(self, claim: Claim, name: str, preview: Preview | None) -> None:
+        """Leave a preview for the turn machine, so that it need not pass through Temporal."""
+        journal = self._db.keys.session(claim.session).turn(claim.turn).journal
+        script = Script()
+        with script.when(equals(1, "HEXISTS", journal, "request")):
+            script.do("HSET", journal, f"note:{name}", self._db.pack(CallRecord(preview=preview)))
+        await self._db.run(script, retry_forever=True)
 
     async def end(self, claim: Claim, attempt: str, record: CallRecord) -> None:
         """Keep a result, however late: it is true whoever holds the journal now."""

@@ -117,7 +117,9 @@ class Playback(Model):
                 SchemaTool(spec.name, spec.description, spec.schema, self._play, effect="read")
             )
         if tool.name in recorded:
-            return standins.without_secrets(standins.with_body(tool, self._play))
+            copied = standins.with_body(tool, self._play)
+            copied.preview = None  # It would read the real systems, which a replay must not need.
+            return standins.without_secrets(copied)
         return tool
 
     async def _play(self, ctx: Context, _: object) -> str:

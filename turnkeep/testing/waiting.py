@@ -55,7 +55,10 @@ def where_it_stands(state: TurnState) -> str:
     if state.ended:
         return f"The turn is {state.status}: {state.error or state.output!r}"
     if state.asks:
-        return f"The turn waits on an ask: {state.asks[0].kind} of {state.asks[0].tool}. Decide it."
+        ask = state.asks[0]
+        waits = f"The turn waits on an ask: {ask.kind} of {ask.tool}. Decide it."
+        changed = f" Its preview changed from {ask.approved_preview!r}." * ask.preview_changed
+        return waits + changed + (f" Its preview is:\n{ask.preview}" if ask.preview else "")
     ways = ["rig.notify"] if any(wait.event for wait in state.waits) else []
     ways += ["rig.skip_sleep"] if _is_delayed(state) or any(w.until for w in state.waits) else []
     return f"The turn waits for {state.waiting_for}. Use {' or '.join(ways)}."

@@ -145,6 +145,7 @@ class AskHandler:
             args=decision.args or {},
             answer=decision.text if is_checked_answer else None,
             earlier_edit=earlier.edit if earlier else None,
+            earlier_preview=earlier.preview if earlier else None,
         )
         checked = await commands.start_activity(
             protocol.CHECK_EDIT,
@@ -172,6 +173,7 @@ class AskHandler:
             **self._turn_ref(),
             asks=asks,
             edits=edits,
+            previews={id_: pending.edits[id_].previews or {} for id_ in edits},
             inputs_version=inputs.version,
             cancel=bool(inputs.cancel),
         )

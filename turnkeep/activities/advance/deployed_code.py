@@ -1,12 +1,14 @@
 """A turn's agents and tools as this worker has them. A deploy may have changed or removed any."""
 
+import asyncio
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from turnkeep.activities import choices
 from turnkeep.activities.advance.lease import Interrupted, TurnLease
 from turnkeep.activities.advance.requesters import requesters_of
+from turnkeep.activities.tools.preview import preview_of
 from turnkeep.activities.tools.validation import guard_call, no_such_tool, validate_call
 from turnkeep.activities.worker_context import NotDeployed
 from turnkeep.agents.agent import Agent
@@ -124,6 +126,33 @@ class DeployedCode:
                 )
                 return dataclasses.replace(found, requesters=whom)
         return found
+
+    async def previewed(
+        self, calls: Sequence[Call], validations: Mapping[str, ValidCall | InvalidCall]
+    ) -> dict[str, ValidCall]:
+        """Those that a person will be asked about, with their previews. Raises `Interrupted`."""
+        lease = self._lease
+        wanted = [
+            (call, valid)
+            for call in calls
+            if isinstance(valid := validations[call.key], ValidCall)
+            and self.validated[call.key][0].preview
+            and lease.machine.wants_preview(call, valid)
+        ]
+        if not wanted:
+            return {}
+        if lease.machine.tx.change.dirty:
+            # A preview may be slow, and a crash in it must not lose the model's reply.
+            await lease.write()
+
+        async def one(call: Call, valid: ValidCall) -> tuple[str, ValidCall]:
+            preview = await preview_of(lease.scope(call.agent, call), *self.validated[call.key])
+            return call.key, dataclasses.replace(valid, preview=preview)
+
+        async def together() -> dict[str, ValidCall]:
+            return dict(await asyncio.gather(*(one(*each) for each in wanted)))
+
+        return await lease.run(together())
 
     async def with_its_tools(self, agent: Agent) -> Agent:
         lease = self._lease

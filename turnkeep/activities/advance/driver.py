@@ -16,6 +16,7 @@ from turnkeep.activities.guards import Guards
 from turnkeep.activities.scope import Scope
 from turnkeep.activities.todos.trigger import TodoTrigger
 from turnkeep.activities.tools.call import look_up
+from turnkeep.activities.tools.validation import description_of
 from turnkeep.agents.app import find_tool
 from turnkeep.agents.flows.flow import Flow
 from turnkeep.clock import now
@@ -59,7 +60,9 @@ class Driver:
         machine.tick(now())
         action, returning = machine.next_action(), self._must_return()
         # Validating has no effect outside, so its outcome can share the next write.
-        if isinstance(action, actions.ValidateCalls) and not self._has_new_inputs():
+        if isinstance(action, actions.ValidateCalls) and not (
+            self._interrupted or self._has_new_inputs()
+        ):
             await self._validate(action.calls)
             return True
         to_run = action.calls if isinstance(action, actions.RunTools) and not returning else []
@@ -132,8 +135,12 @@ class Driver:
     async def _validate(self, calls: list[Call]) -> None:
         try:
             validations = await self._code.validate(calls)
+            validations |= await self._code.previewed(calls, validations)
         except InvalidInput as error:
             self._machine.end(endings.failed(error))
+            return
+        except Interrupted:
+            self._interrupted = True
             return
         if any(found.kind == "delegate" for found in validations.values()):
             await self._worker.backend.store.journals.refresh(self._lease.claim)
@@ -163,10 +170,12 @@ class Driver:
         self._machine.steered(turn, queued, guarded)
 
     async def _look_up(self, call: Call) -> None:
+        tool = find_tool(self._worker.app, call.agent, call.tool)
         found, state = await look_up(
             self._lease.scope(call.agent, call),
-            find_tool(self._worker.app, call.agent, call.tool),
+            tool,
             self._lease.journal.call_records[call.key].validated,
         )
         outcome, result = (found.outcome, found.result) if found else (None, None)
-        self._machine.outcome_looked_up(call, outcome, result, state)
+        description = description_of(tool) if tool else None
+        self._machine.outcome_looked_up(call, outcome, result, state, description)

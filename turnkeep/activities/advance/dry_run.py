@@ -136,7 +136,7 @@ class DryRun:
 
     def _go_aheads(self, asks: list[Ask]) -> Iterator[tuple[str, ClosedAsk]]:
         for ask in asks:
-            if ask.original_args is not None:
+            if ask.is_edited:
                 # Only the workflow has an edit whole.
                 self._found.unchecked.append(f"Someone has edited the call of {ask.tool}.")
             elif ask.status == "expired" or any(v.verdict in ("deny", "answer") for v in ask.votes):

@@ -9,13 +9,15 @@ from turnkeep.activities.advance.deployed_code import DeployedCode
 from turnkeep.activities.advance.lease import TurnLease
 from turnkeep.activities.tools import execute
 from turnkeep.activities.tools.call import run_call
+from turnkeep.activities.tools.preview import PreviewChanged, look_again
 from turnkeep.activities.tools.secrets import secrets_for
 from turnkeep.clock import now
 from turnkeep.core.messages import ToolResult
-from turnkeep.core.turn import protocol
+from turnkeep.core.turn import protocol, results
 from turnkeep.core.turn.snapshot import Call
 from turnkeep.core.wire import JsonObject
 
+_CANCELLED = "The turn was cancelled."
 _Returned = tuple[ToolResult, JsonObject | None]
 
 
@@ -49,10 +51,21 @@ class RunningTools:
                 timeout.reschedule(None)
 
         try:
-            async with tracking, asyncio.timeout(tool.timeout) as timeout:
-                return await run_call(scope, tool, validated, secrets, stop_timeout)
+            async with tracking:
+                record = lease.machine.tx.call_record(call.key)
+                await look_again(scope, tool, validated, record)
+                if record.preview and await self._is_cancelled():
+                    why = call.unknown_reason
+                    return results.unknown(why) if why else results.not_run(_CANCELLED), None
+                async with asyncio.timeout(tool.timeout) as timeout:
+                    return await run_call(scope, tool, validated, secrets, stop_timeout)
         except TimeoutError:
             return execute.timed_out(tool), None
+
+    async def _is_cancelled(self) -> bool:
+        """A cancel may have come while a slow preview ran."""
+        await self._lease.worker.backend.store.journals.refresh(self._lease.claim)
+        return self._lease.claim.cancel
 
     async def collect(self) -> bool:
         """Wait for a result, and report it. False if a cancel or the deadline interrupted them."""
@@ -63,7 +76,9 @@ class RunningTools:
             await asyncio.wait(effects, timeout=protocol.CANCEL_GRACE_SECONDS)
             machine.set_time(now())
         for task, (call, started) in list(self._tasks.items()):
-            if task.done():
+            if task.done() and isinstance(changed := task.exception(), PreviewChanged):
+                machine.preview_changed(call, changed.found)
+            elif task.done():
                 result, state = task.result()
                 machine.tool_returned(call, result, started, state)
             elif not any_returned:

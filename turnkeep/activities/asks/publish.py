@@ -1,10 +1,14 @@
 """`publish`: copies a workflow's asks to the inbox, and tells a running `advance` of new inputs."""
 
+from collections.abc import Mapping
+
 from turnkeep.activities.failures import expected_failure
 from turnkeep.activities.worker_context import WorkerContext
 from turnkeep.core.asks.models import Ask, ValidatedArgs
 from turnkeep.core.turn import protocol
+from turnkeep.core.turn.previews import kept
 from turnkeep.core.turn.protocol import PublishArgs, PublishResult
+from turnkeep.core.turn.snapshot import CallRecord
 
 
 async def publish(worker: WorkerContext, args: PublishArgs) -> PublishResult:
@@ -25,20 +29,43 @@ async def publish(worker: WorkerContext, args: PublishArgs) -> PublishResult:
         _merge(stored, from_workflow[stored.id], args.edits.get(stored.id))
         for stored in await store.inbox.load(args.session, list(from_workflow))
     ]
+    records = claim.journal.call_records if claim.journal else {}
+    asks = [_with_previews(ask, args, records) for ask in asks]
     await store.journals.publish(claim, asks, args.inputs_version, args.cancel)
     return "done" if len(from_workflow) == len(args.asks) else "ahead"
 
 
 def _merge(stored: Ask, from_workflow: Ask, edit: ValidatedArgs | None) -> Ask:
     """The workflow's state, with the content that only Redis has."""
-    first = stored.args if stored.original_args is None else stored.original_args
-    ask = from_workflow.replace(
-        args=first,
+    first, was_edited = stored.first_args, stored.opening_args is not None
+    asked = stored.original_args if was_edited else first
+    return from_workflow.replace(
+        args=edit.args if edit else first,
         args_omitted=False,
+        original_args=asked if edit or was_edited else None,
+        opening_args=stored.opening_args,
+        edited_by=from_workflow.edited_by or (stored.edited_by if was_edited else None),
+        description=stored.description,
+        preview_changed=stored.preview_changed,
+        approved_preview=stored.approved_preview,
+        approved_preview_kind=stored.approved_preview_kind,
         parameters=stored.parameters,
         answer_schema=stored.answer_schema,
         labels=stored.labels,
         recorded_at=stored.recorded_at,
         decisions=[stored.masked(decision) for decision in from_workflow.decisions],
     )
-    return ask.replace(args=edit.args, original_args=first) if edit else ask
+
+
+def _with_previews(ask: Ask, args: PublishArgs, records: Mapping[str, CallRecord]) -> Ask:
+    """The journal has the preview that the ask opened with, and that of each edit."""
+    shown, replaced = kept(records, ask.call), {}
+    edits = args.previews.get(ask.id, {})
+    for at in sorted(edits):
+        earlier, shown = shown, kept(records, edits[at])
+        if earlier or shown:
+            replaced[at] = earlier.text if earlier else None
+    # A workflow that runs on release 0.1.0 does not say which preview belongs to its edit.
+    if shown is None or (ask.id in args.edits and not edits):
+        return ask.replace(preview_kind=None, replaced_previews=replaced)
+    return ask.replace(preview=shown.text, preview_kind=shown.kind, replaced_previews=replaced)

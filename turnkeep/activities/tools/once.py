@@ -11,6 +11,7 @@ from turnkeep.activities import workspace
 from turnkeep.activities.scope import Scope
 from turnkeep.activities.tools import execute
 from turnkeep.activities.tools.call import run_call
+from turnkeep.activities.tools.preview import PreviewChanged, look_again
 from turnkeep.activities.tools.secrets import secrets_for
 from turnkeep.activities.tools.validation import tool_for, validate_call
 from turnkeep.activities.worker_context import WorkerContext
@@ -42,7 +43,8 @@ async def run_once(worker: WorkerContext, args: RunOnceArgs) -> AttemptOutcome:
     ):
         return not_started()
     call = next(call for call in claim.snapshot.calls if call.attempt_id == args.attempt)
-    validated = claim.journal.call_records[call.key].validated
+    record = claim.journal.call_records[call.key]
+    validated = record.validated
     assert validated
     try:
         # Before the marker, so that a toolset that is down does not make the outcome unknown.
@@ -52,8 +54,6 @@ async def run_once(worker: WorkerContext, args: RunOnceArgs) -> AttemptOutcome:
     valid = tool and await validate_call(scope, tool, validated.input)
     if not (tool and isinstance(valid, ValidCall) and _is_unchanged(call, valid)):
         return not_started(f"{call.tool} is missing or different on this worker.")
-    if worker.stopping.is_set():
-        return not_started("The worker is shutting down.")
     async with AsyncExitStack() as tracked:
         try:
             await tracked.enter_async_context(tool.connected())
@@ -62,6 +62,16 @@ async def run_once(worker: WorkerContext, args: RunOnceArgs) -> AttemptOutcome:
             return not_started(str(error))
         # Before the marker, so that a crash in git's snapshot does not make the outcome unknown.
         await tracked.enter_async_context(workspace.tracking(worker, claim.journal, call))
+        try:
+            await look_again(scope, tool, valid.validated, record)
+        except PreviewChanged as changed:
+            await store.attempts.keep_preview(claim, args.attempt, changed.found)
+            return not_started()
+        except Unavailable as error:
+            return not_started(str(error))
+        # A preview may be slow, so this comes after it.
+        if worker.stopping.is_set():
+            return not_started("The worker is shutting down.")
         marker = CallRecord(started_at=now())
         if not await store.attempts.begin(claim, args.attempt, marker):
             return not_started()

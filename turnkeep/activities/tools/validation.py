@@ -18,6 +18,7 @@ from turnkeep.core.asks.policies import combined
 from turnkeep.core.errors import InvalidInput, Rejected, describe
 from turnkeep.core.flows.secrets import check_handles
 from turnkeep.core.session.chain import Head
+from turnkeep.core.text import clip, storable
 from turnkeep.core.turn.gates import InvalidCall, ValidCall
 from turnkeep.core.turn.snapshot import Call, CallKind, GuardVerdict
 from turnkeep.core.turn.transaction import Journal
@@ -26,6 +27,7 @@ from turnkeep.core.wire import JsonObject, canonical, digest
 log = logging.getLogger("turnkeep")
 
 _APPROVAL_SECONDS = 60.0
+_DESCRIPTION_CHARS = 2000
 # A float holds any number of 15 digits.
 _LONG_NUMBER = re.compile(r"[0-9.]{16}")
 
@@ -82,7 +84,12 @@ async def validate_call(
         tool.substantive,
         connection=tool.connection,
         plan=tool.plan(validated) if isinstance(tool, Builtin) else None,
+        description=description_of(tool),
     )
+
+
+def description_of(tool: Tool) -> str | None:
+    return storable(clip(tool.spec.description, _DESCRIPTION_CHARS)) or None
 
 
 async def guard_call(

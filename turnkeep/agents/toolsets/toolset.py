@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 from turnkeep.agents.approval import ApprovalRule
 from turnkeep.agents.context import Context
 from turnkeep.agents.parameters import check_arity
-from turnkeep.agents.tools import Enabled, OnError, Options, Tool, check_name, check_options
+from turnkeep.agents.tools import (
+    Enabled,
+    OnError,
+    Options,
+    PreviewFunction,
+    Tool,
+    check_name,
+    check_options,
+)
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.messages import Effect
 from turnkeep.core.wire import Duration, digest, seconds
@@ -38,6 +46,7 @@ class Toolset:
             or a tuple of those. Each key has a connection of its own, and approvals of its own.
         effect: one for all its tools, or a mapping from name patterns. The default is "once".
         approval: likewise. It adds to the approvals that the toolset itself demands.
+        preview: likewise. The function gets `(ctx, args)`, as that of `tool` does.
         on_error: likewise. With "ask", even an error that the toolset reports is an unknown outcome.
         timeout: how long one call may take.
         task_queue: where its `once` tools run.
@@ -59,6 +68,7 @@ class Toolset:
         task_queue: str | None = None,
         prefix: str | None = None,
         enabled: Enabled | None = None,
+        preview: PreviewFunction | Mapping[str, PreviewFunction | None] | None = None,
     ) -> None:
         _check_source(toolset, key)
         self.toolset = toolset
@@ -67,6 +77,7 @@ class Toolset:
         self._effects: dict[str, Effect] = _by_pattern(effect, "effect")
         self._approvals: dict[str, ApprovalRule] = _by_pattern(approval, "approval")
         self._on_error: dict[str, OnError] = _by_pattern(on_error, "on_error")
+        self._previews: dict[str, PreviewFunction | None] = _by_pattern(preview, "preview")
         self._timeout = None if timeout is None else seconds(timeout, "Toolset's timeout")
         self._task_queue = task_queue
         self._enabled = enabled
@@ -77,6 +88,8 @@ class Toolset:
             check_options("Toolset", approval=rule)
         for choice in self._on_error.values():
             check_options("Toolset", on_error=choice)
+        for function in self._previews.values():
+            check_options("Toolset", preview=function)
         if task_queue and isinstance(effect, str) and effect != "once":
             raise InvalidInput("Toolset: only `once` tools take `task_queue`.")
 
@@ -103,6 +116,9 @@ class Toolset:
         for pattern, choice in self._on_error.items():
             if choice == "ask" and pattern != "*":
                 self._check_pattern_applies("on_error", self._on_error, pattern, names)
+        for pattern, function in self._previews.items():
+            if function and pattern != "*":
+                self._check_pattern_applies("preview", self._previews, pattern, names)
         return {original: (self._name_for(original), self._options(original)) for original in names}
 
     def _check_pattern_applies(
@@ -132,6 +148,7 @@ class Toolset:
             effect=effect,
             approval=self._first_match(self._approvals, original, False),
             on_error="report" if effect == "read" else on_error,
+            preview=self._first_match(self._previews, original, None),
             timeout=self._timeout,
             task_queue=self._task_queue if effect == "once" else None,
         )

@@ -7,11 +7,11 @@ from typing import get_args
 from rich.text import Text
 
 from turnkeep.cli.render import answers
-from turnkeep.cli.render.escaping import json_text, name
+from turnkeep.cli.render.escaping import json_text, name, source_line
 from turnkeep.cli.render.tables import Column, Table
 from turnkeep.cli.render.text import command, counted, fields, gist, line, relative, short, status
 from turnkeep.core.asks.audit import AuditRecord
-from turnkeep.core.asks.models import VERDICTS, Ask, Decision, Outcome
+from turnkeep.core.asks.models import VERDICTS, Ask, Decision, Outcome, PreviewKind
 from turnkeep.core.flows.secrets import is_handle
 from turnkeep.core.text import clip
 
@@ -22,6 +22,7 @@ PAST_TENSE = {
     "resolve": "resolved",
     "resume": "resumed",
 }
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 _FIRST_CLAUSE = re.compile("[,:\n]")
 
 
@@ -58,6 +59,8 @@ def table(asks: Sequence[Ask]) -> Table:
             # A narrow terminal drops the kind column, and this ask must not look like an approval.
             late = ask.late_result
             about = f"[{f'returned late: {gist(late.shown, 40)}' if late else 'cut off'}] {about}"
+        elif ask.preview_kind == "failed" or ask.preview_changed:
+            about = f"[preview {'failed' if ask.preview_kind == 'failed' else 'changed'}] {about}"
         if ask.policy.quorum > 1:
             about = f"[{len(ask.votes)} of {ask.policy.quorum}] {about}"
         if ask.later_messages:
@@ -162,10 +165,34 @@ def _subject(ask: Ask) -> list[tuple[str, str | Text | None]]:
     call = line((name(ask.tool or "model call"), "bold"), (f"  for {name(ask.agent)}", "dim"))
     return [
         ("Next step" if stop else "Tool", call),
+        ("About", line((gist(ask.description, 200), "dim")) if ask.description else None),
+        *_previews(ask),
         ("Arguments", ask.tool and json_text(ask.args, 2)),
         ("Before edit", None if ask.original_args is None else json_text(ask.original_args, 2)),
-        ("Input" if stop else "Detail", ask.detail),
+        ("Edited by", name(ask.edited_by or "")),
+        ("Input" if stop and not ask.tool else "Detail", ask.detail),
     ]
+
+
+def _previews(ask: Ask) -> list[tuple[str, str | Text | None]]:
+    if not ask.preview_changed:
+        return [("Preview", _preview(ask.preview, ask.preview_kind))]
+    return [
+        ("Preview now", _preview(ask.preview, ask.preview_kind) or "(none)"),
+        ("Preview was", _preview(ask.approved_preview, ask.approved_preview_kind) or "(none)"),
+    ]
+
+
+def _preview(text: str | None, kind: PreviewKind | None) -> Text | None:
+    if text is None:
+        return None
+    if kind != "diff":
+        return line((text, "red" if kind == "failed" else "bold"))
+    # Only the first two lines name the file. A later "--- x" is a removed line.
+    return Text("\n").join(
+        line((source_line(each), "bold" if at < 2 else _DIFF_STYLES.get(each[:1], "")))
+        for at, each in enumerate(text.removesuffix("\n").split("\n"))
+    )
 
 
 def decision(made: Decision, *, is_vote: bool = True) -> str:

@@ -25,6 +25,11 @@ def name(text: str) -> str:
     return _IN_NAMES.sub(_escape, text)
 
 
+def source_line(text: str) -> str:
+    """Escape one line of a file, keeping only its tabs."""
+    return _IN_JSON.sub(_escape, text)
+
+
 def json_text(value: object, indent: int | None = None) -> str:
     """JSON that parses back to `value`, with control and invisible characters escaped."""
     text = json.dumps(value, indent=indent, ensure_ascii=False)

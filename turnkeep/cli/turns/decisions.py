@@ -40,7 +40,7 @@ def _may_be_unseen(ask: Ask, edit_or_digest: object) -> bool:
 
     Until the quorum is met, an edit leaves the ask open under the same id.
     """
-    return ask.status == "open" and ask.original_args is not None and edit_or_digest is None
+    return ask.status == "open" and ask.is_edited and edit_or_digest is None
 
 
 async def decide(args: Namespace, terminal: Terminal, verdict: Verdict, /, **fields: Any) -> Exit:

@@ -39,13 +39,17 @@ class AuditRecord(Wire):
     outcome: str | None = None
     result: Any = None
     remember: bool = False
+    preview: str | None = None
+    """What the ask showed when the decision was made. For an edit, that is from before the edit."""
+    edit_preview: str | None = None
+    """The preview of the decision's edit. It was made afterwards, so its author had not seen it."""
 
 
 def records_of(ask: Ask) -> list[AuditRecord]:
     asked = ask.args if ask.original_args is None else ask.original_args
     about = {"kind", "session", "turn", "agent", "tool", "requested_by", "opened_at"}
     shared = {**ask.model_dump(include=about), "ask": ask.id, "asked_args": asked}
-    records, args = [], asked
+    records, args = [], ask.first_args
     for n, decision in enumerate(ask.decisions):
         edited = args if decision.args is None else decision.args
         args = ask.args if n >= ask.counted_from else ask.validated_edits.get(n, edited)
@@ -57,6 +61,8 @@ def records_of(ask: Ask) -> list[AuditRecord]:
                 id=_id(ask, n, decision.at),
                 verdict="edit" if n in ask.unconfirmed else decision.verdict,
                 args=args,
+                preview=ask.preview_after(n),
+                edit_preview=ask.preview_after(n + 1) if n in ask.replaced_previews else None,
                 comment=decision.text or decision.reason or decision.note,
                 closed_ask=ask.status == "decided" and decision is ask.decisions[-1],
             )
@@ -67,6 +73,7 @@ def records_of(ask: Ask) -> list[AuditRecord]:
             "verdict": ask.status,
             "args": ask.args,
             "by": ask.withdrawn_by,
+            "preview": ask.preview,
         }
         records.append(AuditRecord(**shared, **ending, id=_id(ask, len(records), ask.closed_at)))
     return records

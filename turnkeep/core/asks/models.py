@@ -181,7 +181,7 @@ class Ask(Wire):
     args: JsonObject = {}
     """The validated arguments: exactly what will run."""
     digest: str | None = None
-    """Changes whenever the arguments do, even if only a secret."""
+    """Changes whenever the arguments do, even if only a secret, and so whenever the preview does."""
     args_omitted: bool = False
     """In Temporal's copy: they are too large for it. Read them from the inbox."""
     original_args: JsonObject | None = None
@@ -199,7 +199,7 @@ class Ask(Wire):
     checks_answer: bool = False
     """A worker checks an answer before it is accepted."""
     detail: str | None = None
-    """The question, why an outcome is unknown, the model's next input, or a note on an edit."""
+    """The question, why an outcome is unknown, the model's next input, or why it asks again."""
     call: str | None = None
     """The call's idempotency key."""
     position: int | None = None
@@ -234,7 +234,7 @@ class Ask(Wire):
     validated_edits: dict[int, JsonObject] = {}
     """By a decision's index: its edit as validated, where that differs from what was typed."""
     unconfirmed: list[int] = []
-    """The indexes of the edits that were never votes, because validation changed them."""
+    """The indexes of the edits that were never votes, because their authors had to look again."""
     later_messages: list[LaterMessage] = []
     late_result: ToolResult | None = None
     """What a call with an unknown outcome returned after all."""
@@ -264,6 +264,18 @@ class Ask(Wire):
         """As they were when it opened."""
         earlier = self.original_args if self.opening_args is None else self.opening_args
         return self.args if earlier is None else earlier
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether its arguments have changed since it opened."""
+        if self.opening_args is None:
+            return self.original_args is not None
+        return any(decision.args is not None for decision in self.decisions)
+
+    def preview_after(self, decisions: int) -> str | None:
+        """The preview that it showed once it had this many decisions."""
+        later = [at for at in self.replaced_previews if at >= decisions]
+        return self.replaced_previews[min(later)] if later else self.preview
 
     def masked(self, decision: Decision) -> Decision:
         """The decision as readers may see it."""
@@ -348,7 +360,7 @@ class Receipt(Wire):
     ask: str
     decision: str
     note: str | None = None
-    """Set if the edit was taken but must be confirmed, because validation changed it."""
+    """Set if the edit was taken but must be confirmed. The ask's `detail` says why."""
 
 
 class ValidatedArgs(Wire):
@@ -375,6 +387,10 @@ class Edit(ValidatedArgs):
     """Validation gave a value that the person did not type and was not shown."""
     changes_a_secret: bool = False
     """`digest` cannot tell, since it is of the masked arguments."""
+    preview: str | None = None
+    """The name under which the journal has its preview."""
+    preview_unseen: bool = False
+    """The preview that the person was shown no longer holds, so they must look at this one."""
 
 
 class ClosedAsk(Wire):
@@ -386,3 +402,9 @@ class ClosedAsk(Wire):
     edited_by: str | None = None
     remembered_by: list[str] = []
     """Everyone who approved, if they all allowed the tool for the rest of the session."""
+    previews: dict[int, str | None] | None = None
+    """By the index of each decision that changed the arguments: its `Edit.preview`."""
+
+    @property
+    def preview(self) -> str | None:
+        return self.previews[max(self.previews)] if self.previews else None

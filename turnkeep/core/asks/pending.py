@@ -15,8 +15,16 @@ from turnkeep.core.errors import InvalidDecision, TurnkeepError
 from turnkeep.core.wire import digest, stored_as
 
 CONFIRM_EDIT = (
+    "The edit is saved, but not approved yet, since validation or the preview changed. "
+    "Check what the ask now shows, and decide again."
+)
+_CHECK_ARGS = (
     "Validation changed the edit, so it is not approved yet. "
     "The ask now shows the arguments that would run. Check them, and decide again."
+)
+_CHECK_PREVIEW = (
+    "The preview changed, so the edit is not approved yet. "
+    "The ask now shows the edit and its preview. Check them, and decide again."
 )
 
 # Enough for the clients that are still waiting for a receipt.
@@ -30,8 +38,10 @@ def next_version(previous: int, now: datetime) -> int:
     return max(previous + 1, int(now.timestamp() * 1000))
 
 
-def _detail(ask: Ask) -> str | None:
-    return None if ask.detail == CONFIRM_EDIT else ask.detail
+def _detail(ask: Ask, note: str = "") -> str | None:
+    """With this note on an edit in place of any earlier one."""
+    own = (ask.detail or "").removesuffix(_CHECK_ARGS).removesuffix(_CHECK_PREVIEW)
+    return f"{own.strip()} {note}".strip() or None
 
 
 def with_pending_applied(ask: Ask, now: datetime) -> Ask:
@@ -114,29 +124,33 @@ class PendingAsks(BaseModel):
     def accept(self, decision: Decision, edit: Edit | None, now: datetime) -> None:
         if not (ask := self.asks.get(decision.ask)):
             return
-        at, earlier = len(ask.decisions), self.edits.get(ask.id, ClosedAsk()).edit
-        shown = earlier.digest if earlier else ask.digest
+        at, earlier = len(ask.decisions), self.edits.get(ask.id, ClosedAsk())
+        shown = earlier.edit.digest if earlier.edit else ask.digest
         if edit and (edit.digest != shown or edit.changes_a_secret):
-            # Secrets are masked, so once one is edited, the digest names the edit as well.
-            has_new_secret = edit.changes_a_secret or shown != ask.digest
+            # Secrets are masked, and the same arguments may come back with another preview. So
+            # from then on, the digest names the edit as well.
+            names_edit = edit.changes_a_secret or edit.preview or shown != ask.digest
             self.edits[ask.id] = ClosedAsk(
-                edit=ValidatedArgs(args=edit.args, source=edit.source), edited_by=decision.by
+                edit=ValidatedArgs(args=edit.args, source=edit.source),
+                edited_by=decision.by,
+                previews={**(earlier.previews or {}), at: edit.preview},
             )
             ask = ask.replace(
                 args=edit.args,
-                digest=digest(edit.digest, at) if has_new_secret else edit.digest,
+                digest=digest(edit.digest, at) if names_edit else edit.digest,
+                edited_by=decision.by,
                 counted_from=at,
                 detail=_detail(ask),
             ).for_temporal()
         if edit and edit.args != decision.args:
             ask = ask.replace(validated_edits={**ask.validated_edits, at: edit.args})
-        if edit and edit.unconfirmed:
-            # The decision is on record, but is no vote: its author has not seen these arguments.
+        if edit and (edit.unconfirmed or edit.preview_unseen):
+            # The decision is on record, but is no vote: its author has not seen what would run.
             ask = ask.replace(
                 decisions=[*ask.decisions, decision],
                 counted_from=at + 1,
                 unconfirmed=[*ask.unconfirmed, at],
-                detail=_detail(ask) or CONFIRM_EDIT,
+                detail=_detail(ask, _CHECK_ARGS if edit.unconfirmed else _CHECK_PREVIEW),
             )
             self._put(ask, now)
             return

@@ -15,6 +15,10 @@ FIRST_WAIT = timedelta(seconds=1)
 LONGEST_WAIT = timedelta(hours=1)
 _LONGEST_RETRY_AFTER = timedelta(days=1)
 _KEY_BYTES = 24
+_NOT_SENT = {
+    *("judged", "later_messages", "late_result", "pending_decisions", "recorded_at"),
+    *("opening_args", "replaced_previews"),
+}
 
 
 ASK_EVENTS = "ask.opened", "ask.escalated"
@@ -35,10 +39,7 @@ class WebhookEvent(Wire):
         return f"msg_{digest(self.session, self.subject, self.type)}"
 
     def body(self, app: str, subject: Wire) -> bytes:
-        data = subject.model_dump(
-            mode="json",
-            exclude={"judged", "later_messages", "late_result", "pending_decisions", "recorded_at"},
-        )
+        data = subject.model_dump(mode="json", exclude=_NOT_SENT)
         fields = {"type": self.type, "timestamp": self.at.isoformat(), "app": app, "data": data}
         return canonical(fields).encode()
 

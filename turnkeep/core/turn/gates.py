@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from turnkeep.core.asks.models import Ask, AskKind, ClosedAsk, Grant, Policy, ValidatedArgs
+from turnkeep.core.asks.previews import Preview
 from turnkeep.core.limits import MAX_GRANTS, StoredLimits
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.text import clip
 from turnkeep.core.turn import endings, results
 from turnkeep.core.turn.delegation import delegate
 from turnkeep.core.turn.plans import Plan, Question, Task, WaitFor
+from turnkeep.core.turn.previews import Previews
 from turnkeep.core.turn.snapshot import Call, CallKind, Ending, GuardVerdict
 from turnkeep.core.turn.state import PREVIEW_CHARS
 from turnkeep.core.turn.tool_calls import ToolCalls
@@ -47,6 +49,9 @@ class ValidCall:
     connection: str | None = None
     guard_verdict: GuardVerdict | None = None
     plan: Plan | None = None
+    description: str | None = None
+    preview: Preview | None = None
+    """Given if `Gates.wants_preview` says so, and the tool has one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +64,22 @@ class InvalidCall:
 
 
 class Gates:
-    def __init__(self, tx: TurnTransaction, calls: ToolCalls) -> None:
+    def __init__(self, tx: TurnTransaction, calls: ToolCalls, previews: Previews) -> None:
         self._tx = tx
         self._calls = calls
+        self._previews = previews
+
+    def wants_preview(self, call: Call, valid: ValidCall) -> bool:
+        """Whether `apply` will open an ask that needs a new preview. Changes nothing."""
+        digest = valid.validated.digest
+        if self._previews.is_fixed(call, digest):
+            return False
+        if (call.digest, call.connection) != (digest, valid.connection):
+            call = call.replace(digest=digest, connection=valid.connection, approved_digest=None)
+        return self._breaks(call, valid, self._tx.snapshot.break_at_next_step) or not all(
+            call.is_approved_under(policy) or self._grant_for(call, policy, valid.requesters)
+            for policy in self._policies(call, valid)
+        )
 
     def apply(self, validations: Mapping[str, ValidCall | InvalidCall]) -> Ending | None:
         """Take each call, by its key, as far as it can go. Returns a limit that ends the turn."""
@@ -123,15 +141,24 @@ class Gates:
             call, kind=kind, digest=digest, task_queue=queue, substantive=substantive
         )
 
+    def _breaks(self, call: Call, valid: ValidCall, stepping: bool) -> bool:
+        return not call.breakpoint_passed and (
+            stepping
+            or self._previews.change(call, "breakpoint") is not None
+            or any(b.matches(call.tool, valid.validated.args) for b in self._tx.snapshot.break_on)
+        )
+
+    def _policies(self, call: Call, valid: ValidCall) -> Sequence[Policy]:
+        change = self._previews.change(call, "approval")
+        return valid.policies or ([change.policy or Policy()] if change else [])
+
     def _check_gates(self, call: Call, valid: ValidCall, stepping: bool) -> Ending | None:
         snapshot = self._tx.snapshot
-        if not call.breakpoint_passed and (
-            stepping or any(b.matches(call.tool, valid.validated.args) for b in snapshot.break_on)
-        ):
+        if self._breaks(call, valid, stepping):
             self._tx.update_snapshot(break_at_next_step=False)
             self._calls.hold(call, self._new_ask(call, "breakpoint", valid))
             return None
-        for policy in valid.policies:
+        for policy in self._policies(call, valid):
             if call.is_approved_under(policy) or self._use_grant(call, policy, valid.requesters):
                 continue
             earlier = snapshot.denials.get(call.tool, 0) - (call.tool in snapshot.denied_this_round)
@@ -193,19 +220,27 @@ class Gates:
 
     def _new_ask(self, call: Call, kind: AskKind, valid: ValidCall) -> Ask:
         self._tx.update_call_record(call.key, validated=valid.validated)
-        return self._calls.new_ask(call, kind).replace(
-            args=valid.validated.args, digest=valid.validated.digest, parameters=valid.parameters
+        ask = self._calls.new_ask(call, kind).replace(
+            digest=valid.validated.digest, parameters=valid.parameters
         )
+        if kind == "question":
+            return ask
+        return self._previews.shown_on(
+            ask.replace(description=valid.description), call, valid.preview
+        )
+
+    def _grant_for(self, call: Call, policy: Policy, requesters: Sequence[str]) -> Grant | None:
+        if self._previews.change(call, "approval"):
+            return None  # The approval that no longer holds may have made the grant.
+        about = call.agent, call.tool, call.connection, policy, requesters
+        return next((each for each in self._tx.snapshot.tip.grants if each.allows(*about)), None)
 
     def _use_grant(self, call: Call, policy: Policy, requesters: Sequence[str]) -> bool:
         """Approve the call if an earlier approval was given for the rest of the session."""
-        tx = self._tx
-        for grant in tx.snapshot.tip.grants:
-            if grant.allows(call.agent, call.tool, call.connection, policy, requesters):
-                self._calls.approve(call, grant.policy)
-                tx.update_call_record(call.key, grant=grant.ask)
-                return True
-        return False
+        if grant := self._grant_for(call, policy, requesters):
+            self._calls.approve(call, grant.policy)
+            self._tx.update_call_record(call.key, grant=grant.ask)
+        return grant is not None
 
     def _hand_off(self, call: Call, valid: ValidCall) -> Ending | None:
         tx, snapshot, target = self._tx, self._tx.snapshot, valid.target
@@ -229,11 +264,12 @@ class Gates:
         tx, calls, decision, ask = self._tx, self._calls, closed.decision, call.ask
         assert ask
         call = calls.update(call, ask=None)
-        if closed.edit and decision and decision.verdict in ("approve", "resume"):
-            tx.update_call_record(call.key, validated=closed.edit)
-            call = calls.update(
-                call, digest=closed.edit.digest, edited_by=closed.edited_by, approved_digest=None
-            )
+        if ask.kind != "unknown_outcome" and calls.finish_if_returned(call):
+            return
+        if decision and decision.verdict in ("approve", "resume"):
+            if closed.edit:
+                call = self._edit(call, closed.edit, closed.edited_by)
+            self._previews.let_through(call, ask.kind, closed)
         if decision is None or decision.verdict == "deny":
             self._count_denial(call.tool)
             calls.finish(call, results.denied(decision, call.unknown_reason))
@@ -252,6 +288,13 @@ class Gates:
             assert decision.outcome
             note = decision.note or decision.reason or decision.text
             calls.resolve(call, decision.outcome, decision.result, decision.by, note)
+
+    def _edit(self, call: Call, edit: ValidatedArgs, by: str | None) -> Call:
+        record = self._tx.call_record(call.key)
+        if record.validated and not call.edited_by:
+            self._tx.update_call_record(call.key, asked_args=record.validated.args)
+        self._tx.update_call_record(call.key, validated=edit)
+        return self._calls.update(call, digest=edit.digest, edited_by=by, approved_digest=None)
 
     def _add_grant(self, call: Call, ask: Ask, by: list[str]) -> None:
         tip = self._tx.snapshot.tip

@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from turnkeep.core.asks.models import Outcome
+from turnkeep.core.asks.previews import Preview
 from turnkeep.core.errors import ModelFailure, Rejected
 from turnkeep.core.limits import (
     MAX_BAD_REPLIES,
@@ -26,6 +27,7 @@ from turnkeep.core.turn import actions, endings, results
 from turnkeep.core.turn.actions import Action, AgentProfile
 from turnkeep.core.turn.answers import Answers, Review, placeholder_for
 from turnkeep.core.turn.gates import Gates, InvalidCall, ValidCall
+from turnkeep.core.turn.previews import Previews
 from turnkeep.core.turn.prompt_fit import PromptFit
 from turnkeep.core.turn.protocol import Cancel, PendingInputs
 from turnkeep.core.turn.snapshot import Call, Ending, Snapshot
@@ -67,7 +69,8 @@ class TurnMachine:
         self.view = View([])
         """What the model sees of the session, up to the last write."""
         self._calls = ToolCalls(self.tx)
-        self._gates = Gates(self.tx, self._calls)
+        self._previews = Previews(self.tx, self._calls)
+        self._gates = Gates(self.tx, self._calls, self._previews)
         self._answers = Answers(self.tx)
         self._fit = PromptFit(self.tx, self._answers)
         # The rest is not stored. Each driver finds it out again, since a deploy may change it.
@@ -328,6 +331,11 @@ class TurnMachine:
                 self._gates.ask_closed(call, inputs.closed_asks[call.ask.id])
             elif call.kind == "once" and call.stage == "ready":
                 self._calls.review_attempt(call, inputs.once_outcome)
+                found = tx.journal.call_records.get(call.attempt_id)
+                if found and any(
+                    (c.key, c.stage) == (call.key, "new") for c in self.snapshot.calls
+                ):
+                    self.preview_changed(call, found.preview)
             elif call.wait and call.wait.event is None and call.key in self._elapsed:
                 self._calls.finish(call, results.elapsed(call.wait))
 
@@ -581,6 +589,13 @@ class TurnMachine:
 
     # Tool calls
 
+    def wants_preview(self, call: Call, valid: ValidCall) -> bool:
+        return self._gates.wants_preview(call, valid)
+
+    def preview_changed(self, call: Call, found: Preview | None) -> None:
+        """The call did not run, since its preview is no longer the one on record."""
+        self._previews.changed(call, found)
+
     def calls_validated(self, validations: Mapping[str, ValidCall | InvalidCall]) -> None:
         before = self.snapshot
         self._validated.update(validations)
@@ -628,6 +643,7 @@ class TurnMachine:
         outcome: Outcome | None,
         result: Any = None,
         state: JsonObject | None = None,
+        description: str | None = None,
     ) -> None:
         """With no `outcome`, or one that cannot be trusted, a person is asked."""
         retried_enough = outcome == "retry" and call.past_attempts >= _LOOKUP_RETRIES
@@ -635,7 +651,7 @@ class TurnMachine:
             self._change_state(call, state if outcome == "happened" else None)
             self._calls.resolve(call, outcome, result, "the tool's lookup")
         else:
-            self._calls.ask_for_outcome(call)
+            self._calls.ask_for_outcome(call, description)
             self._has_new_waits = True
 
     def notifications_read(self, found: Mapping[str, Notification]) -> None:

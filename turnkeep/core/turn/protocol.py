@@ -134,6 +134,8 @@ class RunOnceArgs(TurnRef):
 class PublishArgs(TurnRef):
     asks: list[Ask] = []
     edits: dict[str, ValidatedArgs] = {}
+    previews: dict[str, dict[int, str | None]] = {}
+    """By ask: its `ClosedAsk.previews`."""
     inputs_version: Annotated[int, stored_as("serial")] = 0
     cancel: bool = False
 
@@ -148,6 +150,8 @@ class CheckEditArgs(TurnRef):
     tool: str
     args: JsonObject
     earlier_edit: ValidatedArgs | None = None
+    earlier_preview: str | None = None
+    """That edit's `Edit.preview`."""
     answer: str | None = None
     """Set to check an answer to a flow's question, rather than an edit."""
 

@@ -6,7 +6,8 @@ Replayed by Temporal: see CONTRIBUTING.md before changing its logic.
 from datetime import datetime
 from typing import Annotated, Literal
 
-from turnkeep.core.asks.models import Ask, Policy, ValidatedArgs
+from turnkeep.core.asks.models import Ask, AskKind, Policy, ValidatedArgs
+from turnkeep.core.asks.previews import Preview, PreviewChange
 from turnkeep.core.limits import StoredLimits
 from turnkeep.core.messages import ModelReply, SubagentRef, ToolResult, Usage
 from turnkeep.core.session.chain import Head
@@ -93,9 +94,22 @@ class GuardVerdict(Wire):
 
 
 class CallRecord(Wire):
-    """What the journal keeps of an open call, a `once` attempt, a summary or a withheld answer."""
+    """What the journal keeps of an open call, a `once` attempt, a summary or a withheld answer.
+
+    A preview that another activity than `advance` computes has a record of its own, whose name
+    starts with the call's key and a colon.
+    """
 
     validated: Annotated[ValidatedArgs | None, stored_as("checked")] = None
+    asked_args: JsonObject | None = None
+    """What the model asked for, once a person has edited it."""
+    preview: Preview | None = None
+    """The one that the call's latest ask showed, or that its next is to show."""
+    preview_of: str | None = None
+    """The digest of the arguments for which no new preview is to be computed for an ask."""
+    let_through: AskKind | None = None
+    """The kind of the latest ask on which a person let the call go on."""
+    preview_change: PreviewChange | None = None
     grant: str | None = None
     requesters: list[str] | None = None
     result: ToolResult | None = None

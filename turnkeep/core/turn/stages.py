@@ -53,7 +53,7 @@ TRANSITIONS: dict[Stage, dict[Trigger, Stage]] = {
         "wait opened": "waiting",
         "result": "done",
     },
-    "running": {"resumed": "new", "no result": "lost", "result": "done"},
+    "running": {"resumed": "new", "not started": "new", "no result": "lost", "result": "done"},
     "waiting": {"result": "done"},
     "lost": {"ask opened": "held", "retry": "new", "result": "done"},
     "done": {},

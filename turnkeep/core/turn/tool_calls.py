@@ -77,10 +77,23 @@ class ToolCalls:
     def new_ask(self, call: Call, kind: AskKind) -> Ask:
         """An ask about `call`, bound to its arguments. Pass it to `hold`."""
         ask = self._tx.new_ask(kind, call.agent, f"{call.key}:{call.digest}")
-        requesters = self._tx.call_record(call.key).requesters or []
+        record = self._tx.call_record(call.key)
+        args = record.validated.args if record.validated else {}
+        if record.asked_args is not None:
+            ask = ask.replace(
+                original_args=record.asked_args, opening_args=args, edited_by=call.edited_by
+            )
         return ask.replace(
-            tool=call.tool, call=call.key, position=call.position, requesters=requesters
+            tool=call.tool,
+            args=args,
+            call=call.key,
+            position=call.position,
+            requesters=record.requesters or [],
         )
+
+    def with_preview(self, ask: Ask, call: Call) -> Ask:
+        preview = self._tx.call_record(call.key).preview
+        return ask.replace(preview=preview.text, preview_kind=preview.kind) if preview else ask
 
     def hold(self, call: Call, ask: Ask) -> None:
         self.move(call, "ask opened", ask=self._tx.draft(ask))
@@ -172,16 +185,23 @@ class ToolCalls:
             # A new attempt id fences out a copy of the activity that has yet to start.
             self.move(call, "not started", past_attempts=call.past_attempts + 1)
 
-    def ask_for_outcome(self, call: Call) -> None:
-        validated = self._tx.call_record(call.key).validated
+    def finish_if_returned(self, call: Call) -> bool:
+        """An attempt that was taken for lost may have succeeded while an ask was open."""
+        late = self._recorded_attempt(call)
+        if not (late and late.result and late.result.status == "ok"):
+            return False
+        self.finish(call, late.result, late)
+        return True
+
+    def ask_for_outcome(self, call: Call, description: str | None) -> None:
         ask = self.new_ask(call, "unknown_outcome").replace(
-            args=validated.args if validated else {},
+            description=description,
             # A retry repeats the effect, so only those who could approve the call may resolve it.
             policy=(call.approved_policy or Policy()).replace(expires=None, quorum=1),
             detail=call.unknown_reason,
             attempt=call.attempt_id,
         )
-        self.hold(call, ask)
+        self.hold(call, self.with_preview(ask, call))
 
     def resolve(
         self, call: Call, outcome: Outcome, result: Any, by: str, note: str | None = None
@@ -199,10 +219,10 @@ class ToolCalls:
         stated = outcome == "happened" and result is not None
         if remark or stated:
             self._tx.update_snapshot(round_changed=True)
-        if late and late.result and late.result.status == "ok" and not stated:
-            # The tool returned after all. Its result beats a guess, and a retry would repeat it.
-            self.finish(call, late.result, late)
-        elif outcome == "retry":
+        # If the tool returned after all, its result beats a guess, and a retry would repeat it.
+        if not stated and self.finish_if_returned(call):
+            return
+        if outcome == "retry":
             self.move(call, "retry", past_attempts=call.past_attempts + 1, unknown_reason=None)
         else:
             if late and late.state is not None:
@@ -259,7 +279,12 @@ class ToolCalls:
             self.update(call, continues=outcomes[at].unfinished)
             if edit := outcomes[at].edit:
                 validated = ValidatedArgs(args=edit.args, source=edit.source)
-                self._tx.update_call_record(call.key, validated=validated)
+                asked = _shown_args(shown[at].args)
+                self._tx.update_call_record(
+                    call.key,
+                    validated=validated,
+                    asked_args=asked if isinstance(asked, dict) else None,
+                )
                 self.update(call, edited_by=edit.by)
 
     def close_all(self, why: str, *, may_have_run: bool = False) -> None:

@@ -131,6 +131,9 @@ class TurnTransaction:
         return record
 
     def drop_call_record(self, key: str) -> CallRecord:
+        for name in [each for each in self.journal.call_records if each.startswith(f"{key}:")]:
+            self.change.call_records[name] = None
+            del self.journal.call_records[name]
         self.change.call_records[key] = None
         self.change.dropped_attempts += [a for a in self.journal.attempts if a.startswith(key)]
         return self.journal.call_records.pop(key)

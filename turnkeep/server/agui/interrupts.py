@@ -27,8 +27,11 @@ def interrupt_of(ask: Ask) -> Interrupt:
     shown = ask.model_dump(
         mode="json", include={"kind", "agent", "tool", "args", "policy", "secret"}
     )
+    if ask.preview is not None:
+        message += f"\n\n{ask.preview}"
+        shown |= ask.model_dump(include={"preview", "preview_kind", "approved_preview"})
     return Interrupt(
-        id=ask.id if ask.original_args is None else f"{ask.id}.{ask.digest}",
+        id=f"{ask.id}.{ask.digest}" if ask.is_edited else ask.id,
         reason=_REASONS[ask.kind],
         message=message,
         tool_call_id=ask.call,
@@ -46,7 +49,7 @@ def ask_id(entry: ResumeEntry) -> str:
 def digest_seen(entry: ResumeEntry, ask: Ask) -> str | None:
     if digest := entry.interrupt_id.partition(".")[2]:
         return digest
-    return ask.digest if ask.original_args is None else ValidatedArgs(args=ask.original_args).digest
+    return ValidatedArgs(args=ask.first_args).digest if ask.is_edited else ask.digest
 
 
 def _schema(ask: Ask) -> JsonObject:

@@ -1,0 +1,47 @@
+"""A change to a text, as a tool's preview returns it."""
+
+import difflib
+import re
+from dataclasses import dataclass
+
+from turnkeep.core.errors import InvalidInput
+
+# Not `splitlines`, which also splits at a lone CR or a form feed.
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_NO_NEWLINE = "\n\\ No newline at end of file\n"
+
+
+@dataclass(frozen=True)
+class Diff:
+    """A preview that is shown as a unified diff. `None` is a file that does not exist."""
+
+    before: str | None
+    after: str | None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        for field, value in vars(self).items():
+            if not isinstance(value, str | None):
+                raise InvalidInput(
+                    f"Diff's {field} is a {type(value).__name__}. Give text or None."
+                )
+
+    def __str__(self) -> str:
+        """The unified diff, or a sentence if no line differs."""
+        name = re.sub(r"[\r\n]", " ", self.name or "")
+        if self.before == self.after:
+            return f"No change to {name}." if name else "No change."
+        if not self.has_changed_lines:
+            verb = "Creates" if self.before is None else "Deletes"
+            return f"{verb} {name or 'a file'}, which is empty."
+        lines = difflib.unified_diff(
+            _LINE.findall(self.before or ""),
+            _LINE.findall(self.after or ""),
+            "/dev/null" if self.before is None else name or "before",
+            "/dev/null" if self.after is None else name or "after",
+        )
+        return "".join(line if line.endswith("\n") else line + _NO_NEWLINE for line in lines)
+
+    @property
+    def has_changed_lines(self) -> bool:
+        return (self.before or "") != (self.after or "")

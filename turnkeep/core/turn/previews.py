@@ -1,0 +1,85 @@
+"""Binds a person's go-ahead to the preview that their ask showed. Part of the turn machine.
+
+The activity that runs a call looks at its preview again. If that differs, it hands over what it
+found, and the new ask shows just that: another worker may see other files, and would never agree.
+"""
+
+from collections.abc import Mapping
+
+from turnkeep.core.asks.models import Ask, AskKind, ClosedAsk
+from turnkeep.core.asks.previews import Preview, PreviewChange
+from turnkeep.core.limits import MAX_PREVIEW_CHANGES
+from turnkeep.core.turn import results
+from turnkeep.core.turn.snapshot import Call, CallRecord
+from turnkeep.core.turn.tool_calls import ToolCalls
+from turnkeep.core.turn.transaction import TurnTransaction
+
+_CHANGED = "The preview changed after this call was approved, so it needs a new approval."
+_CUT_OFF = "An earlier try was cut off, and may have made the change."
+
+
+def kept(records: Mapping[str, CallRecord], name: str | None) -> Preview | None:
+    """The preview in the journal's record of this name: a call's key, or an `Edit.preview`."""
+    return records.get(name or "", CallRecord()).preview
+
+
+class Previews:
+    def __init__(self, tx: TurnTransaction, calls: ToolCalls) -> None:
+        self._tx = tx
+        self._calls = calls
+
+    def is_fixed(self, call: Call, digest: str | None) -> bool:
+        """Whether an ask about the arguments with this digest shows the preview on record."""
+        return self._tx.call_record(call.key).preview_of == digest
+
+    def change(self, call: Call, kind: AskKind) -> PreviewChange | None:
+        """Why an ask of this kind is opened again, if it is."""
+        change = self._tx.call_record(call.key).preview_change
+        return change if change and change.kind == kind else None
+
+    def shown_on(self, ask: Ask, call: Call, fresh: Preview | None) -> Ask:
+        if not self.is_fixed(call, call.digest):
+            self._tx.update_call_record(call.key, preview=fresh, preview_of=None)
+        ask = self._calls.with_preview(ask, call)
+        if (change := self.change(call, ask.kind)) is None:
+            return ask
+        if ask.kind == "approval":
+            ask = ask.replace(detail=f"{_CHANGED} {_CUT_OFF}" if call.unknown_reason else _CHANGED)
+        if before := change.before:
+            ask = ask.replace(approved_preview=before.text, approved_preview_kind=before.kind)
+        return ask.replace(preview_changed=True)
+
+    def let_through(self, call: Call, kind: AskKind, closed: ClosedAsk) -> None:
+        tx = self._tx
+        if closed.edit:
+            preview = kept(tx.journal.call_records, closed.preview)
+            tx.update_call_record(call.key, preview=preview)
+        elif kind == "breakpoint" and tx.call_record(call.key).let_through == "approval":
+            return  # A pause came after the approval, which is still what binds the call.
+        # Everyone who approves a call must approve the same preview.
+        fixed = call.digest if kind == "approval" else None
+        tx.update_call_record(call.key, let_through=kind, preview_of=fixed)
+
+    def changed(self, call: Call, found: Preview | None) -> None:
+        """Void the go-ahead of a call that was about to run."""
+        calls, record = self._calls, self._tx.call_record(call.key)
+        call = calls.get(call.key)
+        assert record.let_through
+        change = PreviewChange(
+            before=record.preview,
+            kind=record.let_through,
+            policy=call.approved_policy,
+            count=record.preview_change.count + 1 if record.preview_change else 1,
+        )
+        if change.count >= MAX_PREVIEW_CHANGES:
+            # A program that approves everything would otherwise be asked for ever.
+            why = f"its preview changed {change.count} times in a row between approval and run."
+            calls.finish(call, results.invalid(why, call.unknown_reason))
+            return
+        self._tx.update_call_record(
+            call.key, preview=found, preview_of=call.digest, preview_change=change, grant=None
+        )
+        passed = call.breakpoint_passed and change.kind != "breakpoint"
+        calls.update(call, approved_digest=None, breakpoint_passed=passed)
+        if call.stage != "new":
+            calls.move(call, "not started")
