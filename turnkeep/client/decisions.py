@@ -7,12 +7,21 @@ from contextlib import suppress
 from typing import Any
 
 from turnkeep.clock import now
+from turnkeep.core import field_errors
 from turnkeep.core.asks.models import Ask, Decision, Receipt, parse_decision
 from turnkeep.core.asks.pending import CONFIRM_EDIT, with_pending_applied
-from turnkeep.core.errors import AlreadyDecided, InvalidDecision, InvalidInput, Unavailable
+from turnkeep.core.errors import (
+    AlreadyDecided,
+    InvalidDecision,
+    InvalidInput,
+    Unavailable,
+    fields_of,
+    with_fields,
+)
 from turnkeep.core.flows.answers import check_answer
-from turnkeep.core.schemas import check_against
+from turnkeep.core.schemas import check_against, check_names
 from turnkeep.core.turn import protocol
+from turnkeep.core.wire import parse_storable
 from turnkeep.service.backend import Backend
 from turnkeep.service.reconcile import reconcile
 
@@ -87,23 +96,36 @@ def _is_judged(ask: Ask, decision: Decision) -> bool:
     if not _is_new(ask.replace(expires_at=None), decision):
         return True
     if refusal:
-        raise InvalidDecision(refusal)
+        fields = field_errors.of_refusal(refusal, _typed(decision))
+        raise with_fields(InvalidDecision(refusal), fields)
     return refusal is not None
+
+
+def _typed(decision: Decision) -> Any:
+    """The edit, or the answer."""
+    with suppress(ValueError):
+        return parse_storable(decision.text or "") if decision.args is None else decision.args
+    return decision.text
 
 
 def _check_edit(ask: Ask, args: dict[str, Any]) -> None:
     """Refuse an edit that plainly does not fit. The worker checks it with the tool's own code."""
     schema = ask.parameters or {}
     try:
-        check_against(schema, ask.args)
-    except InvalidInput:
-        return  # A validator or a mask has changed what is shown, so the schema does not describe it.
-    try:
-        check_against(schema, args)
+        check_names(schema, args, ask.args)
+        if _describes(schema, ask.args):
+            check_against(schema, args)
     except InvalidInput as error:
-        raise InvalidDecision(
-            f"The edit does not fit {ask.tool}: {error}. The ask is still open."
-        ) from None
+        message = f"The edit does not fit {ask.tool}: {error}. The ask is still open."
+        raise with_fields(InvalidDecision(message), fields_of(error)) from None
+
+
+def _describes(schema: dict[str, Any], args: dict[str, Any]) -> bool:
+    """False if a validator or a mask has changed what is shown."""
+    with suppress(InvalidInput):
+        check_against(schema, args)
+        return True
+    return False
 
 
 async def _wait_until(backend: Backend, ask: Ask, done: Callable[[Ask], bool]) -> Ask | None:

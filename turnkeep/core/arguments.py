@@ -1,4 +1,4 @@
-"""What a tool's JSON schema says about a call's arguments: which are secrets, which decimals."""
+"""What a tool's JSON schema says about a call's arguments: which are secrets, decimals or unknown."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -56,6 +56,40 @@ def _map(value: Any, root: JsonObject, visit: _Visit) -> Any:
         return part
 
     return walk(value, iter([root]))
+
+
+def unknown_names(value: Any, root: JsonObject) -> Iterator[tuple[list[str | int], list[str]]]:
+    """The path of each key that its object has no field for, with the fields that it has."""
+
+    def walk(
+        part: Any, schemas: Iterator[object], path: list[str | int]
+    ) -> Iterator[tuple[list[str | int], list[str]]]:
+        options = [option for schema in schemas for option in alternatives(schema, root)]
+        if isinstance(part, list):
+            for at, item in enumerate(part):
+                yield from walk(item, _schemas_of(at, options), [*path, at])
+        elif isinstance(part, dict):
+            objects = [each for each in options if _may_be_object(each)]
+            names = list({name: None for each in objects for name in each.get("properties", ())})
+            for key, item in part.items():
+                if key not in names and objects and all(map(_has_fixed_names, objects)):
+                    yield [*path, key], names
+                else:
+                    yield from walk(item, _schemas_of(key, options), [*path, key])
+
+    return walk(value, iter([root]), [])
+
+
+def _may_be_object(schema: JsonObject) -> bool:
+    if "properties" in schema or "type" in schema:
+        return "object" in schema.get("type", "object")
+    return not schema.keys() & {"$ref", "anyOf", "oneOf", "allOf", "enum", "const"}
+
+
+def _has_fixed_names(schema: JsonObject) -> bool:
+    """Pydantic gives a class's schema a title, and says so if it keeps other keys."""
+    takes_others = schema.get("additionalProperties", "title" not in schema) is not False
+    return "properties" in schema and not takes_others and "patternProperties" not in schema
 
 
 def _is_secret(value: Any, schemas: list[JsonObject]) -> bool:

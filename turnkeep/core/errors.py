@@ -1,6 +1,7 @@
 """Every error that turnkeep raises on purpose. A message names the cause and the way out."""
 
-from typing import TYPE_CHECKING, ClassVar, Literal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, TypeVar
 
 from turnkeep.core.text import clip, storable
 
@@ -8,11 +9,22 @@ if TYPE_CHECKING:
     from turnkeep.core.turn.state import TurnState
 
 
+class FieldError(NamedTuple):
+    """What is wrong with one part of some arguments or an answer, in plain words."""
+
+    path: list[str | int]
+    message: str
+
+
 class TurnkeepError(Exception):
     """The root of turnkeep's errors."""
 
     code: ClassVar[str] = "error"
     retryable: ClassVar[bool] = False
+    _fields: tuple[FieldError, ...] = ()
+
+
+E = TypeVar("E", bound=TurnkeepError)
 
 
 class InvalidInput(TurnkeepError, ValueError):
@@ -180,6 +192,15 @@ class OverBudget(ModelFailure):
     """The session's tenant has spent its budget, so no model is asked."""
 
     code = "limit"
+
+
+def with_fields(error: E, fields: Iterable[FieldError]) -> E:
+    error._fields = tuple(fields)
+    return error
+
+
+def fields_of(error: BaseException) -> tuple[FieldError, ...]:
+    return error._fields if isinstance(error, TurnkeepError) else ()
 
 
 def first_of(error: BaseException) -> BaseException:

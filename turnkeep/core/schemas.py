@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
-from turnkeep.core import patterns
-from turnkeep.core.errors import InvalidInput
+from turnkeep.core import field_errors, patterns
+from turnkeep.core.arguments import unknown_names
+from turnkeep.core.errors import FieldError, InvalidInput, with_fields
 from turnkeep.core.text import clip
 from turnkeep.core.wire import JsonObject, canonical
 
@@ -36,7 +38,24 @@ def check_against(schema: JsonObject, args: JsonObject) -> None:
     if errors:
         # An error may quote an object that holds the secret, or one part of the secret.
         quote = not any(map(_is_secret, _objects_in(schema)))
-        raise InvalidInput("; ".join(_explained(error, quote) for error in errors[:10]))
+        message = "; ".join(_explained(error, quote) for error in errors[:10])
+        fields = [field for error in errors[:10] for field in field_errors.of_schema(error)]
+        raise with_fields(InvalidInput(message), fields)
+
+
+def check_names(schema: JsonObject, typed: Any, shown: Any = None) -> None:
+    """Refuse a name that a person added to `shown`, and that Pydantic would drop in silence."""
+    known = {path[-1] for path, _ in unknown_names(shown, schema)}
+    problems, fields = [], []
+    for path, names in unknown_names(typed, schema):
+        if path[-1] not in known and len(fields) < 10:
+            close = get_close_matches(str(path[-1]), names, 1)
+            advice = f"did you mean {close[0]}?" if close else f"the fields are {', '.join(names)}"
+            problems.append(f"{'.'.join(map(str, path))}: there is no such field ({advice})")
+            words = f"There is no such field. {field_errors.plainly(advice)}"
+            fields.append(FieldError(path, words))
+    if fields:
+        raise with_fields(InvalidInput("; ".join(problems)), fields)
 
 
 def check_schema(schema: JsonObject) -> None:

@@ -1,5 +1,7 @@
-"""Maps every error to an HTTP status and `{"error": {"code": ..., "message": ...}}`."""
+"""Maps every error to an HTTP status and `{"error": {"code", "message", "fields"}}`."""
 
+import logging
+import re
 from http import HTTPStatus
 
 from fastapi.exceptions import RequestValidationError
@@ -9,7 +11,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from turnkeep.core import errors
+from turnkeep.core.field_errors import plainly
 from turnkeep.core.text import clip, storable
+
+log = logging.getLogger("turnkeep")
 
 
 class Unauthenticated(errors.TurnkeepError):
@@ -20,9 +25,16 @@ class Forbidden(errors.TurnkeepError):
     code = "forbidden"
 
 
+class FieldProblem(BaseModel):
+    path: list[str | int]
+    """Within the arguments or the answer that was refused, or else within the request's body."""
+    message: str
+
+
 class Problem(BaseModel):
     code: str
     message: str
+    fields: list[FieldProblem] = []
 
 
 class Failure(BaseModel):
@@ -47,13 +59,24 @@ DOCUMENTED: dict[int | str, dict[str, object]] = {
     status: {"model": Failure} for status in _STATUSES.values()
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_MAX_FIELDS = 20
+_NAMES_AN_ADDRESS = re.compile(r"(Redis|Temporal|The database) at ")
+_API_ADVICE = re.compile(r" (List [\w ]+: (GET /|turnkeep ).*|See /openapi\.json\.)$")
 
 
-def response_to(error: Exception) -> JSONResponse:
-    headers = None
+def response_to(error: Exception, request: Request | None = None) -> JSONResponse:
+    """Without `request`, the caller is taken to be a program that has not signed in."""
+    headers, fields = None, list(errors.fields_of(error))
+    from_page = request is not None and request.headers.get("x-turnkeep") == "1"
     if isinstance(error, RequestValidationError):
-        problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10]]
-        error = errors.InvalidInput(f"Invalid request: {'; '.join(problems)}.")
+        found = error.errors()[:10]
+        fields = [errors.FieldError(list(e["loc"][1:]), plainly(e["msg"])) for e in found]
+        problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in found]
+        error = errors.InvalidInput(
+            " ".join(map(_in_words, fields))
+            if from_page
+            else f"Invalid request: {'; '.join(problems)}."
+        )
     elif isinstance(error, HTTPException) and error.status_code == HTTPStatus.BAD_REQUEST:
         error = errors.InvalidInput("The body cannot be read. Send JSON in UTF-8.")
     if isinstance(error, HTTPException):
@@ -64,9 +87,42 @@ def response_to(error: Exception) -> JSONResponse:
         code, message = error.code, str(error)
     else:
         status, code, message = 500, "internal", "The server failed. Its log has the cause."
-    body = Failure(error=Problem(code=code, message=storable(clip(message, 2000))))
-    return JSONResponse(body.model_dump(), status, headers or _HEADERS.get(status))
+    if status == 503 and not (request and getattr(request.state, "identity", None)):
+        message = _without_address(message)
+    if from_page:
+        message = _API_ADVICE.sub("", message)
+    problem = Problem(code=code, message=_sendable(message), fields=_field_problems(fields))
+    body = Failure(error=problem).model_dump(exclude_defaults=True)
+    return JSONResponse(body, status, headers or _HEADERS.get(status))
 
 
-async def handle(_: Request, error: Exception) -> JSONResponse:
-    return response_to(error)
+def _sendable(text: str) -> str:
+    return storable(clip(text, 2000))
+
+
+def _field_problems(fields: list[errors.FieldError]) -> list[FieldProblem]:
+    # A schema's errors can name one field twice.
+    distinct = dict.fromkeys((tuple(path), message) for path, message in fields)
+    return [
+        FieldProblem(
+            path=[_sendable(step) if isinstance(step, str) else step for step in path],
+            message=_sendable(message),
+        )
+        for path, message in list(distinct)[:_MAX_FIELDS]
+    ]
+
+
+def _in_words(field: errors.FieldError) -> str:
+    names = [step.replace("_", " ") for step in field.path if isinstance(step, str)]
+    return f"{names[-1].capitalize()}: {field.message}" if names else field.message
+
+
+def _without_address(message: str) -> str:
+    if not (found := _NAMES_AN_ADDRESS.search(message)):
+        return message
+    log.warning("A request failed before its caller was known: %s", message)
+    return f"{found[1]} is not answering. Try again, or see the server's log."
+
+
+async def handle(request: Request, error: Exception) -> JSONResponse:
+    return response_to(error, request)

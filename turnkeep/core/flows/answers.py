@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from turnkeep.core.arguments import with_exact_decimals
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.errors import InvalidDecision, InvalidInput
-from turnkeep.core.schemas import check_against
+from turnkeep.core.errors import InvalidDecision, InvalidInput, fields_of, with_fields
+from turnkeep.core.schemas import check_against, check_names
 from turnkeep.core.wire import JsonObject, parse_storable
 
 T = TypeVar("T")
@@ -37,10 +37,17 @@ def check_answer(ask: Ask, text: str) -> None:
         return
     # Wrapped, since only an object can be checked. References still start from the root.
     wrapper: JsonObject = {"properties": {"answer": schema}, "$defs": schema.get("$defs", {})}
+
+    def check(value: Any) -> None:
+        check_names(wrapper, {"answer": value})
+        check_against(wrapper, {"answer": value})
+
     try:
-        read_text(text, lambda value: check_against(wrapper, {"answer": value}))
+        read_text(text, check)
     except InvalidInput as error:
-        raise InvalidDecision(refusal(ask, str(error))) from None
+        # The path within a secret is a part of it.
+        fields = [] if ask.secret else [f._replace(path=f.path[1:]) for f in fields_of(error)]
+        raise with_fields(InvalidDecision(refusal(ask, str(error))), fields) from None
 
 
 def refusal(ask: Ask, why: str) -> str:
