@@ -26,8 +26,8 @@ export class DecisionForm {
   #busy = false;
   #answer = null;
   #blankAnswer;
-  /** Whether anything was typed since the last decision was accepted. */
-  #typing = false;
+  /** Whether a decision was accepted, and nothing was typed since. */
+  #used = false;
   /** The decision that was sent and is not refused: how many came `before` it, its `args`, and its `id` once known. */
   #attempt;
   #noticeKey;
@@ -44,7 +44,6 @@ export class DecisionForm {
     this.#draft = draft(me, ["ask", ask.id]);
     this.#kept = exactly(this.#draft.load()) ?? {};
     this.#attempt = this.#kept.attempt;
-    this.#typing = Object.keys(this.#kept).length > 0;
     if (ask.tool && ["approval", "breakpoint"].includes(ask.kind)) this.editor = new Editor(ask, () => this.#changed(), this.#kept.editor);
     const build = { approval: this.#approval, question: this.#question, unknown_outcome: this.#outcome, breakpoint: this.#pause };
     put(this.element, this.#notice, build[ask.kind].call(this));
@@ -52,7 +51,7 @@ export class DecisionForm {
 
   /** Whether what was typed has been sent. A decision whose reply was lost may have arrived, so it counts. */
   get sent() {
-    return Boolean(this.#attempt) || !this.#typing;
+    return Boolean(this.#attempt) || this.#used;
   }
 
   /** What this person typed and has not sent. */
@@ -107,7 +106,7 @@ export class DecisionForm {
     // The tool may spell a value in its own way, so who made the edit says more than comparing it.
     if (arrived && attempt.args && since.findLast((each) => each.args)?.by === this.#me.name) this.editor.rebase(ask, attempt.args);
     else if (arrived && attempt.args) this.editor.seen = { args: attempt.args, digest: null };
-    if (arrived) this.#typing = Boolean(this.editor?.edited);
+    if (arrived) this.#used = !this.editor?.edited;
     this.#keep();
   }
 
@@ -128,14 +127,14 @@ export class DecisionForm {
   }
 
   #changed() {
-    this.#typing = true;
+    this.#used = false;
     if (this.#problem.textContent !== NO_REPLY) put(this.#problem);
     this.#keep();
     this.#sync();
   }
 
   #keep() {
-    if (!this.#typing) return this.#draft.drop();
+    if (this.#used) return this.#draft.drop();
     const boxes = Object.fromEntries([...this.#boxes].map(([name, box]) => [name, box.value]));
     this.#draft.save({ boxes, editor: this.editor?.draft(), answer: this.#answer?.draft(), attempt: this.#attempt });
   }
@@ -182,7 +181,7 @@ export class DecisionForm {
       const receipt = await post(askPath(this.#ask.id, `/${verdict}`), body);
       attempt.id = receipt.decision;
       this.#answer?.forget();
-      if (receipt.status === "applied" && !this.editor?.edited) this.#typing = false;
+      if (receipt.status === "applied" && !this.editor?.edited) this.#used = true;
       if (receipt.status === "pending") toast("Your decision is saved. It takes effect when a worker is back.");
       if (receipt.note) toast("The tool adjusted what you typed, so nothing is approved yet. Check the arguments, and decide again.", "bad");
     } catch (error) {
