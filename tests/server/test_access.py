@@ -51,6 +51,8 @@ ROUTES = {
     "GET /messages": ("read", 200, 403, OWN),
     "POST /messages": ("send", 200, 403, {"session": "own/old-WHO", "messages": HELLO}),
     "GET /entries": ("read", 200, 403, OWN),
+    "GET /attachment": ("read", 404, 403, {**OWN, "checkpoint": "1-0"}),
+    "GET /agents": ("read", 200, 200, None),
     "GET /checkpoints": ("read", 200, 403, OWN),
     "GET /todos": ("read", 200, 403, OWN),
     "GET /state": ("read", 200, 403, OWN),
@@ -74,7 +76,7 @@ END_USER = {
     *("GET /turns", "GET /turns/{id}", "GET /turns/{id}/events", "GET /turns/{id}/steps"),
     *("GET /asks", "GET /asks/{id}", "GET /asks/{id}/context"),
     *("GET /sessions", "GET /session", "GET /messages", "GET /entries", "GET /checkpoints"),
-    *("GET /todos", "GET /state"),
+    *("GET /todos", "GET /attachment", "GET /state"),
 }
 QUESTIONS_ONLY = {"POST /asks/{id}/answer", "POST /asks/{id}/deny"}
 OPEN = {

@@ -15,7 +15,7 @@ from turnkeep.core.errors import InvalidInput, NotFound, SessionBusy, Unavailabl
 from turnkeep.core.ids import SUBSESSION, check_id, check_not_subsession, root_of
 from turnkeep.core.limits import check_size
 from turnkeep.core.messages import Message, ModelReply
-from turnkeep.core.session.chain import Checkpoint, Link, messages_of, step_of
+from turnkeep.core.session.chain import Checkpoint, Link, Origin, messages_of, step_of
 from turnkeep.core.session.view import View
 from turnkeep.core.todos.items import Todo
 from turnkeep.core.turn.breakpoints import Breakpoint
@@ -224,7 +224,8 @@ class Session:
             raise NotFound(
                 f"Session {self.id!r} has no checkpoint {at!r}. List them: turnkeep checkpoints"
             )
-        await self._store.chains.create(to, links, now().timestamp())
+        origin = Origin(session=self.id, checkpoint=at)
+        await self._store.chains.create(to, links, now().timestamp(), origin)
         return fork
 
     async def delete(self) -> None:

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import TypeVar
 
 from turnkeep.core.errors import KeyConflict, SessionBusy, StoreBehind
-from turnkeep.core.session.chain import Entry, Head, Link, NewLink
+from turnkeep.core.session.chain import Entry, Head, Link, NewLink, Origin
 from turnkeep.core.wire import JsonObject, canonical, digest
 from turnkeep.store.database import Database
 from turnkeep.store.index import Index
@@ -104,7 +104,14 @@ class Chains:
             "HSET", meta, "id", self._db.cipher.encrypt(canonical(session).encode()), "used", now
         )
 
-    async def create(self, session: str, links: Sequence[NewLink], now: float) -> None:
+    async def origin(self, session: str) -> Origin | None:
+        keys = self._db.keys.session(session)
+        data = await self._db.read_in(keys, "HGET", keys.meta, "forked_from")
+        return self._db.unpack(Origin, data) if data else None
+
+    async def create(
+        self, session: str, links: Sequence[NewLink], now: float, origin: Origin | None = None
+    ) -> None:
         """Start a session with a whole chain."""
         keys = self._db.keys.session(session)
         await self._index.touch(keys.hashed, now)
@@ -114,6 +121,8 @@ class Chains:
             script.require("used", equals("", "HGET", keys.meta, "tip"))
             self.extend(script, keys, links, reduce(Head.after, links, Head()))
             script.do("HSET", keys.meta, "op", op)
+            if origin:
+                script.do("HSET", keys.meta, "forked_from", self._db.pack(origin))
             self.mark_used(script, session, now)
         try:
             await self._db.run(script)

@@ -31,7 +31,7 @@ class SessionKeys:
         self.root_hash = slot
         self.root_meta = root + "meta"
         self.meta = self._own + "meta"
-        """Hash: the session's id, head, todo state and time of last use."""
+        """Hash: the session's id, head, origin, todo state and time of last use."""
         self.chain = self._own + "chain"
         """List: each entry's reference, then its bytes."""
         self.queue = self._own + "queue"
@@ -104,6 +104,10 @@ class Keys:
     def guards_messages(self, task_queue: str) -> str:
         """The field of `about` that is set while that queue's app has a message guard."""
         return f"guards-messages:{digest(task_queue)}"
+
+    def catalog(self, task_queue: str) -> str:
+        """The field of `about` that describes that queue's agents."""
+        return f"catalog:{digest(task_queue)}"
 
     def session(self, session: str) -> SessionKeys:
         return self.at(session_hash(session))

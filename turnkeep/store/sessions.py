@@ -72,8 +72,12 @@ class Sessions:
             used_at=datetime.fromtimestamp(float(used), UTC),
         )
 
-    async def recent(self, limit: int | None, prefix: str = "") -> list[SessionInfo]:
+    async def recent(
+        self, limit: int | None, prefix: str = "", search: str = ""
+    ) -> list[SessionInfo]:
+        """`search` is text that the id holds, in any case."""
         check_limit(limit)
+        search = search.casefold()
         found: dict[str, SessionInfo] = {}
         start = 0
         while limit is None or len(found) < limit:
@@ -83,7 +87,8 @@ class Sessions:
             hashes = [hashed.decode() for hashed in hashes]
             for hashed, row in zip(hashes, await self._rows(hashes), strict=True):
                 async with self._db.unreadable.listing(hashed):
-                    if (info := self._info(*row)) and info.id.startswith(prefix):
+                    info = self._info(*row)
+                    if info and info.id.startswith(prefix) and search in info.id.casefold():
                         found.setdefault(info.id, info)
             start += PAGE
         return list(found.values())[:limit]

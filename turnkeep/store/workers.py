@@ -1,5 +1,6 @@
 """Which workers are up and what they have deployed, so that a client can tell without their code."""
 
+from turnkeep.core.catalog import AgentInfo, Catalog
 from turnkeep.core.wire import Wire
 from turnkeep.store.database import Database
 from turnkeep.store.script import Script, pairs
@@ -49,6 +50,28 @@ class WorkerRegistry:
     async def guard_messages(self, task_queue: str) -> bool:
         keys = self._db.keys
         return bool(await self._db.read("HEXISTS", keys.about, keys.guards_messages(task_queue)))
+
+    async def record_catalog(self, task_queue: str, catalog: Catalog) -> None:
+        """It outlasts the worker. Never encrypted: it holds only what the app's code says."""
+        keys, script = self._db.keys, Script()
+        script.do("HDEL", keys.about, "")  # A full Redis then takes the rest.
+        script.do("HSET", keys.about, keys.catalog(task_queue), catalog.encode())
+        await self._db.run(script)
+
+    async def catalog(self, task_queue: str) -> Catalog:
+        """The agents of the workers that are up, or else of the last one to start."""
+        keys = self._db.keys
+        data = await self._db.read("HGET", keys.about, keys.catalog(task_queue))
+        recorded = self._db.unpack(Catalog, data) if data else Catalog()
+        workers = await self.alive(task_queue)
+        # Workers may differ during a deploy, and those of 0.1.0 record only names.
+        names = list(dict.fromkeys(name for worker in workers for name in worker.agents))
+        if not names:
+            return recorded
+        known = {agent.name: agent for agent in recorded.agents}
+        return Catalog(
+            agents=[known.get(name) or AgentInfo(name=name) for name in names], default=names[0]
+        )
 
     async def leave(self, *ids: str) -> None:
         script = Script()

@@ -35,6 +35,7 @@ from turnkeep.core.errors import InvalidInput, ModelFailure, Unavailable
 from turnkeep.gc_tuning import collecting_less_often
 from turnkeep.store import WorkerInfo
 from turnkeep.telemetry import exporting, logs
+from turnkeep.workers.catalog import catalog_of
 from turnkeep.workers.database_upkeep import DatabaseUpkeep
 from turnkeep.workers.subagent_priorities import SubagentPriorities
 from turnkeep.workers.sweep import Sweep
@@ -102,6 +103,7 @@ async def _polling(context: WorkerContext, queue: str) -> AsyncIterator[None]:
     )
     activities = Activities(context)
     worker = await _worker(context, activities, info)
+    await store.workers.record_catalog(queue, catalog_of(app))
     await _report_once(context, info, starting=True)
     background = [
         asyncio.create_task(_report(context, info)),

@@ -109,7 +109,8 @@ def _ask_escalated(data: JsonObject) -> Text:
 def _ask_closed(data: JsonObject) -> Text:
     about, verdict = name(data.get("tool") or data["agent"]), data.get("verdict")
     how = f"{PAST_TENSE.get(verdict, verdict)} by {name(data['by'])}" if verdict else data["status"]
-    return line((f"• {about} {how}", "yellow"))
+    edit = f", edited to {arguments(data['args'])}" if data.get("edited") else ""
+    return line((f"• {about} {how}{edit}", "yellow"))
 
 
 def _retrying(data: JsonObject) -> Text:

@@ -23,6 +23,8 @@ class EventPrinter:
         self._builtins: dict[str, JsonObject] = {}
         """The arguments of flows' built-in calls."""
         self._gutters: dict[str, str] = {}
+        self._asked: dict[str, JsonObject | None] = {}
+        """The arguments that each open ask began with."""
 
     def __call__(self, event: Event) -> None:
         data = event.data
@@ -32,6 +34,11 @@ class EventPrinter:
                 self._builtins[data["call"]] = data.get("args") or {}
         elif event.type == "tool.completed":
             self._unclaimed.pop(data["call"], None)
+        elif event.type == "ask.opened":
+            self._asked[data["ask"]] = data.get("args")
+        elif event.type == "ask.closed" and "args" in data:
+            edited = self._asked.pop(data["ask"], data["args"]) != data["args"]
+            event = event.replace(data={**data, "edited": edited})
         match None if data.get("subagent") else event.type:
             case "turn.started" if self._show_prompt and data.get("text"):
                 self._print_status(events.opening(data))

@@ -89,6 +89,13 @@ def checkpoint_id(rev: int, ref: str) -> str:
     return f"{rev}-{ref[:10]}"
 
 
+class Origin(Wire):
+    """Where a fork was made."""
+
+    session: str
+    checkpoint: str
+
+
 class Head(Wire):
     """The end of a chain, and what a turn needs to go on from there."""
 

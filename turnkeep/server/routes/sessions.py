@@ -2,15 +2,18 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
 from turnkeep import transcripts
 from turnkeep.client import backend_of
-from turnkeep.core.session.chain import Checkpoint
+from turnkeep.core.catalog import Catalog
+from turnkeep.core.errors import NotFound
+from turnkeep.core.session.chain import Checkpoint, Origin
 from turnkeep.core.todos.items import Todo
 from turnkeep.core.turn.state import Compacted, SessionInfo
-from turnkeep.server.access import Admin, Limit, ReaderOrEndUser, Sender, Tk, session_for
-from turnkeep.server.entries import ShownEntry, shown
+from turnkeep.server.access import Admin, Limit, Reader, ReaderOrEndUser, Sender, Tk, session_for
+from turnkeep.server.downloads import download
+from turnkeep.server.entries import ShownEntry, files_of, shown
 from turnkeep.server.routes import Body
 
 router = APIRouter(tags=["sessions"])
@@ -39,14 +42,34 @@ class Notify(Body):
     key: str | None = None
 
 
+class ShownSession(SessionInfo):
+    forked_from: Origin | None = None
+    """None also if the caller may not read that session."""
+
+
 @router.get("/sessions")
-async def list_sessions(who: ReaderOrEndUser, tk: Tk, limit: Limit = None) -> list[SessionInfo]:
-    return await tk.sessions.list(limit, prefix=who.prefix)
+async def list_sessions(
+    who: ReaderOrEndUser, tk: Tk, limit: Limit = None, search: str = ""
+) -> list[SessionInfo]:
+    """With `search`, those whose id holds that text, in any case."""
+    return await backend_of(tk).store.sessions.recent(limit, who.prefix, search)
+
+
+@router.get("/agents")
+async def list_agents(who: Reader, tk: Tk) -> Catalog:
+    """The agents and flows that the caller may send to. Empty until a worker has started."""
+    backend = backend_of(tk)
+    catalog = await backend.store.workers.catalog(backend.task_queue)
+    allowed = [each for each in catalog.agents if who.agents is None or each.name in who.agents]
+    return catalog.replace(agents=allowed)
 
 
 @router.get("/session")
-async def info(session: str, who: ReaderOrEndUser, tk: Tk) -> SessionInfo:
-    return await session_for(tk, who, session).info()
+async def info(session: str, who: ReaderOrEndUser, tk: Tk) -> ShownSession:
+    found = await session_for(tk, who, session).info()
+    origin = await backend_of(tk).store.chains.origin(session)
+    visible = origin and who.can_access(origin.session)
+    return ShownSession(**vars(found), forked_from=origin if visible else None)
 
 
 @router.delete("/session", status_code=204)
@@ -80,7 +103,29 @@ async def entries(
     chains = backend_of(tk).store.chains
     last = (await chains.head(session_for(tk, who, session).id)).rev
     start = max(0, last - limit) if after is None else after
-    return [shown(link) for link in await chains.read(session, start + 1, min(last, start + limit))]
+    links = await chains.read(session, start + 1, min(last, start + limit))
+    return [shown(link).replace(session=session) for link in links]
+
+
+@router.get("/attachment", response_class=Response)
+async def attachment(
+    session: str,
+    checkpoint: Annotated[str, Query(pattern=r"^[0-9]{1,11}-[0-9a-f]+$")],
+    who: ReaderOrEndUser,
+    tk: Tk,
+    index: Annotated[int, Query(ge=0)] = 0,
+) -> Response:
+    """A file of the entry with that checkpoint, as a download."""
+    chains = backend_of(tk).store.chains
+    head = await chains.head(session_for(tk, who, session).id)
+    if 0 < (rev := int(checkpoint.partition("-")[0])) <= head.rev:
+        (link,) = await chains.read(session, rev, rev)
+        if link.checkpoint == checkpoint and index < len(files := files_of(link)):
+            return download(files[index])
+    raise NotFound(
+        f"Session {session!r} has no attachment {index} at {checkpoint!r}. "
+        "List them: GET /v1/entries"
+    )
 
 
 @router.get("/checkpoints")

@@ -4,14 +4,19 @@ import { h, put } from "../dom.js";
 import { ago, count } from "../format.js";
 import { stringify } from "../json.js";
 import { turnHref } from "../links.js";
+import { attachments } from "../session/files.js";
+import { showMarkdown } from "../session/markdown.js";
 import { builtin, unlessSecret } from "./flows.js";
+import { region } from "./live.js";
+import { titleOf } from "./pieces.js";
 
 const FINISHES = { length: "cut off", refused: "refused", cancelled: "cancelled" };
 const GIST_CHARS = 200;
+const REDRAW_MS = 50;
 const WITHHELD = Symbol("withheld");
 
 /** Shows JSON text as is: parsing and printing it would round large numbers. */
-const block = (label, text) => [h("h4", {}, label), h("pre", { tabindex: 0 }, text)];
+const block = (label, text) => [h("h3", {}, label), h("pre", { tabindex: 0 }, text)];
 const clipped = (entry) =>
   entry.clipped
     ? h("p", { class: "muted" }, "Shortened here. The session's export has all of it.")
@@ -19,17 +24,27 @@ const clipped = (entry) =>
 
 function callCard(tool, args, ofFlow) {
   const known = ofFlow ? builtin(tool, args) : null;
+  const gistOf = (text) => ((ofFlow && builtin(tool, text)?.gist) || (text === "{}" ? "" : text)).slice(0, GIST_CHARS);
   const outcome = h("span", { class: "outcome" }, "no result yet");
-  const gist = h("span", { class: "gist" }, (known?.gist ?? (args === "{}" ? "" : args)).slice(0, GIST_CHARS));
+  const gist = h("span", { class: "gist" }, gistOf(args));
   const title = h("b", {}, known?.does ?? tool);
   const summary = h("summary", {}, title, gist, outcome);
-  const node = h("details", { class: "call" }, summary, ...(args ? block("Arguments", args) : []));
+  const given = h("div", {}, args ? block("Arguments", args) : null);
+  const node = h("details", { class: "call" }, summary, given);
+  function showEdit({ by, args: edited }) {
+    gist.textContent = gistOf(edited);
+    outcome.before(h("span", { class: "edited" }, "edited"));
+    const asked = args ? block("What was asked for, before the edit", args) : null;
+    put(given, block(`Arguments, as edited${by ? ` by ${by}` : ""}`, edited), asked);
+  }
   function settle(result) {
+    if (result.edited) showEdit(result.edited);
     title.textContent = known?.did ?? tool;
     outcome.textContent = result.status;
     outcome.classList.add(`is-${result.status}`);
     const note = result.note ? block("Note", result.note) : [];
     node.append(...[...block("Result", unlessSecret(result.text)), ...note, clipped(result)].filter(Boolean));
+    node.after(attachments(result) ?? "");
     node.open ||= result.status !== "ok";
   }
   return { node, settle };
@@ -43,6 +58,24 @@ function compaction(entry) {
     { class: "compaction" },
     h("summary", {}, title),
     h("pre", { tabindex: 0 }, entry.text),
+  );
+}
+
+const reply = (text) => showMarkdown(h("div", { class: "words markdown" }), text);
+
+function words(entry) {
+  if (entry.kind === "model") return reply(entry.text);
+  if (entry.is_args && entry.text === "{}") return h("p", { class: "words muted" }, "Started with no arguments.");
+  return h("p", { class: entry.is_args ? "words mono" : "words" }, entry.text);
+}
+
+function waitingCard(turn) {
+  const state = turn.status === "queued" ? "waiting to start" : `${turn.status} before it started`;
+  return h(
+    "article",
+    { class: "said by-user not-started" },
+    h("header", {}, h("b", {}, turn.by || "User"), state, h("a", { href: turnHref(turn.id) }, "Open turn")),
+    h("p", { class: "words" }, titleOf(turn)),
   );
 }
 
@@ -63,12 +96,12 @@ function messageCard(entry, { linkTurns, previous }) {
       : null,
     linkTurns && user && entry.turn ? h("a", { href: turnHref(entry.turn) }, "Open turn") : null,
   );
-  const text = entry.text ? h("p", { class: "words" }, entry.text) : null;
   return h(
     "article",
     { class: `said by-${entry.kind}` },
     goesOn ? null : byline,
-    text,
+    entry.text ? words(entry) : null,
+    attachments(entry),
     clipped(entry),
   );
 }
@@ -76,12 +109,13 @@ function messageCard(entry, { linkTurns, previous }) {
 export class Transcript {
   #settled = h("div", { class: "settled" });
   #streaming = h("div", { class: "streaming" });
+  #waiting = region((turns) => turns.map(waitingCard), h("div"));
   #entries = [];
   #unanswered = [];
   #drafts = new Map();
   #notes = new Map();
   #linkTurns;
-  node = h("div", { class: "transcript", tabindex: 0 }, this.#settled, this.#streaming);
+  node = h("div", { class: "transcript", tabindex: 0 }, this.#settled, this.#streaming, this.#waiting.node);
 
   constructor({ linkTurns = false } = {}) {
     this.#linkTurns = linkTurns;
@@ -95,10 +129,21 @@ export class Transcript {
   prepend(older) {
     const all = [...older, ...this.#entries];
     const below = this.node.scrollHeight - this.node.scrollTop;
-    [this.#entries, this.#unanswered] = [[], []];
-    this.#settled.replaceChildren();
+    this.clear();
     all.forEach((entry) => this.#add(entry));
     this.node.scrollTop = this.node.scrollHeight - below;
+  }
+
+  /** Forgets the entries. What is streaming stays. */
+  clear() {
+    [this.#entries, this.#unanswered] = [[], []];
+    this.#settled.replaceChildren();
+  }
+
+  /** Shows, at the end, the messages of turns that have not started, which no entry holds. */
+  showWaiting(turns) {
+    const unheld = turns.filter((turn) => !this.#entries.some((entry) => entry.turn === turn.id));
+    this.#following(() => this.#waiting.show(unheld));
   }
 
   /** Takes a turn's event. A sub-agent's text belongs to its own transcript. */
@@ -106,8 +151,7 @@ export class Transcript {
     this.#following(() => this.#updateNotes(type, data));
     if (data.subagent) return;
     const id = data.message_id;
-    if (type === "text.delta")
-      this.#following(() => this.#draft(id, data.agent).words.append(data.text));
+    if (type === "text.delta") this.#extend(id, data);
     else if (type === "text.discarded") this.#drop(id);
     else if (type === "message" && this.#drafts.has(id)) {
       this.#drafts.get(id).done = true;
@@ -121,8 +165,8 @@ export class Transcript {
     const whole = [...this.#drafts].filter(([, draft]) => draft.done);
     const entries = await fetch();
     this.#following(() => {
-      for (const [id, { words }] of this.#drafts) {
-        const stored = (entry) => entry.kind === "model" && entry.text === words.textContent;
+      for (const [id, { text }] of this.#drafts) {
+        const stored = (entry) => entry.kind === "model" && entry.text === text;
         if (entries.some(stored)) this.#drop(id);
       }
       whole.forEach(([id]) => this.#drop(id));
@@ -172,16 +216,27 @@ export class Transcript {
     }
   }
 
+  /** Markdown is parsed whole, so deltas that arrive together are drawn together. */
+  #extend(id, { agent, text }) {
+    let draft;
+    this.#following(() => (draft = this.#draft(id, agent)));
+    draft.text += text;
+    draft.timer ??= setTimeout(() => {
+      draft.timer = null;
+      this.#following(() => showMarkdown(draft.body, draft.text));
+    }, REDRAW_MS);
+  }
+
   #draft(id, agent) {
     if (!this.#drafts.has(id)) {
-      const words = h("p", { class: "words" });
+      const body = reply("");
       const node = h(
         "article",
         { class: "said draft" },
         h("header", {}, h("b", {}, agent), "writing"),
-        words,
+        body,
       );
-      this.#drafts.set(id, { node, words, done: false });
+      this.#drafts.set(id, { node, body, text: "", done: false });
       this.#streaming.append(node);
     }
     return this.#drafts.get(id);

@@ -1,40 +1,44 @@
 // One session, live: its transcript, turns and todos, and a box to write in.
 
-import { get, listen } from "../api.js";
+import { get, listen, post } from "../api.js";
 import { badge, can, h } from "../dom.js";
 import { ago } from "../format.js";
-import { button, compact, fork } from "../turns/actions.js";
+import { button, compact, fork, turnControls } from "../turns/actions.js";
 import { composer } from "../turns/composer.js";
 import { awaitedNote } from "../turns/flows.js";
 import { stringify } from "../json.js";
-import { isSubsession, turnHref, turnPath } from "../links.js";
+import { isSubsession, sessionHref, turnHref, turnPath } from "../links.js";
+import { exportMenu } from "../session/exports.js";
+import { fileSize } from "../session/files.js";
+import { sessionHistory } from "../session/history.js";
 import { changesStored, keepFresh, region } from "../turns/live.js";
-import { panel, plural, titleOf, todoList } from "../turns/pieces.js";
+import { isEnded, panel, plural, titleOf, todoList } from "../turns/pieces.js";
 import { notices } from "../turns/summary.js";
 import { Transcript } from "../turns/transcript.js";
 
-const PAGE = 100;
 const TURNS = 10;
 
-function heading(info) {
-  const facts = [
+function facts(info) {
+  const { forked_from: origin } = info;
+  return [
     info.agent,
     plural(info.turns, "turn"),
-    `${Math.ceil(info.size / 1000).toLocaleString()} kB`,
+    fileSize(info.size),
+    ["used ", ago(info.used_at)],
+    origin && ["forked from ", h("a", { href: sessionHref(origin.session) }, origin.session)],
   ];
+}
+
+function heading(session, info, writes) {
+  const absent = writes ? "A new session. It begins with your first message." : "There is no session with this id.";
   return [
     h(
       "nav",
       { class: "crumbs", "aria-label": "Breadcrumb" },
       h("a", { href: "#/sessions" }, "Sessions"),
     ),
-    h("h1", { class: "page-title" }, info.id),
-    h(
-      "p",
-      { class: "facts" },
-      ...facts.filter(Boolean).map((fact) => h("span", {}, fact)),
-      h("span", {}, "used ", ago(info.used_at)),
-    ),
+    h("h1", { class: "page-title" }, session),
+    h("p", { class: "facts" }, (info ? facts(info) : [absent]).filter(Boolean).map((fact) => h("span", {}, fact))),
   ];
 }
 
@@ -51,56 +55,64 @@ function statePanel(state) {
   return panel("State", h("pre", { class: "state", tabindex: 0 }, stringify(state, 2)));
 }
 
-async function entriesAfter(session, after) {
-  const page = await get("/entries", { session, after, limit: PAGE });
-  const more = after !== undefined && page.length === PAGE;
-  return more ? [...page, ...(await entriesAfter(session, page.at(-1).rev))] : page;
+/** Whether to offer a retry. The server has the last word. */
+const mayRetry = (turn) =>
+  ["failed", "cancelled"].includes(turn?.status) &&
+  Boolean(turn.started_at) &&
+  turn.kind === "message" &&
+  turn.error_code !== "rejected";
+
+function endsUnanswered(entries) {
+  const last = entries.findLast((entry) => entry.kind !== "compaction");
+  return Boolean(last) && !(last.kind === "model" && !last.calls.length);
+}
+
+/** Null for a session that has not begun, or that was deleted. */
+async function infoOf(session, hasBegun) {
+  if (!hasBegun) return null;
+  return get("/session", { session }).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 }
 
 export default async function sessionView(root, { id: session, signal, me }) {
-  let refresh;
+  let refresh, latest;
   let followed = { turn: null, stop: new AbortController() };
   const writes = can(me, "sender") && !isSubsession(session);
-  const title = region(heading);
+  const title = region((info) => heading(session, info, writes));
   const alerts = region(
     (turn) => turn && notices(turn),
     h("div", { class: "region notices", "aria-live": "polite" }),
+  );
+  async function retry() {
+    await post(turnPath(latest.id, "/retry"));
+    refresh();
+  }
+  const turnButtons = region(
+    ({ open, retries }) =>
+      open ? turnControls(latest, me, () => refresh()) : retries && button("Retry the turn", retry, "primary"),
+    h("div", { class: "buttons turn-buttons" }),
   );
   const todos = region(todoList);
   const state = region(statePanel);
   const turns = region((found) => turnList(session, found));
   const transcript = new Transcript({ linkTurns: true });
-  const box = writes ? composer(session, () => refresh()) : null;
-  const hidden = () => (transcript.entries[0]?.rev ?? 1) - 1;
-  const older = button(
-    "Show older messages",
-    async () => {
-      const limit = Math.min(PAGE, hidden());
-      transcript.prepend(await get("/entries", { session, after: hidden() - limit, limit }));
-      older.hidden = !hidden();
-    },
-    "older",
-  );
-  older.hidden = true;
+  const history = sessionHistory(session, transcript);
+  const box = writes ? composer(session, { me, signal, onSent: () => refresh() }) : null;
   const controls = h(
     "div",
     { class: "buttons" },
     writes ? button("Compact…", () => compact(session, refresh)) : null,
     can(me, "sender") ? button("Fork…", () => fork(session)) : null,
+    exportMenu(session, signal),
   );
+  const conversation = panel("Transcript", history.node, transcript.node, alerts.node, turnButtons.node, box?.node);
   const page = h(
     "div",
-    { class: "sheet" },
+    { class: "sheet session" },
     h("header", { class: "sheet-head" }, title.node, controls),
-    alerts.node,
-    h(
-      "div",
-      { class: "columns" },
-      panel("Transcript", older, transcript.node, box?.node),
-      h("div", { class: "region" }, todos.node, state.node, turns.node),
-    ),
+    h("div", { class: "columns" }, conversation, h("div", { class: "region" }, todos.node, state.node, turns.node)),
   );
   root.append(page);
+  box?.takeFilesFrom(conversation);
   signal.addEventListener("abort", () => followed.stop.abort());
 
   function follow(turn) {
@@ -117,22 +129,32 @@ export default async function sessionView(root, { id: session, signal, me }) {
   }
 
   async function load() {
-    const [info, found, list, kept] = await Promise.all([
-      get("/session", { session }),
+    const [found, list, kept, catalog] = await Promise.all([
       get("/turns", { session, limit: TURNS, newest_first: true }),
       get("/todos", { session }),
       get("/state", { session }),
+      box && get("/agents"),
     ]);
-    const latest = info.open_turn ? await get(turnPath(info.open_turn)) : found[0];
-    await transcript.load(() => entriesAfter(session, transcript.entries.at(-1)?.rev));
+    await history.load();
+    const info = await infoOf(session, found.length || transcript.entries.length);
+    const open = info?.open_turn ?? null;
+    latest = open ? await get(turnPath(open)) : found[0];
+    const retries = writes && mayRetry(latest);
+    // A message that failed before its turn began is in no entry, and would just vanish.
+    const isWaiting = (turn, at) => !turn.started_at && (turn.status === "queued" || (!at && turn.status === "failed"));
+    transcript.showWaiting(found.filter(isWaiting).reverse());
     title.show(info);
+    controls.hidden = !info?.entries;
     alerts.show(latest ? { ...latest, usage: null, steps: null } : null);
+    const controlled = open && !isEnded(latest) && { ...latest, usage: null, steps: null };
+    turnButtons.show({ open: controlled, retries });
     todos.show(list);
     state.show(kept);
     turns.show(found);
-    older.hidden = !hidden();
-    box?.show(info, transcript.entries);
-    follow(info.open_turn);
+    const canGoOn = !open && !retries && endsUnanswered(transcript.entries);
+    box?.show({ catalog, agent: info?.agent, turns: found, canGoOn });
+    follow(open);
   }
   refresh = await keepFresh(page, load, signal);
+  if (!latest && !transcript.entries.length) box?.focus();
 }

@@ -1,10 +1,10 @@
-// The list of sessions, the most recently used first.
+// The list of sessions, the most recently used first, and the way to a new one.
 
 import { get } from "../api.js";
-import { empty, h } from "../dom.js";
+import { can, empty, h } from "../dom.js";
 import { ago, count } from "../format.js";
 import { button } from "../turns/actions.js";
-import { sessionHref, turnHref } from "../links.js";
+import { isSubsession, sessionHref, turnHref } from "../links.js";
 import { keepFresh, region } from "../turns/live.js";
 import { table } from "../turns/pieces.js";
 
@@ -25,37 +25,60 @@ const COLUMNS = [
   ["Used", (each) => ago(each.used_at), "number"],
 ];
 
-export default async function sessionsView(root, { signal }) {
+function newId(prefix) {
+  const [random] = crypto.getRandomValues(new BigUint64Array(1));
+  return `${prefix}try-${random.toString(36).padStart(8, "0").slice(-8)}`;
+}
+
+function nothingFound(search, me) {
+  const sends = can(me, "sender");
+  if (!search) return empty("No sessions yet", sends ? "Press New session to try an agent." : "A session begins with its first message.");
+  const notice = empty("No session matches", `No session's id holds “${search}”.`);
+  const id = search.startsWith(me.prefix) ? search : me.prefix + search;
+  // Sub-agents' sessions are not listed.
+  if (isSubsession(id)) notice.append(h("a", { href: sessionHref(id) }, "Open it as a sub-agent's session"));
+  else if (sends) notice.append(h("a", { href: sessionHref(id) }, `Start a session named ${id}`));
+  return notice;
+}
+
+export default async function sessionsView(root, { query, signal, me }) {
   let limit = PAGE;
   let refresh;
   function more() {
     limit += PAGE;
     return refresh();
   }
-  const list = region(({ sessions, hasMore }) => {
-    if (!sessions.length)
-      return empty("No sessions yet", "A session begins with its first message.");
+  const list = region(({ sessions, hasMore, search }) => {
+    if (!sessions.length) return nothingFound(search, me);
     return [
       h("div", { class: "card listing" }, table(COLUMNS, sessions)),
       hasMore && h("div", { class: "buttons" }, button("Show more", more)),
     ];
   });
-  function onsubmit(event) {
-    event.preventDefault();
-    if (id.value) location.hash = sessionHref(id.value);
+  function oninput() {
+    const search = box.value.trim();
+    history.replaceState(null, "", `#/sessions${search && `?${new URLSearchParams({ search })}`}`);
+    limit = PAGE;
+    refresh?.();
   }
-  const id = h("input", { type: "search", "aria-label": "Session id", placeholder: "Session id" });
-  const open = h("form", { role: "search", onsubmit }, id, h("button", { class: "btn" }, "Open"));
+  const box = h("input", { type: "search", "aria-label": "Search by id", placeholder: "Search by id", value: query.get("search") ?? "", oninput });
+  const start = can(me, "sender") && button("New session", () => (location.hash = sessionHref(newId(me.prefix))), "primary");
   const page = h(
     "div",
     { class: "sheet" },
-    h("div", { class: "filters" }, h("h1", { class: "page-title" }, "Sessions"), open),
+    h(
+      "div",
+      { class: "filters" },
+      h("h1", { class: "page-title" }, "Sessions"),
+      h("form", { role: "search", onsubmit: (event) => event.preventDefault() }, box, start),
+    ),
     list.node,
   );
   root.append(page);
   async function load() {
-    const found = await get("/sessions", { limit: limit + 1 });
-    list.show({ sessions: found.slice(0, limit), hasMore: found.length > limit });
+    const search = box.value.trim();
+    const found = await get("/sessions", { limit: limit + 1, search });
+    list.show({ sessions: found.slice(0, limit), hasMore: found.length > limit, search });
   }
   refresh = await keepFresh(page, load, signal);
 }
