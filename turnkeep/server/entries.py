@@ -31,6 +31,7 @@ class ShownEntry(Wire):
     rev: int
     checkpoint: str
     session: str | None = None
+    """Set by `GET /v1/entries`. With `checkpoint`, it locates the attachments."""
     turn: str | None = None
     agent: str | None = None
     kind: str

@@ -58,10 +58,17 @@ function isJson(text) {
   }
 }
 
+function blocksOf(text) {
+  // A typed answer is JSON, whose backslashes and asterisks Markdown would drop.
+  const tokens = isJson(text) ? null : parser.parse(text, {});
+  // The parser leaves out whatever is nested beyond its limit.
+  if (!tokens || tokens.some((token) => token.level >= parser.options.maxNesting - 1)) return [h("pre", { tabindex: 0 }, text)];
+  return [...build(tokens, h("div")).childNodes];
+}
+
 /** Draws `text` in `node`. Blocks that are there already stay, with the reader's selection. */
 export function showMarkdown(node, text) {
-  // A typed answer is JSON, whose backslashes and asterisks Markdown would drop.
-  const blocks = isJson(text) ? [h("pre", { tabindex: 0 }, text)] : [...build(parser.parse(text, {}), h("div")).childNodes];
+  const blocks = blocksOf(text);
   const shown = [...node.childNodes];
   const changed = shown.findIndex((each, at) => !each.isEqualNode(blocks[at] ?? null));
   const kept = changed < 0 ? shown.length : changed;

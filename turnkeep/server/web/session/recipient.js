@@ -4,14 +4,6 @@ import { h, put } from "../dom.js";
 import { schemaForm } from "../form/form.js";
 import { stringify } from "../json.js";
 
-const mentions = (schema, key) => stringify(schema ?? {}).includes(`"${key}":`);
-
-/** Leaves out each argument that may hold a secret at any depth. */
-function withoutSecrets(args, schema) {
-  const isSecret = (own) => mentions(own, "writeOnly") || (mentions(own, "$ref") && mentions(schema.$defs, "writeOnly"));
-  return Object.fromEntries(Object.entries(args).filter(([name]) => !isSecret(schema.properties?.[name])));
-}
-
 export function recipientBox(saved, onchange) {
   let chosen = saved.agent ?? "";
   let catalog = { agents: [] };
@@ -29,7 +21,7 @@ export function recipientBox(saved, onchange) {
   });
 
   function edited() {
-    typed.set(flow.name, withoutSecrets(form.read(), flow.parameters));
+    typed.set(flow.name, form.draft());
     onchange();
   }
   function draw() {
@@ -39,7 +31,7 @@ export function recipientBox(saved, onchange) {
     const now = agent?.is_flow ? agent : undefined;
     if (stringify(now) === stringify(flow)) return;
     flow = now;
-    form = flow && schemaForm(flow.parameters, typed.get(flow.name) ?? {}, { onchange: edited });
+    form = flow && schemaForm(flow.parameters, undefined, { onchange: edited, draft: typed.get(flow.name) });
     put(fields, form?.element);
   }
   function drawOptions() {
@@ -60,7 +52,8 @@ export function recipientBox(saved, onchange) {
     form: () => form,
     agent: () => flow?.name ?? (chosen || null),
     draft: () => ({ agent: chosen, args: Object.fromEntries(typed) }),
-    forgetArgs: () => typed.clear(),
+    /** The form stays filled in for another run, but is no longer unsent. */
+    sent: (name) => typed.delete(name),
     /** `current` is the agent that the session goes on with, unless another is named. */
     show(found, current) {
       const key = stringify([found, current]);

@@ -76,9 +76,10 @@ export function composer(session, { me, signal, onSent }) {
     files.drop(attached);
   }
   async function runFlow(fields, form) {
-    running = (await post("/turns", { ...fields, args: form.read() })).id;
+    running = (await post("/turns", { ...fields, args: form.read() ?? {} })).id;
     key = newKey();
-    recipient.forgetArgs();
+    recipient.sent(fields.agent);
+    form.forget();
   }
   function explain(error) {
     if (error.code === "key_conflict") {
@@ -86,8 +87,8 @@ export function composer(session, { me, signal, onSent }) {
       return "What you sent before this change did arrive. To send this as well, press again.";
     }
     if (error.message.endsWith("This key is spent.")) key = newKey();
-    if (error.status && error.status < 500) return error.message;
-    return `${error.message} It may have arrived. Sending again is safe: it never counts twice.`;
+    if (error.uncertain) return "The server did not answer, so this may or may not have arrived. Press again: it never counts twice.";
+    return error.message;
   }
   async function send() {
     if (sending || running) return;
