@@ -37,6 +37,8 @@ ROUTES = {
     "POST /turns/{id}/pause": ("send", 200, 404, None),
     "POST /turns/{id}/breakpoints": ("send", 200, 404, {"break_on": []}),
     "GET /asks": ("read", 200, 200, None),
+    "GET /asks/search": ("read", 200, 200, None),
+    "GET /asks/{id}/standing": ("read", 200, 404, None),
     "GET /asks/events": ("read", 200, 200, None),
     "GET /asks/{id}": ("read", 200, 404, None),
     "GET /asks/{id}/context": ("read", 200, 404, None),
@@ -75,6 +77,7 @@ END_USER = {
     *("GET /me", "POST /turns", "POST /turns/{id}/cancel", "POST /ag-ui"),
     *("GET /turns", "GET /turns/{id}", "GET /turns/{id}/events", "GET /turns/{id}/steps"),
     *("GET /asks", "GET /asks/{id}", "GET /asks/{id}/context"),
+    *("GET /asks/search", "GET /asks/{id}/standing"),
     *("GET /sessions", "GET /session", "GET /messages", "GET /entries", "GET /checkpoints"),
     *("GET /todos", "GET /attachment", "GET /state"),
 }

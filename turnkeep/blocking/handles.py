@@ -109,6 +109,7 @@ class Inbox(Handle):
     audit = _value(inbox.Inbox.audit)
     get = _value(inbox.Inbox.get)
     find = _value(inbox.Inbox.find)
+    standing = _value(inbox.Inbox.standing)
     approve = _value(inbox.Inbox.approve)
     deny = _value(inbox.Inbox.deny)
     answer = _value(inbox.Inbox.answer)

@@ -8,8 +8,11 @@ from typing import Any, Required, TypedDict, Unpack
 
 from turnkeep.client.decisions import decide
 from turnkeep.client.listing import only
+from turnkeep.client.standing import standing_of
+from turnkeep.clock import now
 from turnkeep.core.asks.audit import AuditRecord, position_of, records_of
 from turnkeep.core.asks.models import Ask, Outcome, Receipt, Verdict
+from turnkeep.core.asks.standing import Standing, as_of
 from turnkeep.core.errors import NotFound
 from turnkeep.core.limits import check_limit
 from turnkeep.core.reports.queries import AuditQuery, Period, check_texts
@@ -103,18 +106,25 @@ class Inbox:
     async def _position_of_old(self, record_id: str) -> str:
         """Release 0.1.0's ids hold no time, so their records must still be stored."""
         ask, dot, _ = record_id.partition(".")
-        for record in records_of(await self.get(ask)) if dot else ():
+        for record in records_of(await self._stored(ask)) if dot else ():
             if record.id.rpartition(".")[0] == record_id:
                 return position_of(record.id) or ""
         raise NotFound(f"There is no audit record {record_id!r}. Pass the id of the last one read.")
 
     async def get(self, ask_id: str) -> Ask:
-        """An ask, open or closed, with its decisions."""
+        """An ask, open or closed, with its decisions. One past its deadline is `expired`."""
+        return as_of(await self._stored(ask_id), now())
+
+    async def _stored(self, ask_id: str) -> Ask:
         return self._found(await self._store.inbox.find(str(ask_id)), ask_id)
+
+    async def standing(self, ask_id: str) -> Standing:
+        """What became of an ask's decisions, and what its call waits for now."""
+        return await standing_of(self._store, await self._stored(ask_id))
 
     async def find(self, prefix: str) -> Ask:
         """The ask whose id starts so."""
-        return self._found(await self._store.inbox.find(prefix, prefix=True), prefix)
+        return as_of(self._found(await self._store.inbox.find(prefix, prefix=True), prefix), now())
 
     def _found(self, matches: Sequence[Ask], prefix: str) -> Ask:
         if ask := only(matches, prefix, "ask"):
@@ -195,4 +205,4 @@ class Inbox:
 
     async def decide(self, **fields: Unpack[DecisionFields]) -> Receipt:
         """Any verb, by the fields of Temporal's `decide` signal."""
-        return await decide(self._backend, self.get, fields)
+        return await decide(self._backend, self._stored, fields)

@@ -5,8 +5,10 @@ from datetime import datetime
 from typing import Annotated
 
 from turnkeep.client import Client, backend_of
+from turnkeep.client.standing import standing_of
 from turnkeep.clock import now
 from turnkeep.core.asks.models import VERDICTS, Ask
+from turnkeep.core.asks.standing import Standing
 from turnkeep.core.messages import ModelReply, ToolCall, ToolResult, UserMessage
 from turnkeep.core.session.chain import Link, messages_of
 from turnkeep.core.text import clip
@@ -59,8 +61,8 @@ async def background_of(tk: Client, who: Identity, ask: Ask) -> Background:
             for call, result, link in _calls_with_results(before)
             if call.tool == ask.tool
         ][-_EARLIER_CALLS:],
-        result=await _result(tk, ask, before, lookup.head.rev),
-        why_not_allowed=_why_not_allowed(who, ask),
+        result=(await shown_standing(tk, ask)).result,
+        why_not_allowed=why_not_allowed(who, ask),
     )
 
 
@@ -73,18 +75,14 @@ def _calls_with_results(links: Sequence[Link]) -> Iterator[tuple[ToolCall, ToolR
             yield calls.pop(0), body, link
 
 
-async def _result(tk: Client, ask: Ask, before: Sequence[Link], last: int) -> ToolResult | None:
-    replies = [link.entry.rev for link in before if isinstance(link.entry.body, ModelReply)]
-    if ask.position is None or not replies or (rev := replies[-1] + 1 + ask.position) > last:
-        return None
-    (link,) = await backend_of(tk).store.chains.read(ask.session, rev, rev)
-    message = link.entry.body
-    if not isinstance(message, ToolResult):
-        return None
-    return message.replace(text=clip(message.text, TEXT_CHARS), edit=None)  # it may hold secrets
+async def shown_standing(tk: Client, ask: Ask) -> Standing:
+    """With the result cut to what a page shows."""
+    standing = await standing_of(backend_of(tk).store, ask)
+    result = standing.result
+    return standing.replace(result=result and result.replace(text=clip(result.text, TEXT_CHARS)))
 
 
-def _why_not_allowed(who: Identity, ask: Ask) -> str | None:
+def why_not_allowed(who: Identity, ask: Ask) -> str | None:
     try:
         who.check_decider(ask)
     except Forbidden as error:

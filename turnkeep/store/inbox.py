@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from turnkeep.core.asks.audit import AuditRecord, position_of, records_of
 from turnkeep.core.asks.models import Ask, Decision, LaterMessage
+from turnkeep.core.asks.standing import Sent
 from turnkeep.core.ids import is_within, root_of
 from turnkeep.core.limits import INLINE_TEXT_BYTES, check_limit
 from turnkeep.core.turn.requests import Request
@@ -29,9 +30,11 @@ class _Pending(Wire):
     version: int
     """Of the ask when these were sent. A later one means that a worker has judged them."""
     decisions: list[Decision]
+    sent: list[Sent] = []
+    """Those of earlier versions too, so that a refusal can name its sender."""
 
 
-def _pending_field(ask: Ask) -> str:
+def _pending_field(ask: Ask | IndexEntry) -> str:
     return f"v:{ask.id}:pending"
 
 
@@ -41,6 +44,7 @@ class Inbox:
         self._index = index
         self._events = events
         self.audit = AuditIndex(db, index.audit)
+        self._last_open: dict[IndexEntry, Ask] = {}
 
     def draft(self, script: Script, ask: Ask) -> None:
         """Store an ask's content. Nobody sees it until the workflow holds it."""
@@ -73,7 +77,8 @@ class Inbox:
             else:
                 with script.when(equals(1, "HEXISTS", keys.open, ask.id)):
                     script.do("HDEL", keys.open, ask.id)
-                    script.do("HDEL", keys.asks, _pending_field(ask))
+                    if not any(ask.judged.values()):
+                        script.do("HDEL", keys.asks, _pending_field(ask))
                     emit("ask.closed")
             script.do("HSET", keys.asks, ask.id, self._db.pack(ask), version, ask.version)
             mark_ask(self._db, script, keys, ask.id)
@@ -98,7 +103,8 @@ class Inbox:
         while True:
             stored, script = await self._db.read("HGET", keys.asks, field), Script()
             decisions = [*self._pending_in(stored, ask), decision][-_PENDING_DECISIONS:]
-            value = self._db.pack(_Pending(version=ask.version, decisions=decisions))
+            sent = [*self._sent_in(stored), Sent.of(decision)][-_PENDING_DECISIONS:]
+            value = self._db.pack(_Pending(version=ask.version, decisions=decisions, sent=sent))
             with script.when(differs(value, "HGET", keys.asks, field)):
                 script.require("changed", equals(stored or "", "HGET", keys.asks, field))
                 with script.when(equals(1, "HEXISTS", keys.open, ask.id)):
@@ -113,6 +119,14 @@ class Inbox:
     def _pending_in(self, value: bytes | None, ask: Ask) -> list[Decision]:
         pending = self._db.unpack(_Pending, value) if value else None
         return pending.decisions if pending and pending.version == ask.version else []
+
+    def _sent_in(self, value: bytes | None) -> list[Sent]:
+        return self._db.unpack(_Pending, value).sent if value else []
+
+    async def sent(self, ask: Ask) -> list[Sent]:
+        """The latest decisions that clients sent. A closed ask keeps them if one was refused."""
+        keys = self._db.keys.session(ask.session)
+        return self._sent_in(await self._db.read("HGET", keys.asks, _pending_field(ask)))
 
     async def records(self, session: str | None, after: str) -> AsyncIterator[AuditRecord]:
         """The audit records past the position `after`, in the order that they were stored."""
@@ -152,12 +166,12 @@ class Inbox:
         places = [(self._db.keys.at(hashed), ask) for ask, hashed in found]
         values = [await self._db.read_in(keys, "HGET", keys.asks, ask) for keys, ask in places]
         asks = [self._db.unpack(Ask, value) for value in values if value]
-        return await self._with_updates([ask for ask in asks if ask.status != "draft"])
+        return await self.with_updates([ask for ask in asks if ask.status != "draft"])
 
     async def undecided(self, session: str, open_asks: Mapping[str, bytes]) -> list[Ask]:
         """The asks of a session's `open` hash that still need a person."""
         asks = await self.load(session, list(open_asks))
-        return await self._with_updates(
+        return await self.with_updates(
             _in_order([a for a in asks if _needs_a_person(a, open_asks[a.id])])
         )
 
@@ -195,7 +209,42 @@ class Inbox:
             ]
             if limit is not None and len(found) >= limit:
                 break
-        return await self._with_updates(found[:limit])
+        return await self.with_updates(found[:limit])
+
+    async def all_open(self) -> list[Ask]:
+        """Every ask that no worker has closed, with its pending decisions, oldest first.
+
+        Only those whose version has changed since the last call are read and parsed again.
+        """
+        db, known = self._db, self._last_open
+        entries = [entry async for page in self._index.pages(self._index.inbox) for entry in page]
+        read = await db.read_many(
+            [
+                (
+                    "HMGET",
+                    db.keys.at(entry.session_hash).asks,
+                    f"v:{entry.id}",
+                    _pending_field(entry),
+                )
+                for entry in entries
+            ]
+        )
+        published = {e: fields for e, fields in zip(entries, read, strict=True) if fields[0]}
+        asks = {
+            entry: ask
+            for entry, (version, _) in published.items()
+            if (ask := known.get(entry)) and ask.version == int(version)
+        }
+        changed = [entry for entry in published if entry not in asks]
+        for entry, (ask, _) in zip(changed, await self.check(changed), strict=True):
+            if ask:
+                asks[entry] = ask
+        self._last_open = asks
+        return [
+            ask.replace(pending_decisions=self._pending_in(pending, ask)) if pending else ask
+            for entry, (_, pending) in published.items()
+            if (ask := asks.get(entry)) and ask.status == "open"
+        ]
 
     async def every(self, *, reverse: bool = False) -> AsyncIterator[Ask]:
         """Open and closed asks by the time they opened."""
@@ -219,7 +268,7 @@ class Inbox:
             for entry, ask, pending_decision in zip(entries, asks, values[1::2], strict=True)
         ]
 
-    async def _with_updates(self, asks: list[Ask]) -> list[Ask]:
+    async def with_updates(self, asks: list[Ask]) -> list[Ask]:
         """Add what a person should know that happened after each open ask was made."""
         db = self._db
         live = [ask for ask in asks if ask.status == "open"]

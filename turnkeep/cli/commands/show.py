@@ -6,9 +6,10 @@ from contextlib import suppress
 from turnkeep.cli import options
 from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
-from turnkeep.cli.render import asks, turns
+from turnkeep.cli.render import asks, standing, turns
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.asks.models import Ask
+from turnkeep.core.asks.standing import Standing
 from turnkeep.core.errors import NotFound
 from turnkeep.core.ids import SUBSESSION, root_of
 
@@ -24,12 +25,15 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
     async with connect(args) as tk:
         with suppress(NotFound):
             if not args.steps:
-                return _show_ask(await tk.inbox.find(args.id), args, terminal)
+                ask = await tk.inbox.find(args.id)
+                return _show_ask(ask, await tk.inbox.standing(ask.id), args, terminal)
         turn = await tk.turns.find(args.id)
         if args.json:
             terminal.json(await (turn.steps() if args.steps else turn.state()))
             return Exit.DONE
         state, steps, asked = await turn.state(), await turn.steps(), await turn.asks()
+        # Stored as open, these may have expired or been decided while no worker was up.
+        asked = [await tk.inbox.get(ask.id) if ask.status == "open" else ask for ask in asked]
         merged = [t for t in await tk.turns.list(session=state.session) if t.merged_into == turn.id]
         root = root_of(state.session)
         below = await tk.turns.list(session_prefix=root + SUBSESSION)
@@ -50,11 +54,13 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
     return Exit.DONE
 
 
-def _show_ask(ask: Ask, args: Namespace, terminal: Terminal) -> Exit:
+def _show_ask(ask: Ask, stands: Standing, args: Namespace, terminal: Terminal) -> Exit:
     if args.json:
         terminal.json(ask)
     else:
         terminal.say(asks.card(ask))
-        if ask.status == "open":
+        for said in standing.lines(stands, args.app):
+            terminal.say(said)
+        if stands.status == "open":
             terminal.note(asks.decision_commands(ask, args.app))
     return Exit.DONE

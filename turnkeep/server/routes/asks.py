@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from sse_starlette import ServerSentEvent
 
 from turnkeep.client import Client, backend_of
 from turnkeep.core.arguments import with_exact_decimals
-from turnkeep.core.asks.models import Ask, Outcome, Receipt, Verdict
+from turnkeep.core.asks.models import Ask, AskKind, Outcome, Receipt, Verdict
+from turnkeep.core.asks.standing import Standing
 from turnkeep.server import streaming
 from turnkeep.server.access import (
     Approver,
@@ -21,8 +22,9 @@ from turnkeep.server.access import (
     Tk,
     ask_for,
 )
-from turnkeep.server.background import Background, background_of
+from turnkeep.server.background import Background, background_of, shown_standing
 from turnkeep.server.identity import Identity
+from turnkeep.server.inbox_search import Filters, Found, search
 from turnkeep.server.routes import Body
 
 router = APIRouter(prefix="/asks", tags=["asks"])
@@ -76,6 +78,23 @@ async def list_asks(
     )
 
 
+@router.get("/search")
+async def search_asks(
+    who: ReaderOrEndUser,
+    tk: Tk,
+    labels: Labels,
+    q: Annotated[str, Query(max_length=500, description="Words that must all occur")] = "",
+    kind: AskKind | None = None,
+    tool: str | None = None,
+    agent: str | None = None,
+    mine: Annotated[bool, Query(description="Only those that the caller may decide")] = False,
+    limit: Annotated[int, Query(ge=0, le=100_000)] = 50,
+    offset: Annotated[int, Query(ge=0)] = 0,
+) -> Found:
+    """Open asks as short rows, the nearest deadline first, with totals."""
+    return await search(tk, who, Filters(q, kind, tool, agent, labels, mine), limit, offset)
+
+
 @router.get("/events", responses=streaming.RESPONSES, response_class=Response)
 async def changes(request: Request, _: Reader, tk: Tk) -> Response:
     """A `changed` event, with no content, whenever the inbox may have changed."""
@@ -100,6 +119,12 @@ async def get_ask(id: str, who: ReaderOrEndUser, tk: Tk) -> Ask:
 async def context(id: str, who: ReaderOrEndUser, tk: Tk) -> Background:
     """What a person needs to decide the ask, and what came of it."""
     return await background_of(tk, who, await ask_for(tk, who, id))
+
+
+@router.get("/{id}/standing")
+async def standing(id: str, who: ReaderOrEndUser, tk: Tk) -> Standing:
+    """What became of the ask's decisions, and what its call waits for now."""
+    return await shown_standing(tk, await ask_for(tk, who, id))
 
 
 async def _decide(
