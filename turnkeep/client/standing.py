@@ -2,7 +2,7 @@
 
 from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.asks.standing import Standing, refusals_of, status_of
+from turnkeep.core.asks.standing import Standing, is_escalated, refusals_of, status_of
 from turnkeep.core.messages import ModelReply, ToolResult
 from turnkeep.core.turn.snapshot import Call, Snapshot
 from turnkeep.store import Store
@@ -13,7 +13,11 @@ _OTHER_ENTRIES = 30
 
 async def standing_of(store: Store, ask: Ask) -> Standing:
     sent = await store.inbox.sent(ask) if any(ask.judged.values()) else []
-    standing = Standing(status=status_of(ask, now()), refusals=refusals_of(ask, sent))
+    standing = Standing(
+        status=status_of(ask, now()),
+        escalated=is_escalated(ask, now()),
+        refusals=refusals_of(ask, sent),
+    )
     if standing.status == "open" and not ask.pending_decisions:
         return standing
     claim = await store.journals.read(ask.session, ask.turn)
@@ -28,13 +32,15 @@ async def standing_of(store: Store, ask: Ask) -> Standing:
         return standing
     queue = claim.journal.record.task_queue
     if standing.status in ("open", "pending"):
-        return standing.replace(waits_for="check" if await store.workers.alive(queue) else "worker")
+        return await _for_a_worker(store, standing, queue)
     if call:
         return await _waiting(store, ask, standing, claim.snapshot, call, queue)
     is_held = ask.id in (held.id for held in claim.snapshot.asks)
-    if is_held and not await store.workers.alive(queue):
-        return standing.replace(waits_for="worker")
-    return standing
+    return await _for_a_worker(store, standing, queue) if is_held else standing
+
+
+async def _for_a_worker(store: Store, standing: Standing, queue: str) -> Standing:
+    return standing.replace(waits_for="check" if await store.workers.alive(queue) else "worker")
 
 
 async def _waiting(
@@ -42,7 +48,6 @@ async def _waiting(
 ) -> Standing:
     if (held := await _undecided(store, call)) and held.id != ask.id:
         return _with_next(standing.replace(waits_for="ask"), held)
-    standing = _with_next(standing, await _next_ask(store, ask))
     earlier = _blocker(snapshot, call)
     held = await _undecided(store, earlier) if earlier else None
     if not held and not (call.wait or call.child):
@@ -54,11 +59,12 @@ async def _waiting(
             waits_for="earlier_call",
             earlier_tool=earlier.tool,
             next_ask=held.id if held else None,
-            next_reason=None,
         )
     if call.child:
         return standing.replace(waits_for="subagent", subagent_turn=call.child_id)
-    return standing.replace(waits_for="event" if call.wait else "result")
+    if call.wait:
+        return standing.replace(waits_for="event")
+    return standing.replace(waits_for="result" if call in snapshot.runnable() else "check")
 
 
 def _blocker(snapshot: Snapshot, call: Call) -> Call | None:

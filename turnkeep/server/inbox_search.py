@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from turnkeep.client import Client, backend_of
 from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask, AskKind
-from turnkeep.core.asks.standing import Sent, status_of
+from turnkeep.core.asks.standing import Sent, is_escalated, status_of
 from turnkeep.core.text import clip
 from turnkeep.core.wire import JsonObject, Wire, canonical
 from turnkeep.server.background import why_not_allowed
@@ -170,7 +170,7 @@ def _row(ask: Ask, at: datetime, may_decide: bool, is_pending: bool) -> AskRow:
         was_refused=any(ask.judged.values()),
         votes=len({vote.by for vote in ask.votes}),
         quorum=ask.policy.quorum,
-        escalated=ask.escalated or bool(ask.escalates_at and ask.escalates_at <= at),
+        escalated=is_escalated(ask, at),
         has_later_messages=bool(ask.later_messages),
         has_late_result=ask.late_result is not None,
         secret=ask.secret,

@@ -35,7 +35,7 @@ def _waits(standing: Standing, app: str | None) -> Text | None:
         case "worker":
             return line("a worker. Start one: ", command(app, "worker", "APP"))
         case "check":
-            return line("a worker to check the decision.")
+            return line("a worker to take it up.")
         case "ask":
             why = _NEXT[standing.next_reason or "terms"]
             return line(f"{why}: ", _show(standing.next_ask, app))

@@ -35,11 +35,13 @@ class Refusal(Sent):
 class Standing(Wire):
     status: StandingStatus
     """`pending`: decisions that would close it are saved, and no worker has checked them yet."""
+    escalated: bool = False
+    """Its time to escalate has come, whether or not a worker has recorded that."""
     refusals: list[Refusal] = []
     """Of each person's last decision, if a worker refused it."""
     waits_for: WaitsFor | None = None
-    """`worker`: none is up. `check`: one is, and has yet to check the pending decisions.
-    `ask`: another decision on the same call. `result`: the call is starting or running."""
+    """`worker`: none is up. `check`: one is, and has yet to act on the decisions.
+    `ask`: another decision on the same call. `result`: the call is running."""
     next_ask: str | None = None
     """The call's next ask, or with `earlier_call` the one that holds that call."""
     next_reason: NextReason | None = None
@@ -57,6 +59,11 @@ def status_of(ask: Ask, now: datetime) -> StandingStatus:
     if ask.pending_decisions and with_pending_applied(ask, now).status == "decided":
         return "pending"
     return "expired" if ask.expired_by(now) else "open"
+
+
+def is_escalated(ask: Ask, now: datetime) -> bool:
+    is_due = ask.status == "open" and ask.escalates_at is not None and ask.escalates_at <= now
+    return ask.escalated or is_due
 
 
 def as_of(ask: Ask, now: datetime) -> Ask:

@@ -2,23 +2,24 @@
 
 import { get, isOutage, listen, sleep } from "./api.js";
 
-const PAGE = 100;
 const HIDDEN_POLL_SECONDS = 30;
+// A longer timer would overflow, and fire at once.
+const LONGEST_TIMER_SECONDS = 86_400;
+const TOTAL_ONLY = { limit: 0 };
 
 class OpenAsks extends EventTarget {
-  /** Oldest first; null until they are read. */
-  list = null;
-  more = false;
   /** How many wait for a decision; null until they are read. */
   total = null;
-  #limit = PAGE;
+  /** The server's latest answer, with the `query` that it answers. */
+  found = null;
+  #query = TOTAL_ONLY;
   #signal;
+  #timer;
   #reading = false;
   #stale = false;
 
   follow(signal) {
-    this.list = null;
-    this.#limit = PAGE;
+    this.total = this.found = null;
     this.#signal = signal;
     // A browser allows six connections to a server, so a hidden tab closes its stream and polls.
     let stream;
@@ -34,8 +35,10 @@ class OpenAsks extends EventTarget {
     adjust();
   }
 
-  showMore() {
-    this.#limit += PAGE;
+  /** Keeps `found` to the rows that match `query`, until `signal` aborts. */
+  search(query, signal) {
+    this.#query = query;
+    signal.addEventListener("abort", () => this.#query === query && (this.#query = TOTAL_ONLY));
     this.refresh();
   }
 
@@ -45,20 +48,28 @@ class OpenAsks extends EventTarget {
     this.#reading = true;
     while (this.#stale && !this.#signal.aborted) {
       this.#stale = false;
-      const [signal, limit] = [this.#signal, this.#limit];
+      const [signal, query] = [this.#signal, this.#query];
       try {
-        const asks = await get("/asks", { limit: limit + 1 });
-        if (signal.aborted) continue;
-        this.list = asks.slice(0, limit);
-        this.total = asks.length;
-        this.more = asks.length > limit;
-        this.dispatchEvent(new Event("change"));
+        const found = await get("/asks/search", query);
+        if (!signal.aborted) this.#take({ ...found, query });
       } catch (error) {
         this.#stale ||= isOutage(error);
-        await sleep(2);
+        if (isOutage(error)) await sleep(2);
+        else this.dispatchEvent(new CustomEvent("refused", { detail: error }));
       }
     }
     this.#reading = false;
+  }
+
+  #take(found) {
+    this.found = found;
+    this.total = found.total;
+    clearTimeout(this.#timer);
+    // With no worker up, nothing announces that a deadline has passed.
+    if (found.changes_in != null) {
+      this.#timer = setTimeout(() => this.refresh(), Math.min(found.changes_in + 0.05, LONGEST_TIMER_SECONDS) * 1000);
+    }
+    this.dispatchEvent(new Event("change"));
   }
 }
 

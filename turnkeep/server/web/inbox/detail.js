@@ -8,6 +8,7 @@ import { askPath } from "../links.js";
 import * as sections from "./sections.js";
 import { DecisionForm } from "./decision.js";
 import { preview } from "./preview.js";
+import { standingNotices } from "./standing.js";
 
 // A tool's result fires no inbox event, so it is polled for.
 const POLL_SECONDS = { first: 0.3, last: 5 };
@@ -26,49 +27,69 @@ function part(tag = "div") {
 
 export function detail(id, me, signal) {
   const root = h("article", { class: "card ask", "aria-label": "Ask", tabindex: -1 });
-  const [header, lead, effect, subject, outcome, controls, policy, background] = ["header", ...Array(7)].map(part);
+  const [header, stands, lead, effect, subject, outcome, terms, controls, background] = ["header", ...Array(8)].map(part);
+  stands.setAttribute("aria-live", "polite");
   const layout = [header, h("div", { class: "ask-body" },
-    h("div", { class: "ask-main" }, lead, effect, subject, outcome, controls), h("aside", {}, policy, background))];
+    h("div", { class: "ask-main" }, stands, lead, effect, subject, outcome, terms, controls),
+    h("div", { class: "ask-side" }, background))];
   const path = askPath(id);
   const key = stringify([me.name, id]);
   let context, contextOf, timer, reading, stale;
   let pause = POLL_SECONDS.first;
+  // The form has itself said why this person's last decision failed.
+  let wasTold = false;
 
-  function draw(ask) {
-    const open = ask.status === "open";
-    if (open && !drafts.has(key)) drafts.set(key, new DecisionForm(ask, me));
+  function draw(ask, standing) {
+    const isOpen = ask.status === "open";
+    if (isOpen && !drafts.has(key)) drafts.set(key, new DecisionForm(ask, me));
     const form = drafts.get(key);
-    const editable = open && form.editor && !context.bar;
+    const isSaved = standing.status === "pending" || ask.pending_decisions.some((made) => made.by === me.name);
+    // A worker answers in a moment, and a refusal should find the form as it was left.
+    const isSending = standing.waits_for === "check" && Boolean(form?.element.querySelector('[aria-busy="true"]'));
+    const showsForm = isOpen && (!isSaved || isSending);
+    const editable = showsForm && form.editor && !context.bar;
     const hadFocus = root.contains(document.activeElement);
-    if (open) form.ondecided = refresh;
-    else form?.forget();
-    header.draw([ask.status, ask.escalated], () => sections.header(ask));
-    lead.draw([ask.status, ask.later_messages, ask.late_result, ask.digest, ask.detail, ask.pending_decisions], () => sections.lead(ask, context));
-    effect.draw(ask.version, () => preview(ask));
+    const refusals = standing.refusals.filter(({ by }) => !(wasTold && by === me.name));
+    const pending = isSending ? [] : ask.pending_decisions;
+    if (isOpen) {
+      form.ondecided = () => {
+        wasTold = !form.sent;
+        refresh();
+      };
+    } else form?.forget();
+    header.draw([ask.status, ask.escalated, showsForm, standing.status], () => sections.header(ask, standing.status === "pending" && !showsForm));
+    stands.draw([ask.status, standing, refusals, pending], () => standingNotices({ ...ask, pending_decisions: pending }, { ...standing, refusals }));
+    lead.draw([ask.status, ask.later_messages, ask.late_result, ask.digest, ask.detail], () => sections.lead(ask, context));
+    effect.draw([ask.version, ask.status], () => preview(ask));
     subject.draw(editable || [ask.digest], () => (editable ? form.editor.element : sections.args(ask)));
-    outcome.draw([ask.status, ask.decisions, context.result], () => sections.outcome(ask, context));
-    policy.draw([ask.status, ask.escalated, ask.decisions], () => sections.policySection(ask));
+    outcome.draw([ask.status, ask.decisions, standing.result], () => sections.outcome(ask, standing));
+    terms.draw([standing.status, ask.escalated, ask.decisions], () => sections.terms(ask, standing.status === "open"));
     background.draw(true, () => sections.background(ask, context));
-    controls.draw([open, !open && form?.sent], () => {
-      if (open) return form.element;
+    controls.draw([showsForm, isOpen, !isOpen && form?.sent], () => {
+      if (isOpen) return showsForm && form.element;
       const unsent = form?.unsent ?? [];
       return unsent.length > 0 && h("section", { class: "notice" }, h("h3", {}, "You had typed this, and it was not used"), unsent);
     });
-    if (open) form.update(ask, context.bar);
+    if (isOpen) form.update(ask, context.bar);
     if (!root.contains(header)) put(root, layout);
-    if (hadFocus && !root.contains(document.activeElement)) root.focus({ preventScroll: true });
+    // The focus also brings the top into view, which is where the page says what came of a decision.
+    if (hadFocus && !root.contains(document.activeElement)) root.focus({ preventScroll: stands.getBoundingClientRect().top >= 0 });
   }
 
   /** Reads and draws the ask. Returns whether it may still change. */
   async function read() {
-    const ask = await get(path);
+    const [ask, standing] = await Promise.all([get(path), get(`${path}/standing`)]);
+    // It changed between the two answers.
+    if (ask.status !== standing.status.replace("pending", "open")) return (stale = true);
+    ask.escalated ||= ask.status === "open" && standing.escalated;
     const state = stringify([ask.status, ask.escalated]);
-    const awaited = () => ask.status !== "open" && ask.position != null && !context.result;
-    if (state !== contextOf) pause = POLL_SECONDS.first;
-    if (state !== contextOf || awaited()) context = await get(`${path}/context`);
+    if (state !== contextOf) {
+      pause = POLL_SECONDS.first;
+      context = await get(`${path}/context`);
+    }
     contextOf = state;
-    if (!signal.aborted) draw(ask);
-    return ask.status === "open" || awaited();
+    if (!signal.aborted) draw(ask, standing);
+    return ask.status === "open" || standing.waits_for != null;
   }
 
   async function refresh() {

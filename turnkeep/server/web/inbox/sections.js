@@ -36,14 +36,17 @@ function ending(ask) {
   return badge(verdict === "deny" ? "denied" : "decided", VERDICTS[verdict] ?? "resolved");
 }
 
-export const header = (ask) => [
+export const header = (ask, isPending) => [
   h("div", { class: "heading" },
     h("h2", {}, visible(titleOf(ask))),
     badge(ask.kind, KINDS[ask.kind]),
+    isPending && badge("waiting", "Waiting for a worker"),
     ask.status === "open" ? ask.escalated && badge("escalated", "Escalated") : ending(ask)),
+  ask.description && ask.kind !== "question" && h("div", { class: "description" }, folded(ask.description)),
   h("p", { class: "muted" },
     ask.agent, " asked ", ago(ask.opened_at), " in ", link(sessionHref(ask.session), visible(ask.session)),
-    " · ", link(turnHref(ask.turn), "See the whole turn")),
+    " · ", link(turnHref(ask.turn), "See the whole turn"),
+    ask.parents.length > 0 && [" · ", link(turnHref(ask.parents.at(-1)), "See the turn that started it")]),
 ];
 
 export const lead = (ask, { request }) => [
@@ -54,8 +57,6 @@ export const lead = (ask, { request }) => [
       h("p", {}, visible(later.text)),
       h("p", { class: "muted" }, later.by && [visible(later.by), ", "], ago(later.sent_at)),
     ])),
-  ask.pending_decisions.length > 0 && section("Saved, and waiting for a worker",
-    ask.pending_decisions.map((each) => h("p", {}, visible(`${each.by}: ${each.verdict}`)))),
   ask.kind === "approval" && ask.detail && h("p", { class: "notice urgent" }, visible(ask.detail)),
   ask.kind === "question" && section("The question", quote(ask.args.question ?? ask.detail)),
   ask.kind === "breakpoint" && ask.detail && section("What the model reads next", folded(ask.detail)),
@@ -68,7 +69,7 @@ export const lead = (ask, { request }) => [
     h("h3", {}, "A result came after all ", badge(ask.late_result.status)),
     folded(ask.late_result.text),
     ask.late_result.status === "ok" && h("p", { class: "muted" }, "So it happened, and it will not be run again.")),
-  ask.original_args && diff("Changed from what the agent asked for", ask.original_args, ask.args),
+  ask.original_args && diff(ask.edited_by ? ["Changed by ", visible(ask.edited_by), " from what the agent asked for"] : "Changed from what the agent asked for", ask.original_args, ask.args),
 ];
 
 export const args = (ask) => ask.tool && ask.kind !== "question" && section("Arguments", readOnly(ask.args));
@@ -87,31 +88,28 @@ function decision(made, counts, isVote) {
 export const outcome = (ask, { result }) => [
   ask.decisions.length > 0 && section(ask.status === "decided" ? "Decision" : "Votes so far",
     h("ul", { class: "decisions" }, ask.decisions.map((made, at) => decision(made, at >= ask.counted_from, !ask.unconfirmed.includes(at))))),
-  ask.status === "expired" && h("p", { class: "notice" }, "Nobody decided in time, so this has expired."),
-  ask.status === "withdrawn" && h("p", { class: "notice" }, "The turn ended first, so there is nothing to decide."),
-  ask.status !== "open" && ask.position != null && (result
-    ? section(["Result ", badge(result.status)], h("div", { class: "result mono" }, folded(unlessSecret(result.text))))
-    : ask.status === "decided" && section("Result", h("p", { class: "muted" }, "None yet. It shows here when it comes."))),
+  result && section(["Result ", badge(result.status)], h("div", { class: "result mono" }, folded(unlessSecret(result.text)))),
 ];
 
-export function policySection(ask) {
+const pairs = (rows) =>
+  h("dl", { class: "pairs" }, rows.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+
+const moment = (iso) => [ago(iso), h("span", { class: "muted" }, ` (${new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })})`)];
+
+export function terms(ask, open) {
   const { policy } = ask;
-  const open = ask.status === "open";
   const roles = [...new Set([...policy.roles, ...(ask.escalated ? policy.escalate_to : [])])];
   const to = policy.escalate_to.length > 0 && `to ${either(policy.escalate_to)} `;
-  const rows = [
+  const barred = policy.allow_self ? [] : [...new Set([ask.requested_by, ...ask.requesters].filter(Boolean))];
+  return h("section", { class: "terms", "aria-label": "Terms" }, pairs([
     ["Who decides", [
       policy.roles.length ? `Approvers in ${either(roles)}` : "Any approver",
-      !policy.allow_self && ask.requested_by && [", except ", visible(ask.requested_by)],
+      barred.length > 0 && [", except ", visible(barred.join(", "))],
     ]],
     ["Votes", policy.quorum > 1 && `${votersOf(ask).size} of ${policy.quorum}; an edit restarts the count`],
     [ask.escalated ? "Escalated" : "Escalates", (open || ask.escalated) && ask.escalates_at && [to, ago(ask.escalates_at)]],
-    ["Deadline", open && (ask.expires_at ? ago(ask.expires_at) : "None")],
-    ["Started by", ask.parents.length > 0 && link(turnHref(ask.parents.at(-1)), "Another agent's turn")],
-    ...Object.entries(ask.labels).map(([name, value]) => [visible(name), visible(value)]),
-  ];
-  return section("Terms", h("dl", { class: "pairs" },
-    rows.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])));
+    ["Deadline", (open || ask.status === "expired") && (ask.expires_at ? moment(ask.expires_at) : "None")],
+  ]));
 }
 
 function step(entry, _, entries) {
@@ -129,6 +127,7 @@ function step(entry, _, entries) {
 }
 
 export const background = (ask, { entries, earlier_calls: earlier }) => [
+  Object.keys(ask.labels).length > 0 && section("Labels", pairs(Object.entries(ask.labels).map((pair) => pair.map(visible)))),
   entries.length > 0 && section("What led here", h("ol", { class: "trail" }, entries.map(step))),
   ask.tool && ask.kind !== "question" && section("Earlier calls in this session", earlier.length
     ? h("ol", { class: "trail" }, earlier.map((call) => h("li", {},
