@@ -49,6 +49,9 @@ async def test_back_and_a_reload_keep_the_place(many, open_page, width):
     await row.click()
     await expect(shown(page)).to_contain_text("Who decides")
     if width == 390:
+        await page.go_back()
+        await expect(row).to_be_in_viewport()
+        await row.click()
         await page.get_by_role("link", name="All asks").click()
     await expect(row).to_be_in_viewport()
     await page.reload()

@@ -54,9 +54,12 @@ export default async function inbox(root, { id, query, signal, me }) {
     if (!signal.aborted) history[how]({ inbox: place }, "", hrefOf(chosen));
   }
 
-  function savePlace() {
-    if (mustScroll || !scroller.offsetParent) return;
-    place = { ...place, top: scrolled().scrollTop };
+  function notePlace() {
+    if (!mustScroll && scroller.offsetParent) place = { ...place, top: scrolled().scrollTop };
+  }
+
+  function onscroll() {
+    notePlace();
     clearTimeout(saving);
     // The address is another's as soon as a link is followed, a moment before this view is left.
     const at = location.href;
@@ -172,10 +175,9 @@ export default async function inbox(root, { id, query, signal, me }) {
 
   put(root, page);
   addEventListener("keydown", onkeydown, { signal });
-  addEventListener("scroll", savePlace, { signal, capture: true });
+  addEventListener("scroll", onscroll, { signal, capture: true });
   // Before a link is followed, while the history's entry is still this one.
-  addEventListener("click", () => saving && record(), { signal, capture: true });
-  addEventListener("beforeunload", () => record(), { signal });
+  for (const type of ["click", "beforeunload"]) addEventListener(type, () => (notePlace(), record()), { signal, capture: true });
   openAsks.addEventListener("change", drawList, { signal });
   openAsks.addEventListener("refused", ({ detail: error }) => put(status, `The list could not be read. ${error.message}`), { signal });
   search();
