@@ -47,7 +47,9 @@ async def test_a_turn_says_why_a_subagent_two_levels_down_is_stuck(
     assert "(sub-agent)" in (await Command("ps", "--session", "s")).out
 
 
-async def test_a_subagent_that_only_temporal_knows_to_be_failing_is_reported(tk, serve, monkeypatch):
+async def test_a_subagent_that_only_temporal_knows_to_be_failing_is_reported(
+    tk, serve, monkeypatch
+):
     from turnkeep.activities import registry
 
     advance = registry.advance
@@ -71,6 +73,8 @@ async def test_a_cancel_is_pending_while_a_subagents_tool_finishes(tk, serve, ef
     await slow.entered.wait()
     (step,) = (await turn.state()).running
     assert (step.kind, step.agent, step.tool) == ("tool", "clerk", "slow")
+
+    assert (await turn.state()).usage.requests == (await listed(tk, turn)).usage.requests == 2
 
     await turn.cancel(by="sam", reason="wrong account")
     await turn.cancel(by="kim")

@@ -185,7 +185,7 @@ async def test_the_overview_and_the_filters_count_the_same_turns(tk, serve, open
     await page.get_by_role("link", name="waiting").click()
     await expect(page.locator("td.main")).to_have_text(["Pay c", "Pay b"])
     await page.get_by_label("Label").fill("team=b")
-    await button(page, "Filter").click()
+    await button(page, "Search").click()
     await expect(page).to_have_url(re.compile("status=waiting&label=team"))
     await page.reload()
     await expect(page.locator("td.main")).to_have_text(["Pay b"])

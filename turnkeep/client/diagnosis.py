@@ -93,7 +93,9 @@ def _explain(
             running += each.running
         elif not blocked:
             blocked = own if each is turn else _of_subagent(each, own)
-    state = turn.state.replace(blocked=blocked, running=running)
+    # A sub-agent's usage is stored with its parent's only once it has ended.
+    usage = sum((each.state.usage for each in turn.family[1:]), turn.state.usage)
+    state = turn.state.replace(blocked=blocked, running=running, usage=usage)
     if stop := turn.stopping:
         has_worker = turn.task_queue in workers.queues
         waits_for = _awaited(stop, turn, state) if has_worker else "a worker"

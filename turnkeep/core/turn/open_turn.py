@@ -70,7 +70,10 @@ class OpenTurn:
             return []
         step = RunningStep(turn=self.state.id, kind="tool", agent=snapshot.agent)
         if snapshot.calls:
-            return [step.replace(agent=call.agent, tool=call.tool) for call in self._running_calls]
+            return [
+                step.replace(agent=call.agent, tool=call.tool, effect=call.kind)
+                for call in self._running_calls
+            ]
         if snapshot.compaction_usage is not None or self.state.kind == "compaction":
             return [step.replace(kind="compaction")]
         return [step.replace(kind="flow" if snapshot.is_flow else "model")]

@@ -49,6 +49,8 @@ class RunningStep(Wire):
     kind: Literal["model", "flow", "tool", "compaction"]
     agent: str
     tool: str | None = None
+    effect: str | None = None
+    """The tool's: `read`, `idempotent` or `once`."""
 
 
 class TurnState(Wire):

@@ -2,8 +2,9 @@
 
 import { post } from "../api.js";
 import { can, h, toast } from "../dom.js";
+import { draft } from "../drafts.js";
 import { count } from "../format.js";
-import { askPath, sessionHref, turnPath } from "../links.js";
+import { askPath, sessionHref, turnHref, turnPath } from "../links.js";
 import { isEnded } from "./pieces.js";
 
 export function button(label, act, kind = "") {
@@ -21,9 +22,10 @@ export function button(label, act, kind = "") {
   return h("button", { type: "button", class: `btn ${kind}`, onclick }, label);
 }
 
-/** Prompts for one line and passes it to `act`. On an error the dialog stays open. */
-function prompt({ title, hint, label, value = "", required = false, verb, kind = "primary" }, act) {
-  const input = Object.assign(h("input", { type: "text" }), { value, required });
+/** Prompts for one line and passes it to `act`. On an error it stays open. `kept` is a draft. */
+function prompt({ title, hint, label, value = "", required = false, verb, kind = "primary", kept }, act) {
+  const oninput = () => kept?.save(input.value);
+  const input = h("input", { type: "text", value: kept?.load() ?? value, required, oninput });
   const problem = h("p", { class: "notice bad", role: "alert" });
   const submit = h("button", { class: `btn ${kind}` }, verb);
   async function onsubmit(event) {
@@ -31,6 +33,7 @@ function prompt({ title, hint, label, value = "", required = false, verb, kind =
     submit.disabled = true;
     try {
       await act(input.value.trim() || null);
+      kept?.drop();
       dialog.close();
     } catch (error) {
       problem.textContent = error.message;
@@ -93,13 +96,14 @@ export function compact(session, refresh) {
   });
 }
 
-function cancel(turn, refresh) {
+function cancel(turn, me, refresh) {
   const options = {
     title: "Cancel this turn?",
     hint: "It stops with its sub-agents, and its open asks are withdrawn. Finished steps stay.",
     label: "Reason (optional)",
     verb: "Cancel turn",
     kind: "danger",
+    kept: draft(me, ["cancel", turn.id]),
   };
   prompt(options, async (reason) => {
     await post(turnPath(turn.id, "/cancel"), { reason });
@@ -107,8 +111,23 @@ function cancel(turn, refresh) {
   });
 }
 
+/** Whether the turn is of a kind that can be retried. It must also be its session's last. */
+export const isRetryable = (turn) =>
+  ["failed", "cancelled"].includes(turn.status) &&
+  turn.kind === "message" &&
+  turn.error_code !== "rejected" &&
+  Boolean(turn.started_at) &&
+  !turn.parent;
+
+export const retryButton = (turn) =>
+  button(
+    "Retry",
+    async () => (location.hash = turnHref((await post(turnPath(turn.id, "/retry"))).id)),
+    "primary",
+  );
+
 export function turnControls(turn, me, refresh) {
-  if (isEnded(turn)) return [];
+  if (isEnded(turn) || turn.stopping?.action === "cancel") return [];
   const stop = turn.asks.find((ask) => ask.kind === "breakpoint");
   async function resume(step) {
     const receipt = await post(askPath(stop.id, "/resume"), { step });
@@ -117,14 +136,13 @@ export function turnControls(turn, me, refresh) {
   }
   async function pause() {
     await post(turnPath(turn.id, "/pause"));
-    toast("The turn will stop before its next step.");
     refresh();
   }
   const resumes = stop && can(me, "approver");
   return [
     resumes && button("Step", () => resume(true), "primary"),
     resumes && button("Continue", () => resume(false)),
-    !stop && can(me, "sender") && button("Pause", pause),
-    can(me, "sender") && button("Cancel…", () => cancel(turn, refresh), "danger"),
+    !stop && !turn.stopping && can(me, "sender") && button("Pause", pause),
+    can(me, "sender") && button("Cancel…", () => cancel(turn, me, refresh), "danger"),
   ].filter(Boolean);
 }

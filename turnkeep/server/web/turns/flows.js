@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { ago, duration } from "../format.js";
 import { parse } from "../json.js";
+import { STOPPING } from "./pieces.js";
 
 const RUN = "delegate_to_";
 const BUILTINS = new Map([
@@ -47,9 +48,28 @@ export const dueAt = (turn) => (turn.status === "queued" && turn.waiting_for ? t
 
 export const isParked = (turn) => Boolean(turn.blocked?.code_changed);
 
+const BLOCKS = {
+  queued: ["Waiting for its session"],
+  no_worker: ["No worker is running", "A sub-agent has no worker"],
+  retrying: ["Retrying", "A sub-agent is retrying"],
+  paused: ["Paused in Temporal", "A sub-agent is paused in Temporal"],
+  store_behind: ["The store is behind", "The store is behind for a sub-agent"],
+};
+
+export function blockName({ reason, subagent, code_changed: parked }) {
+  const [own, below] = parked ? ["Parked", "A sub-agent is parked"] : BLOCKS[reason];
+  return subagent ? below : own;
+}
+
 /** What a turn waits for, other than a person, in a few words for a list. */
 function awaited(turn) {
-  if (isParked(turn)) return "Parked until its code is put back";
+  const { stopping, blocked } = turn;
+  if (stopping) {
+    const who = stopping.by ? `, as ${stopping.by} asked` : "";
+    return `${STOPPING[stopping.action]}${who}. It waits for ${stopping.waits_for}.`;
+  }
+  if (isParked(turn)) return `${blockName(blocked)} until its code is put back`;
+  if (blocked) return blockName(blocked);
   if (dueAt(turn)) return ["Due ", ago(turn.due_at)];
   const [first, ...more] = turn.waits;
   if (!first) return null;

@@ -2,7 +2,7 @@
 
 import { count } from "../format.js";
 import { askHref, turnHref } from "../links.js";
-import { builtin, dueAt, isParked, waitName } from "./flows.js";
+import { blockName, builtin, dueAt, waitName } from "./flows.js";
 import { isEnded, tokensOf } from "./pieces.js";
 
 const WAITS = {
@@ -32,15 +32,18 @@ function stepLane(step, turn, flows) {
     trouble: step.status !== "ok",
     start: step.started_at ? Date.parse(step.started_at) : end,
     end,
+    // A call that never ran, or whose start was not stored, has no time to show.
+    untimed: !step.started_at || (step.status !== "ok" && step.started_at === step.ended_at),
     retries: step.retries,
     session: turn.session,
     checkpoint: step.checkpoint,
   };
 }
 
-function waitLane(ask, now) {
+function waitLane(ask, now, root) {
   const decided = ask.decisions.map((each, at) => `${ask.unconfirmed.includes(at) ? "edited" : VERDICTS[each.verdict]} by ${each.by}`);
-  const state = { decided: [], open: ["waiting"] }[ask.status] ?? [ask.status];
+  const isSettled = root.blocked?.reason === "no_worker" && !root.asks.some(({ id }) => id === ask.id);
+  const state = { decided: [], open: [isSettled ? "waiting for a worker" : "waiting"] }[ask.status] ?? [ask.status];
   return {
     kind: "wait",
     label: WAITS[ask.kind],
@@ -61,9 +64,42 @@ const timerLane = (wait, now) => ({
   open: true,
 });
 
+/** No start is stored while a step runs, so it is drawn from when it was free to start. */
+function runningLane(step, { turn, steps, asks }, now) {
+  const before = steps.filter((each) => step.effect !== "read" || each.kind !== "tool");
+  const gates = asks.filter((ask) => !step.tool || ask.tool === step.tool);
+  const times = [turn.started_at, ...before.map((each) => each.ended_at), ...gates.map((ask) => ask.closed_at)];
+  const start = Math.min(now, Math.max(...times.filter(Boolean).map(Date.parse), Date.parse(turn.created_at)));
+  return {
+    kind: step.kind === "flow" ? "tool" : step.kind,
+    label: step.kind === "compaction" ? "Compaction" : (step.tool ?? step.agent),
+    note: "running",
+    start,
+    end: now,
+    open: true,
+  };
+}
+
+const isBlocked = (turn, { id, blocked }) => Boolean(blocked) && (blocked.subagent ?? id) === turn.id;
+
 /** A history holds the stored status, which stays `running` through a wait. */
 const isWaiting = ({ asks, subagents }) =>
   asks.some((ask) => ask.status === "open") || subagents.some(isWaiting);
+
+function subagentLane(child, now, root) {
+  const { turn } = child;
+  const status = isBlocked(turn, root) ? "not moving" : isWaiting(child) ? "waiting" : turn.status;
+  return {
+    kind: "subagent",
+    label: turn.agent ?? "Sub-agent",
+    note: `sub-agent, ${status}`,
+    task: turn.text,
+    trouble: turn.status === "failed",
+    href: turnHref(turn.id),
+    open: !isEnded(turn),
+    ...spanOf(turn, now),
+  };
+}
 
 export function spanOf(turn, now) {
   return {
@@ -72,7 +108,9 @@ export function spanOf(turn, now) {
   };
 }
 
-export function lanesOf({ turn, steps, asks, subagents }, now, depth = 0) {
+/** `root` is the turn at the top, whose state says what its sub-agents run and which is stuck. */
+export function lanesOf(history, now, depth = 0, root = history.turn) {
+  const { turn, steps, asks, subagents } = history;
   const span = spanOf(turn, now);
   const flows = new Set(steps.filter((step) => step.is_flow).map((step) => step.agent));
   // A turn's waits include those of its sub-agents, which have their own rows.
@@ -80,7 +118,8 @@ export function lanesOf({ turn, steps, asks, subagents }, now, depth = 0) {
   const own = [
     ...steps.map((step) => stepLane(step, turn, flows)),
     ...turn.waits.filter((wait) => !below.has(wait.call)).map((wait) => timerLane(wait, now)),
-    ...asks.map((ask) => waitLane(ask, now)),
+    ...asks.map((ask) => waitLane(ask, now, root)),
+    ...root.running.filter((step) => step.turn === turn.id).map((step) => runningLane(step, history, now)),
   ];
   const began = turn.started_at ? Date.parse(turn.started_at) : span.end;
   if (began - span.start > LEAST_QUEUE_MS || turn.status === "queued") {
@@ -95,25 +134,13 @@ export function lanesOf({ turn, steps, asks, subagents }, now, depth = 0) {
   }
   const groups = own.map((lane) => [{ ...lane, depth }]);
   for (const child of subagents) {
-    const head = {
-      kind: "subagent",
-      label: child.turn.agent ?? "Sub-agent",
-      note: `sub-agent, ${isWaiting(child) ? "waiting" : child.turn.status}`,
-      trouble: child.turn.status === "failed",
-      href: turnHref(child.turn.id),
-      open: !isEnded(child.turn),
-      depth,
-      ...spanOf(child.turn, now),
-    };
-    groups.push([head, ...lanesOf(child, now, depth + 1)]);
+    groups.push([{ ...subagentLane(child, now, root), depth }, ...lanesOf(child, now, depth + 1, root)]);
   }
   groups.sort(([a], [b]) => a.start - b.start);
-  if (turn.status === "running" && !groups.some(([lane]) => lane.open)) {
-    const start = Math.max(began, ...groups.map(([lane]) => lane.end));
-    const [kind, label] = isParked(turn) ? ["parked", "Parked"] : [flows.size ? "tool" : "model", "Working"];
-    groups.push([
-      { kind, label, start, end: Math.max(start, now), open: true, depth },
-    ]);
+  if (turn.started_at && isBlocked(turn, root)) {
+    const start = Math.max(began, ...groups.map(([lane]) => (lane.open ? lane.start : lane.end)));
+    const label = blockName({ ...root.blocked, subagent: null });
+    groups.push([{ kind: "parked", label, start, end: Math.max(start, now), open: true, depth }]);
   }
   return groups.flat();
 }

@@ -64,3 +64,21 @@ export function region(draw, node = h("div", { class: "region" })) {
   }
   return { node, show };
 }
+
+/** Call it once `list` is drawn. After Back, the link that was followed is where it was, and has the focus. */
+export function keepPlace(list, signal) {
+  if (signal.aborted) return;
+  const { place } = history.state ?? {};
+  const link = place && [...list.querySelectorAll("a")].filter((each) => each.getAttribute("href") === place.href)[place.nth];
+  // By the link, since newer rows may have pushed it down.
+  scrollTo(0, link ? scrollY + link.getBoundingClientRect().top - place.top : (place?.scroll ?? 0));
+  link?.focus({ preventScroll: true });
+  list.addEventListener("click", ({ target }) => {
+    const followed = target.closest("a");
+    if (!followed) return;
+    const href = followed.getAttribute("href");
+    const nth = [...list.querySelectorAll("a")].filter((each) => each.getAttribute("href") === href).indexOf(followed);
+    const { top } = followed.getBoundingClientRect();
+    history.replaceState({ ...history.state, place: { href, nth, top, scroll: scrollY } }, "");
+  });
+}

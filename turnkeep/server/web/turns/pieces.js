@@ -1,6 +1,6 @@
 // Small pieces that the turn, session and overview pages share.
 
-import { h } from "../dom.js";
+import { badge, h } from "../dom.js";
 import { money } from "../format.js";
 
 export const isEnded = (turn) => ["completed", "failed", "cancelled"].includes(turn.status);
@@ -21,6 +21,12 @@ export function titleOf(turn) {
   if (turn.error_code === "rejected") return "Rejected by a guard";
   return isEnded(turn) ? "No message to show" : "No message to show yet";
 }
+
+export const STOPPING = { cancel: "Cancelling", pause: "Pausing" };
+
+/** A turn that has been asked to stop says so, in place of its status. */
+export const statusBadge = ({ status, stopping }) =>
+  stopping ? badge("waiting", STOPPING[stopping.action].toLowerCase()) : badge(status);
 
 export function panel(title, ...content) {
   return h("section", { class: "card pane", "aria-label": title }, h("h2", {}, title), ...content);

@@ -1,20 +1,13 @@
 // The top of a turn's page: what it is, what it cost, and why it is not moving.
 
-import { badge, h } from "../dom.js";
+import { h } from "../dom.js";
 import { ago, count, duration } from "../format.js";
 import { stringify } from "../json.js";
 import { askHref, sessionHref, turnHref } from "../links.js";
-import { dueAt, isParked, moment, waitName } from "./flows.js";
-import { costOf, figures, plural, titleOf, tokensOf } from "./pieces.js";
+import { blockName, dueAt, moment, waitName } from "./flows.js";
+import { costOf, figures, plural, statusBadge, STOPPING, titleOf, tokensOf } from "./pieces.js";
 
 const MOST_WAITS = 5;
-const BLOCKS = {
-  queued: "Waiting for its session",
-  no_worker: "No worker is running",
-  retrying: "Retrying",
-  paused: "Paused in Temporal",
-  store_behind: "The store is behind",
-};
 const ASKS = {
   approval: (ask) => `${ask.tool} needs approval`,
   question: (ask) => `${ask.agent} has a question`,
@@ -41,10 +34,11 @@ export function heading(turn) {
     h(
       "p",
       { class: "facts" },
-      badge(turn.status),
+      statusBadge(turn),
       h("span", {}, "in ", h("a", { href: sessionHref(turn.session) }, turn.session)),
       h("span", {}, turn.by ? `sent by ${turn.by} ` : "sent ", ago(turn.created_at)),
       turn.parent ? h("a", { href: turnHref(turn.parent) }, "Parent turn") : null,
+      turn.retry_of ? h("a", { href: turnHref(turn.retry_of) }, "A retry of an earlier turn") : null,
       ...labels,
     ),
   ];
@@ -72,8 +66,11 @@ export function totals({ turn, now }) {
   ]);
 }
 
-function notice(kind, title, detail, href, label) {
-  const words = h("div", {}, h("b", {}, title), detail ? h("p", {}, detail) : null);
+/** Such a detail may scroll, which the keyboard must be able to do. */
+const isLong = (detail) => detail.length > 120 || detail.includes("\n");
+
+export function notice(kind, title, detail, href, label) {
+  const words = h("div", {}, h("b", {}, title), detail ? h("p", { tabindex: isLong(detail) ? 0 : null }, detail) : null);
   return h(
     "div",
     { class: `notice ${kind}` },
@@ -91,27 +88,32 @@ function waitNotice(wait) {
   return notice("", [waitName(wait), wait.until && [" until ", moment(wait.until)]]);
 }
 
-const parkedNotice = (turn) =>
-  h("div", { class: "notice warn" }, h("div", {}, h("b", {}, "Parked"), h("p", { class: "why-parked" }, turn.blocked.detail)));
+function blockedNotice(blocked) {
+  const other = blocked.subagent ?? blocked.behind;
+  const label = blocked.subagent ? "Open that sub-agent" : "Open that turn";
+  const node = notice("warn", blockName(blocked), blocked.detail, other && turnHref(other), label);
+  node.querySelector("p").classList.toggle("why-parked", blocked.code_changed);
+  return node;
+}
+
+function stoppingNotice({ action, by, at, reason, waits_for: awaited }) {
+  const asked = by || at ? ["Asked", by && ` by ${by}`, at && [" ", ago(at)], reason ? `: “${reason}”. ` : ". "] : [];
+  return notice("warn", STOPPING[action], [...asked, `It waits for ${awaited}.`]);
+}
 
 export function notices(turn) {
-  const { blocked, error, limit, status, finish, merged_into: merged, asks, waits } = turn;
+  const { blocked, error, limit, status, finish, merged_into: merged, stopping } = turn;
+  // A cancel withdraws these, so nobody should be sent to act on them.
+  const cancelling = stopping?.action === "cancel";
+  const { asks, waits } = cancelling ? { asks: [], waits: [] } : turn;
   const ending = limit
     ? `Stopped by the ${limit} limit`
     : status === "failed"
       ? "Failed"
       : "Cancelled";
   return [
-    isParked(turn) && parkedNotice(turn),
-    blocked &&
-      !isParked(turn) &&
-      notice(
-        "warn",
-        BLOCKS[blocked.reason],
-        blocked.detail,
-        blocked.behind && turnHref(blocked.behind),
-        "Open that turn",
-      ),
+    stopping && stoppingNotice(stopping),
+    blocked && blockedNotice(blocked),
     error && notice(status === "failed" ? "bad" : "", ending, error),
     finish === "length" && notice("warn", "The model's last reply was cut off"),
     finish === "refused" && notice("warn", "The model refused"),
@@ -123,7 +125,7 @@ export function notices(turn) {
         turnHref(merged),
         "Open that turn",
       ),
-    dueAt(turn) && notice("", ["Due at ", moment(turn.due_at)]),
+    !cancelling && dueAt(turn) && notice("", ["Due at ", moment(turn.due_at)]),
     ...waits.slice(0, MOST_WAITS).map(waitNotice),
     waits.length > MOST_WAITS && notice("", `And ${plural(waits.length - MOST_WAITS, "more wait")}`),
     ...asks.map(askNotice),

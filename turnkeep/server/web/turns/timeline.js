@@ -12,13 +12,13 @@ const KINDS = {
   tool: "Tool",
   wait: "Waiting for a person",
   timer: "Waiting for a time or an event",
-  parked: "Parked",
+  parked: "Not moving",
   subagent: "Sub-agent",
   compaction: "Compaction",
   queue: "Queued",
 };
 const percent = (share) => `${(share * 100).toFixed(3)}%`;
-const took = ({ start, end }) => duration((end - start) / 1000);
+const took = ({ start, end, untimed }) => duration(untimed ? null : (end - start) / 1000);
 
 function place(span, { at }) {
   return { left: percent(at(span.start)), width: percent(at(span.end) - at(span.start)) };
@@ -40,7 +40,7 @@ function row(lane, scale, onFork) {
   const bar = h("span", {
     class: `span kind-${lane.kind}${lane.open ? " ongoing" : ""}${lane.trouble ? " trouble" : ""}`,
     style: place(lane, scale),
-    title: `${new Date(lane.start).toLocaleString()}, for ${took(lane)}`,
+    title: new Date(lane.start).toLocaleString() + (lane.untimed ? "" : `, for ${took(lane)}`),
   });
   const folds = scale.folds.map((gap) => h("span", { class: "fold", style: place(gap, scale) }));
   const forks = onFork && lane.checkpoint;
@@ -55,6 +55,7 @@ function row(lane, scale, onFork) {
       h("i", { class: `swatch kind-${lane.kind}`, role: "img", "aria-label": KINDS[lane.kind] }),
       name,
       note,
+      lane.task ? h("span", { class: "task", title: lane.task }, lane.task) : null,
     ),
     h("div", { class: "track" }, ...folds, bar),
     h("span", { class: "took" }, took(lane)),
