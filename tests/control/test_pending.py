@@ -1,5 +1,7 @@
 """What `TurnState` says is running, pending and stuck, for one turn and in lists."""
 
+from functools import partial
+
 import pytest
 
 from tests.cli.driving import Command
@@ -7,6 +9,7 @@ from tests.support.bank import Bank
 from tests.support.stuck import Slow, above, overloaded, state_when, with_no_worker
 from tests.support.waiting import eventually, finished, next_ask
 from turnkeep import Agent, App, FlowContext, flow
+from turnkeep.activities import registry
 from turnkeep.testing import ScriptedModel, call
 
 
@@ -50,8 +53,6 @@ async def test_a_turn_says_why_a_subagent_two_levels_down_is_stuck(
 async def test_a_subagent_that_only_temporal_knows_to_be_failing_is_reported(
     tk, serve, monkeypatch
 ):
-    from turnkeep.activities import registry
-
     advance = registry.advance
 
     async def broken_for_subagents(worker, args, *rest):
@@ -153,3 +154,26 @@ async def test_a_pause_that_the_turn_has_heard_stays_pending_behind_an_approval(
     await eventually(heard)
     stop = (await turn.state()).stopping
     assert (stop.by, stop.waits_for) == ("sam", "a person's decision")
+
+
+async def test_a_pause_is_pending_until_each_subagent_has_stopped(tk, serve):
+    quick, slow = Slow(), Slow()
+    other = Agent("other", model=ScriptedModel(call("slow"), "Done."), tools=[slow.tool])
+    calls = [call("delegate_to_clerk", task="A"), call("delegate_to_other", task="B")]
+    await serve(Agent("lead", model=ScriptedModel(calls, "Done."), subagents=[quick.agent, other]))
+    turn = await tk.session("s").send("Go")
+    await quick.entered.wait()
+    await slow.entered.wait()
+    await turn.pause(by="sam")
+    for step in (await turn.state()).running:
+        await eventually(partial(has_signal, tk, step.turn))
+
+    quick.release.set()
+    await next_ask(turn, "breakpoint")
+    assert (await turn.state()).stopping.waits_for == "slow to finish"
+    slow.release.set()
+    assert (await state_when(turn, lambda state: len(state.asks) == 2)).stopping is None
+
+
+async def has_signal(tk, turn):
+    return any(event.summary == "pause" for event in (await tk.turn(turn).history()).temporal)

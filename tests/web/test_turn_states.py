@@ -1,6 +1,7 @@
 """A turn's page and the list of turns say what is so: stuck, stopping, unsaid, running, found."""
 
 import re
+from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
@@ -10,8 +11,24 @@ from playwright.async_api import expect
 from tests.support.bank import Bank
 from tests.support.stuck import Slow, above, overloaded, with_no_worker
 from tests.support.waiting import finished, next_ask
-from turnkeep import Agent
+from turnkeep import Agent, App
 from turnkeep.testing import ScriptedModel, call
+
+
+@pytest.fixture
+def setting(request):
+    return getattr(request, "param", "")
+
+
+@pytest.fixture
+def env(env, setting, tmp_path, monkeypatch):
+    values = {
+        "TURNKEEP_DATABASE_URL": f"sqlite:///{tmp_path}/db",
+        "TURNKEEP_ENCRYPTION_KEYS": f"k1:{b64encode(bytes(32)).decode()}",
+    }
+    if setting:
+        monkeypatch.setenv(setting, values[setting])
+    return env
 
 
 def page_of(turn):
@@ -29,7 +46,7 @@ async def to_list(page):
 @pytest.mark.parametrize(
     ("stuck", "title", "lane"),
     [
-        (with_no_worker, "A sub-agent has no worker", "No worker is running"),
+        (with_no_worker, "A sub-agent has no worker", "No worker is running for it"),
         (overloaded, "A sub-agent is retrying", "Retrying"),
     ],
 )
@@ -86,22 +103,19 @@ async def test_a_turn_with_no_worker_shows_its_message_and_its_pause(tk, serve, 
     await expect(page.locator(".sheet-head button")).to_have_text(["Cancel…"])
 
     await serve(Bank().app)
-    await expect(page.locator(".notices b")).to_have_text(re.compile("Paused before triage"))
+    await expect(page.locator(".notices b")).to_have_text([re.compile("Paused before triage")])
     await expect(transcript.get_by_text("Pay acme")).to_have_count(1)
     await expect(page.locator(".transcript")).to_be_visible()
 
 
 async def test_a_failed_turn_far_back_shows_its_message(tk, serve, open_page, caller):
-    def reply(messages):
-        if len(messages) == 1:
-            return RuntimeError("The provider is down.")
-        return [call("balance")] * 60 if len(messages) < 8 else "Done."
-
-    bank = Bank()
-    await serve(Agent("a", model=ScriptedModel.using(reply), tools=bank.billing.tools))
+    script = [[call("balance")] * 60] * 4
+    busy = Bank(*script, "Done.").billing
+    broken = Agent("broken", model=ScriptedModel(lambda _: RuntimeError("The provider is down.")))
+    await serve(App(broken, busy))
     failed = await tk.session("s").send("First words")
     await finished(failed, "failed")
-    await finished(later := await tk.session("s").send("Second"))
+    await finished(later := await tk.session("s").send("Second", agent=busy.name))
     assert len(await later.steps()) > 200
 
     api = await caller("api", "viewer")
@@ -145,6 +159,7 @@ async def test_parallel_subagents_show_their_tasks_and_a_cut_read_no_false_time(
     assert "0 ms" not in await reads.locator(".took").all_inner_texts()
 
 
+@pytest.mark.parametrize("setting", ["", "TURNKEEP_DATABASE_URL"], indirect=True)
 async def test_each_filter_is_in_the_address_and_narrows_the_list(tk, serve, url, open_page):
     await serve(Bank(call("transfer_funds", to="acme", cents=5), "Paid <b>in full</b>.").app)
     paid = await tk.session("a").send("Settle it", labels={"team": "eu:west"})
@@ -154,7 +169,7 @@ async def test_each_filter_is_in_the_address_and_narrows_the_list(tk, serve, url
     page = await open_page("vic", "viewer", at="/turns", timezone_id="Asia/Tokyo")
     titles = page.locator("td.main > a")
 
-    await page.get_by_label("Words in a message").fill("<B>IN full")
+    await page.get_by_label("Words to find").fill("<B>IN full")
     await page.keyboard.press("Enter")
     await expect(titles).to_have_text(["Settle it"])
     await expect(page.locator(".excerpt mark")).to_have_text("<b>in full")
@@ -183,6 +198,15 @@ async def test_each_filter_is_in_the_address_and_narrows_the_list(tk, serve, url
     ]:
         await page.goto(f"{url}/#/turns?{query}")
         await expect(page.locator(".turn-results")).to_contain_text(said)
+
+
+@pytest.mark.parametrize("setting", ["TURNKEEP_ENCRYPTION_KEYS"], indirect=True)
+async def test_a_search_that_cannot_be_made_says_why_and_leaves_the_form(tk, open_page):
+    await tk.session("s").send("Hello")
+    page = await open_page("vic", "viewer", at="/turns?search=hello", tolerate=["422"])
+    await expect(page.locator(".turn-results")).to_contain_text("Text cannot be searched")
+    await page.get_by_role("link", name="Clear all").click()
+    await expect(page.locator("td.main > a")).to_have_text(["Hello"])
 
 
 async def test_back_returns_to_the_row_that_was_opened(tk, open_page):

@@ -113,8 +113,11 @@ class OpenTurn:
     @property
     def _pausing(self) -> Stopping | None:
         request, snapshot = self.pause, self.snapshot
-        if request is None or any(ask.kind == "breakpoint" for ask in self.state.asks):
+        if request is None:
             return None
+        if any(ask.kind == "breakpoint" for ask in self.state.asks):
+            # One has stopped, but a sub-agent beside it may not have.
+            return request.stopping if any(child._pausing for child in self.subagents) else None
         if snapshot is None or snapshot.pauses <= request.pauses:
             return request.stopping
         # Stepping from a later breakpoint sets the same flag.

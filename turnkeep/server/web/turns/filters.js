@@ -79,7 +79,7 @@ export function filterForm(filters, go) {
       status || "all",
     ),
   );
-  const words = "Words in a message or its answer";
+  const words = "Words to find in a message or its answer";
   const used = MORE.filter((name) => filters[name]).length;
   const form = h(
     "form",
@@ -87,7 +87,7 @@ export function filterForm(filters, go) {
     h(
       "div",
       { class: "words-row" },
-      h("input", { type: "search", name: "search", "aria-label": words, placeholder: words, value: filters.search ?? "" }),
+      h("input", { type: "search", name: "search", "aria-label": words, placeholder: "Messages and answers", value: filters.search ?? "" }),
       h("button", { class: "btn primary" }, "Search"),
     ),
     h(

@@ -50,7 +50,7 @@ export const isParked = (turn) => Boolean(turn.blocked?.code_changed);
 
 const BLOCKS = {
   queued: ["Waiting for its session"],
-  no_worker: ["No worker is running", "A sub-agent has no worker"],
+  no_worker: ["No worker is running for it", "A sub-agent has no worker"],
   retrying: ["Retrying", "A sub-agent is retrying"],
   paused: ["Paused in Temporal", "A sub-agent is paused in Temporal"],
   store_behind: ["The store is behind", "The store is behind for a sub-agent"],
@@ -70,6 +70,7 @@ function awaited(turn) {
   }
   if (isParked(turn)) return `${blockName(blocked)} until its code is put back`;
   if (blocked) return blockName(blocked);
+  if (turn.asks.some((ask) => ask.kind === "breakpoint")) return "Paused until someone continues it";
   if (dueAt(turn)) return ["Due ", ago(turn.due_at)];
   const [first, ...more] = turn.waits;
   if (!first) return null;

@@ -28,7 +28,7 @@ function place(span, { at }) {
 function workOf(lanes) {
   const waits = lanes.filter((lane) => ["wait", "timer"].includes(lane.kind));
   const spansWait = (lane) =>
-    waits.some((wait) => lane.start <= wait.start && wait.end <= lane.end);
+    !lane.open && waits.some((wait) => lane.start <= wait.start && wait.end <= lane.end);
   return lanes.filter(
     (lane) => ["model", "round", "tool", "compaction"].includes(lane.kind) && !spansWait(lane),
   );
