@@ -24,7 +24,7 @@ def setting(request):
 def env(env, setting, tmp_path, monkeypatch):
     values = {
         "TURNKEEP_DATABASE_URL": f"sqlite:///{tmp_path}/db",
-        "TURNKEEP_ENCRYPTION_KEYS": f"k1:{b64encode(bytes(32)).decode()}",
+        "TURNKEEP_ENCRYPTION_KEYS": b64encode(bytes(32)).decode(),
     }
     if setting:
         monkeypatch.setenv(setting, values[setting])
