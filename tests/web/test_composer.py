@@ -65,6 +65,7 @@ async def test_a_flow_is_run_from_its_form_with_no_worker_up_and_once(tk, serve,
     await page.get_by_label("topic").fill("wind")
     await page.get_by_label("due").fill("2030-01-31")
     await page.locator("input[type=password]").fill("hunter2")
+    await expect(page.locator(".composer")).to_contain_text("Do not enter a real secret")
     assert "hunter2" not in await page.evaluate("JSON.stringify(sessionStorage)")
     await page.reload()
     await expect(page.get_by_label("topic")).to_have_value("wind")

@@ -4,6 +4,8 @@ import { h, put } from "../dom.js";
 import { schemaForm } from "../form/form.js";
 import { stringify } from "../json.js";
 
+const NO_SECRETS = "Do not enter a real secret. A flow's arguments are stored, and shown to all who can read this session.";
+
 export function recipientBox(saved, onchange) {
   let chosen = saved.agent ?? "";
   let catalog = { agents: [] };
@@ -32,7 +34,8 @@ export function recipientBox(saved, onchange) {
     if (stringify(now) === stringify(flow)) return;
     flow = now;
     form = flow && schemaForm(flow.parameters, undefined, { onchange: edited, draft: typed.get(flow.name) });
-    put(fields, form?.element);
+    const takesSecret = flow && stringify(flow.parameters).includes('"writeOnly":true');
+    put(fields, form?.element, takesSecret && h("p", { class: "notice warn" }, NO_SECRETS));
   }
   function drawOptions() {
     const option = (name) => h("option", { value: name }, name);

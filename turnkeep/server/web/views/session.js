@@ -62,6 +62,13 @@ const mayRetry = (turn) =>
   turn.kind === "message" &&
   turn.error_code !== "rejected";
 
+/** Whether no entry holds the turn's message. If the newest failed to start, it would just vanish. */
+const isWaiting = (turn, newness) =>
+  turn.kind === "message" &&
+  !turn.retry_of &&
+  !turn.started_at &&
+  (turn.status === "queued" || (newness === 0 && turn.status === "failed"));
+
 function endsUnanswered(entries) {
   const last = entries.findLast((entry) => entry.kind !== "compaction");
   return Boolean(last) && !(last.kind === "model" && !last.calls.length);
@@ -140,8 +147,6 @@ export default async function sessionView(root, { id: session, signal, me }) {
     const open = info?.open_turn ?? null;
     latest = open ? await get(turnPath(open)) : found[0];
     const retries = writes && mayRetry(latest);
-    // A message that failed before its turn began is in no entry, and would just vanish.
-    const isWaiting = (turn, at) => !turn.started_at && (turn.status === "queued" || (!at && turn.status === "failed"));
     transcript.showWaiting(found.filter(isWaiting).reverse());
     title.show(info);
     controls.hidden = !info?.entries;
