@@ -43,7 +43,7 @@ async def test_agents_are_listed_from_what_workers_recorded(tk, store, serve, ca
     assert [listed["default"], *(each["name"] for each in listed["agents"])] == ["desk", "desk"]
 
 
-async def test_no_attachment_is_served_as_active_content(tk, serve, ana):
+async def test_no_attachment_is_served_as_active_content(tk, serve, caller, ana):
     await serve(Agent("eye", model=ScriptedModel("Seen")))
     script = b"<script>alert(1)</script>"
     kinds = ["text/html", "image/svg+xml", "text/javascript", "application/pdf", "image/png"]
@@ -63,6 +63,11 @@ async def test_no_attachment_is_served_as_active_content(tk, serve, ana):
         assert "sandbox" in got.headers["content-security-policy"]
     for wrong in {"index": 5}, *({"checkpoint": each} for each in ("1-0", "0-0", "9-a")):
         assert (await ana.get("/attachment", params=where | wrong)).status_code == 404
+    by_turn = {"turn": entry["turn"], "checkpoint": entry["checkpoint"]}
+    assert (await ana.get("/attachment", params=by_turn)).content == script
+    outsider = await caller("out", "viewer", prefix="other/")
+    assert (await outsider.get("/attachment", params=by_turn)).status_code == 404
+    assert (await ana.get("/attachment", params={"checkpoint": "1-0"})).status_code == 422
 
 
 async def test_a_forks_origin_shows_only_to_who_may_read_it(tk, caller, ana):

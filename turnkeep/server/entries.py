@@ -30,8 +30,6 @@ class ShownFile(Wire):
 class ShownEntry(Wire):
     rev: int
     checkpoint: str
-    session: str | None = None
-    """Set by `GET /v1/entries`. With `checkpoint`, it locates the attachments."""
     turn: str | None = None
     agent: str | None = None
     kind: str

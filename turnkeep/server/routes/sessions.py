@@ -7,11 +7,20 @@ from fastapi import APIRouter, Query, Response
 from turnkeep import transcripts
 from turnkeep.client import backend_of
 from turnkeep.core.catalog import Catalog
-from turnkeep.core.errors import NotFound
+from turnkeep.core.errors import InvalidInput, NotFound
 from turnkeep.core.session.chain import Checkpoint, Origin
 from turnkeep.core.todos.items import Todo
 from turnkeep.core.turn.state import Compacted, SessionInfo
-from turnkeep.server.access import Admin, Limit, Reader, ReaderOrEndUser, Sender, Tk, session_for
+from turnkeep.server.access import (
+    Admin,
+    Limit,
+    Reader,
+    ReaderOrEndUser,
+    Sender,
+    Tk,
+    session_for,
+    turn_for,
+)
 from turnkeep.server.downloads import download
 from turnkeep.server.entries import ShownEntry, files_of, shown
 from turnkeep.server.routes import Body
@@ -104,18 +113,23 @@ async def entries(
     last = (await chains.head(session_for(tk, who, session).id)).rev
     start = max(0, last - limit) if after is None else after
     links = await chains.read(session, start + 1, min(last, start + limit))
-    return [shown(link).replace(session=session) for link in links]
+    return [shown(link) for link in links]
 
 
 @router.get("/attachment", response_class=Response)
 async def attachment(
-    session: str,
     checkpoint: Annotated[str, Query(pattern=r"^[0-9]{1,11}-[0-9a-f]+$")],
     who: ReaderOrEndUser,
     tk: Tk,
+    session: str | None = None,
+    turn: str | None = None,
     index: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
-    """A file of the entry with that checkpoint, as a download."""
+    """A file of the entry with that checkpoint, as a download. `turn` stands for its session."""
+    if session is None:
+        if turn is None:
+            raise InvalidInput("Say where the file is: give `session`, or else `turn`.")
+        session = await (await turn_for(tk, who, turn)).session_id()
     chains = backend_of(tk).store.chains
     head = await chains.head(session_for(tk, who, session).id)
     if 0 < (rev := int(checkpoint.partition("-")[0])) <= head.rev:

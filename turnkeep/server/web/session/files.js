@@ -10,10 +10,12 @@ export function fileSize(bytes) {
   return bytes < 999_500 ? `${Math.round(bytes / 1000)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
 }
 
-export function attachments(entry) {
+/** With no `session`, the entry is in its turn's. A fork's entries name another session's turns. */
+export function attachments(entry, session) {
   if (!entry.attachments.length) return null;
+  const place = session ? { session } : { turn: entry.turn };
   function item(file, index) {
-    const href = address("/attachment", { session: entry.session, checkpoint: entry.checkpoint, index });
+    const href = address("/attachment", { ...place, checkpoint: entry.checkpoint, index });
     const name = file.name ?? (IMAGES.includes(file.media_type) ? "Image" : "File");
     const image =
       IMAGES.includes(file.media_type) &&

@@ -44,7 +44,6 @@ function callCard(tool, args, ofFlow) {
     outcome.classList.add(`is-${result.status}`);
     const note = result.note ? block("Note", result.note) : [];
     node.append(...[...block("Result", unlessSecret(result.text)), ...note, clipped(result)].filter(Boolean));
-    node.after(attachments(result) ?? "");
     node.open ||= result.status !== "ok";
   }
   return { node, settle };
@@ -79,7 +78,7 @@ function waitingCard(turn) {
   );
 }
 
-function messageCard(entry, { linkTurns, previous }) {
+function messageCard(entry, { linkTurns, session, previous }) {
   const user = entry.kind === "user";
   const who = user ? (entry.synthetic ? "turnkeep" : entry.by || "User") : entry.agent || "Model";
   const at = entry.ended_at ?? entry.started_at;
@@ -101,7 +100,7 @@ function messageCard(entry, { linkTurns, previous }) {
     { class: `said by-${entry.kind}` },
     goesOn ? null : byline,
     entry.text ? words(entry) : null,
-    attachments(entry),
+    attachments(entry, session),
     clipped(entry),
   );
 }
@@ -115,9 +114,11 @@ export class Transcript {
   #drafts = new Map();
   #notes = new Map();
   #linkTurns;
+  #session;
   node = h("div", { class: "transcript", tabindex: 0 }, this.#settled, this.#streaming, this.#waiting.node);
 
-  constructor({ linkTurns = false } = {}) {
+  constructor({ linkTurns = false, session } = {}) {
+    this.#session = session;
     this.#linkTurns = linkTurns;
   }
 
@@ -208,9 +209,10 @@ export class Transcript {
       const card = this.#unanswered.shift() ?? callCard(entry.tool, "");
       if (!card.node.parentNode) this.#settled.append(card.node);
       card.settle(entry);
+      card.node.after(attachments(entry, this.#session) ?? "");
     } else {
       this.#unanswered = entry.calls.map((call) => callCard(call.tool, call.args, entry.is_flow));
-      const said = messageCard(entry, { linkTurns: this.#linkTurns, previous });
+      const said = messageCard(entry, { linkTurns: this.#linkTurns, session: this.#session, previous });
       said.append(...this.#unanswered.map((card) => card.node));
       this.#settled.append(said);
     }

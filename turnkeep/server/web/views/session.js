@@ -3,7 +3,7 @@
 import { get, listen, post } from "../api.js";
 import { badge, can, h } from "../dom.js";
 import { ago } from "../format.js";
-import { button, compact, fork, turnControls } from "../turns/actions.js";
+import { button, compact, fork, isRetryable, turnControls } from "../turns/actions.js";
 import { composer } from "../turns/composer.js";
 import { awaitedNote } from "../turns/flows.js";
 import { stringify } from "../json.js";
@@ -55,13 +55,6 @@ function statePanel(state) {
   return panel("State", h("pre", { class: "state", tabindex: 0 }, stringify(state, 2)));
 }
 
-/** Whether to offer a retry. The server has the last word. */
-const mayRetry = (turn) =>
-  ["failed", "cancelled"].includes(turn?.status) &&
-  Boolean(turn.started_at) &&
-  turn.kind === "message" &&
-  turn.error_code !== "rejected";
-
 /** Whether no entry holds the turn's message. If the newest failed to start, it would just vanish. */
 const isWaiting = (turn, newness) =>
   turn.kind === "message" &&
@@ -101,7 +94,7 @@ export default async function sessionView(root, { id: session, signal, me }) {
   const todos = region(todoList);
   const state = region(statePanel);
   const turns = region((found) => turnList(session, found));
-  const transcript = new Transcript({ linkTurns: true });
+  const transcript = new Transcript({ linkTurns: true, session });
   const history = sessionHistory(session, transcript);
   const box = writes ? composer(session, { me, signal, onSent: () => refresh() }) : null;
   const controls = h(
@@ -146,13 +139,14 @@ export default async function sessionView(root, { id: session, signal, me }) {
     const info = await infoOf(session, found.length || transcript.entries.length);
     const open = info?.open_turn ?? null;
     latest = open ? await get(turnPath(open)) : found[0];
-    const retries = writes && mayRetry(latest);
+    const retries = writes && Boolean(latest) && isRetryable(latest);
     transcript.showWaiting(found.filter(isWaiting).reverse());
     title.show(info);
     controls.hidden = !info?.entries;
-    alerts.show(latest ? { ...latest, usage: null, steps: null } : null);
-    const controlled = open && !isEnded(latest) && { ...latest, usage: null, steps: null };
-    turnButtons.show({ open: controlled, retries });
+    // Without what changes at every step, which would draw these again under the pointer.
+    const steady = latest ? { ...latest, usage: null, steps: null, running: null } : null;
+    alerts.show(steady);
+    turnButtons.show({ open: open && !isEnded(latest) && steady, retries });
     todos.show(list);
     state.show(kept);
     turns.show(found);
