@@ -61,7 +61,7 @@ class Till:
         return Agent("a", model=ScriptedModel(*self.script), tools=[self.tool(**options)])
 
     async def start(self, tk, serve, **send):
-        self.worker = await serve(self.agent())
+        await serve(self.agent())
         turn = await tk.session("s").send("Pay", **send)
         return turn, await next_ask(turn)
 
@@ -102,7 +102,7 @@ async def test_a_changed_preview_asks_again(tk, serve, effect):
     second = await ask_after(tk, first)
     assert (second.kind, second.preview, till.paid) == ("approval", "Pay 5 of 7.", [])
     assert (second.preview_changed, second.approved_preview) == (True, first.preview)
-    assert second.detail.endswith("so it needs a new approval.")
+    assert second.detail.endswith("was stopped to ask again.")
     await approve(tk, second)
     await finished(turn)
     assert till.paid == [5]
@@ -353,6 +353,29 @@ async def test_a_result_that_comes_while_it_asks_again_is_not_repeated(tk, serve
     assert (till.paid, await results_of(tk.session("s"))) == ([5], ["paid"])
 
 
+async def test_an_idempotent_call_that_was_cut_off_is_looked_at_before_it_runs_again(tk, serve):
+    async def hang():
+        till.balance = 95
+        await asyncio.Event().wait()
+
+    till = Till(effect="idempotent")
+    till.fault = hang
+    worker = await serve(till.agent(), drain=0)
+    turn = await tk.session("s").send("Pay")
+    await approve(tk, first := await next_ask(turn))
+    await eventually(lambda: till.paid)
+    await worker.aclose()
+    await serve(till.agent())
+    again = await ask_after(tk, first)
+    assert (again.preview, "was cut off" in again.detail) == ("Pay 5 of 95.", True)
+    await tk.inbox.deny(again.id, by="ana")
+    await finished(turn)
+    assert ("outcome is unknown" in (await results_of(tk.session("s")))[0], till.paid) == (
+        True,
+        [5],
+    )
+
+
 @pytest.mark.parametrize(
     ("before", "after", "was", "now"),
     [
@@ -487,6 +510,7 @@ async def test_a_huge_one_is_cut_but_compared_whole_and_stays_out_of_temporal(tk
     till.balance = 101
     await approve(tk, first)
     second = await ask_after(tk, first)
+    assert second.detail.endswith("in a part that is not shown.")
     await approve(tk, second, args={"cents": 3})
     await finished(turn)
     history = await temporal.get_workflow_handle(turn.id).fetch_history()

@@ -133,6 +133,17 @@ class DryRun:
             # No code has accepted such a call yet, so this code changes nothing for it.
             if before[key].kind is not None:
                 self._compare(before[key], found, after.get(key))
+            if isinstance(found, ValidCall) and key in after and after[key].stage == "ready":
+                self._compare_previews(after[key])
+
+    def _compare_previews(self, call: Call) -> None:
+        """Only whether there is one, since a preview reads the app's real systems."""
+        record, (tool, _) = self._machine.tx.call_record(call.key), self._code.validated[call.key]
+        if record.let_through and bool(record.preview) != bool(tool.preview):
+            change = "gained a" if tool.preview else "lost its"
+            self._add(
+                "asked_again", f"The call of {call.tool} would ask again: it has {change} preview."
+            )
 
     def _go_aheads(self, asks: list[Ask]) -> Iterator[tuple[str, ClosedAsk]]:
         for ask in asks:

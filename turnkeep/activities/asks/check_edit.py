@@ -14,8 +14,8 @@ from turnkeep.core.asks.previews import Preview, differ, has_failed
 from turnkeep.core.errors import InvalidDecision, InvalidInput, Unavailable
 from turnkeep.core.limits import MAX_DECISION_BYTES
 from turnkeep.core.turn.gates import InvalidCall
-from turnkeep.core.turn.previews import kept
 from turnkeep.core.turn.protocol import CheckEditArgs, CheckEditResult
+from turnkeep.core.turn.snapshot import preview_in
 from turnkeep.store import Claim
 
 # It passes through Temporal, as shown and as given to the validator.
@@ -51,7 +51,7 @@ async def check_edit(worker: WorkerContext, args: CheckEditArgs, attempt: int) -
     edit = edits.reviewed(args.args, before, found.validated, schema)
     if len(edit.encode()) > _LARGEST_EDIT_BYTES:
         return CheckEditResult(error="These arguments are too large to edit. Approve or deny them.")
-    shown = kept(records, args.earlier_preview if args.earlier_edit else call.key)
+    shown = preview_in(records, args.earlier_preview if args.earlier_edit else call.key)
     if (tool.preview or shown) and (edit.digest != before.digest or edit.changes_a_secret):
         edit = await _with_preview(scope, claim, tool, edit, before, shown)
     return CheckEditResult(edit=edit)

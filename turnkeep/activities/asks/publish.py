@@ -6,9 +6,8 @@ from turnkeep.activities.failures import expected_failure
 from turnkeep.activities.worker_context import WorkerContext
 from turnkeep.core.asks.models import Ask, ValidatedArgs
 from turnkeep.core.turn import protocol
-from turnkeep.core.turn.previews import kept
 from turnkeep.core.turn.protocol import PublishArgs, PublishResult
-from turnkeep.core.turn.snapshot import CallRecord
+from turnkeep.core.turn.snapshot import CallRecord, preview_in
 
 
 async def publish(worker: WorkerContext, args: PublishArgs) -> PublishResult:
@@ -59,10 +58,10 @@ def _merge(stored: Ask, from_workflow: Ask, edit: ValidatedArgs | None) -> Ask:
 
 def _with_previews(ask: Ask, args: PublishArgs, records: Mapping[str, CallRecord]) -> Ask:
     """The journal has the preview that the ask opened with, and that of each edit."""
-    shown, replaced = kept(records, ask.call), {}
+    shown, replaced = preview_in(records, ask.call), {}
     edits = args.previews.get(ask.id, {})
     for at in sorted(edits):
-        earlier, shown = shown, kept(records, edits[at])
+        earlier, shown = shown, preview_in(records, edits[at])
         if earlier or shown:
             replaced[at] = earlier.text if earlier else None
     # A workflow that runs on release 0.1.0 does not say which preview belongs to its edit.

@@ -15,14 +15,10 @@ from turnkeep.core.errors import InvalidDecision, TurnkeepError
 from turnkeep.core.wire import digest, stored_as
 
 CONFIRM_EDIT = (
-    "The edit is saved, but not approved yet, since validation or the preview changed. "
-    "Check what the ask now shows, and decide again."
-)
-_CHECK_ARGS = (
     "Validation changed the edit, so it is not approved yet. "
     "The ask now shows the arguments that would run. Check them, and decide again."
 )
-_CHECK_PREVIEW = (
+_CONFIRM_PREVIEW = (
     "The preview changed, so the edit is not approved yet. "
     "The ask now shows the edit and its preview. Check them, and decide again."
 )
@@ -40,7 +36,7 @@ def next_version(previous: int, now: datetime) -> int:
 
 def _detail(ask: Ask, note: str = "") -> str | None:
     """With this note on an edit in place of any earlier one."""
-    own = (ask.detail or "").removesuffix(_CHECK_ARGS).removesuffix(_CHECK_PREVIEW)
+    own = (ask.detail or "").removesuffix(CONFIRM_EDIT).removesuffix(_CONFIRM_PREVIEW)
     return f"{own.strip()} {note}".strip() or None
 
 
@@ -150,7 +146,7 @@ class PendingAsks(BaseModel):
                 decisions=[*ask.decisions, decision],
                 counted_from=at + 1,
                 unconfirmed=[*ask.unconfirmed, at],
-                detail=_detail(ask, _CHECK_ARGS if edit.unconfirmed else _CHECK_PREVIEW),
+                detail=_detail(ask, CONFIRM_EDIT if edit.unconfirmed else _CONFIRM_PREVIEW),
             )
             self._put(ask, now)
             return

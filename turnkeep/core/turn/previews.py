@@ -4,23 +4,17 @@ The activity that runs a call looks at its preview again. If that differs, it ha
 found, and the new ask shows just that: another worker may see other files, and would never agree.
 """
 
-from collections.abc import Mapping
-
 from turnkeep.core.asks.models import Ask, AskKind, ClosedAsk
 from turnkeep.core.asks.previews import Preview, PreviewChange
 from turnkeep.core.limits import MAX_PREVIEW_CHANGES
 from turnkeep.core.turn import results
-from turnkeep.core.turn.snapshot import Call, CallRecord
+from turnkeep.core.turn.snapshot import Call, preview_in
 from turnkeep.core.turn.tool_calls import ToolCalls
 from turnkeep.core.turn.transaction import TurnTransaction
 
-_CHANGED = "The preview changed after this call was approved, so it needs a new approval."
+_CHANGED = "The preview changed after an earlier approval, so the call was stopped to ask again."
 _CUT_OFF = "An earlier try was cut off, and may have made the change."
-
-
-def kept(records: Mapping[str, CallRecord], name: str | None) -> Preview | None:
-    """The preview in the journal's record of this name: a call's key, or an `Edit.preview`."""
-    return records.get(name or "", CallRecord()).preview
+_OUT_OF_SIGHT = "The change is in a part that is not shown."
 
 
 class Previews:
@@ -43,16 +37,19 @@ class Previews:
         ask = self._calls.with_preview(ask, call)
         if (change := self.change(call, ask.kind)) is None:
             return ask
-        if ask.kind == "approval":
-            ask = ask.replace(detail=f"{_CHANGED} {_CUT_OFF}" if call.unknown_reason else _CHANGED)
         if before := change.before:
             ask = ask.replace(approved_preview=before.text, approved_preview_kind=before.kind)
+        if ask.kind == "approval":
+            notes = [_CHANGED]
+            notes += [_OUT_OF_SIGHT] if before and before.text == ask.preview else []
+            notes += [_CUT_OFF] if call.unknown_reason else []
+            ask = ask.replace(detail=" ".join(notes))
         return ask.replace(preview_changed=True)
 
     def let_through(self, call: Call, kind: AskKind, closed: ClosedAsk) -> None:
         tx = self._tx
         if closed.edit:
-            preview = kept(tx.journal.call_records, closed.preview)
+            preview = preview_in(tx.journal.call_records, closed.preview)
             tx.update_call_record(call.key, preview=preview)
         elif kind == "breakpoint" and tx.call_record(call.key).let_through == "approval":
             return  # A pause came after the approval, which is still what binds the call.

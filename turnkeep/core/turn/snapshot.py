@@ -3,6 +3,7 @@
 Replayed by Temporal: see CONTRIBUTING.md before changing its logic.
 """
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -122,6 +123,11 @@ class CallRecord(Wire):
     """In the record of a call to the summariser: its answer, kept until the compaction ends."""
     started_at: datetime | None = None
     ended_at: datetime | None = None
+
+
+def preview_in(records: Mapping[str, CallRecord], name: str | None) -> Preview | None:
+    """The preview in the journal's record of this name: a call's key, or an `Edit.preview`."""
+    return records.get(name or "", CallRecord()).preview
 
 
 class Ending(Wire):

@@ -11,28 +11,29 @@ const DIFF_LINES = { "+": "added", "-": "removed", "@": "place", "\\": "remark" 
 export function preview(ask) {
   if (ask.preview == null && !ask.preview_changed) return null;
   return h("section", { class: "preview" },
-    ask.preview_changed && changed(ask),
-    ask.preview != null && [h("h3", {}, heading(ask)), content(ask.preview, ask.preview_kind, "The preview")],
+    // An approval's `detail` says this, and is shown above.
+    ask.preview_changed && ask.kind === "breakpoint" &&
+      h("p", { class: "notice urgent" }, "The preview changed after this call was continued, so it has stopped again."),
+    h("h3", {}, heading(ask)),
+    ask.preview == null ? h("p", {}, "The tool no longer says what it will do.") : content(ask.preview, ask.preview_kind, "The preview"),
     ask.preview_kind === "failed" && ask.status === "open" && ask.kind !== "unknown_outcome" &&
       h("p", { class: "muted" }, "If you go ahead, you do so on the details below alone. If the preview works by then, you are asked again."),
-    afterEdit(ask));
+    afterEdit(ask),
+    ask.preview_changed && earlier(ask));
 }
 
 function heading(ask) {
-  if (ask.preview_kind === "failed") return "No preview";
+  if (ask.preview == null || ask.preview_kind === "failed") return "No preview";
   return ask.status === "open" && ask.kind !== "unknown_outcome" ? "What this will do" : "What this was to do";
 }
 
-function changed(ask) {
-  const before = ask.kind === "breakpoint" ? "resumed" : "approved";
-  return h("div", { class: "preview-changed" },
-    h("h3", {}, `The preview changed after this was ${before}`),
-    h("p", {}, "So it was stopped, to ask again.",
-      ask.approved_preview == null && " It had no preview then.",
-      ask.preview == null && " It has no preview now."),
-    ask.approved_preview != null && h("details", { open: ask.approved_preview_kind !== "diff" },
-      h("summary", {}, `What was ${before} before`),
-      content(ask.approved_preview, ask.approved_preview_kind, "The earlier preview")));
+function earlier(ask) {
+  const done = ask.kind === "breakpoint" ? "continued" : "approved";
+  const text = ask.approved_preview;
+  if (text == null) return h("p", { class: "muted" }, `It had no preview when it was ${done} before.`);
+  return h("details", { class: "preview-earlier", open: ask.approved_preview_kind !== "diff" && text.length <= FOLD.text.characters },
+    h("summary", {}, `What was ${done} before`),
+    content(text, ask.approved_preview_kind, "The earlier preview"));
 }
 
 function afterEdit(ask) {
