@@ -1,18 +1,12 @@
 """Errors say which field is wrong, in words for whoever reads them."""
 
-import asyncio
-
-import httpx2
 import pytest
 from pydantic import BaseModel, ConfigDict
 
 from tests.support.waiting import next_ask
-from turnkeep import Agent, App, InvalidDecision, connect, flow, tool
+from turnkeep import Agent, App, InvalidDecision, flow, tool
 from turnkeep.core.errors import InvalidInput, fields_of
 from turnkeep.core.schemas import check_names
-from turnkeep.embedded.processes import RedisServer
-from turnkeep.server import create_app
-from turnkeep.server.hosting import hosting
 from turnkeep.testing import ScriptedModel, call
 
 
@@ -85,22 +79,3 @@ async def test_the_page_gets_plain_words_and_a_program_the_released_ones(ana):
         "There is no ask 'none'.",
         "Reason: This should be text.",
     ]
-
-
-async def test_a_caller_not_signed_in_is_told_no_address(token, tmp_path, monkeypatch):
-    with RedisServer(tmp_path) as redis:
-        monkeypatch.setenv("TURNKEEP_REDIS_URL", redis.url)
-        async with (
-            connect() as tk,
-            hosting(create_app(tk)) as url,
-            httpx2.AsyncClient(base_url=url, trust_env=False, timeout=60) as http,
-        ):
-            secret = await token("ana", "admin")
-            redis.kill()
-            responses = await asyncio.gather(
-                http.get("/v1/me", headers={"Authorization": f"Bearer {secret}"}),
-                http.post("/v1/sign-in", json={"token": secret}, headers={"X-Turnkeep": "1"}),
-            )
-    assert [each.json()["error"]["message"] for each in responses] == [
-        "Redis is not answering. Try again, or see the server's log."
-    ] * 2

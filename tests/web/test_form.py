@@ -404,3 +404,47 @@ async def test_every_decision_is_made_by_keyboard_alone(tk, serve, open_page):
     assert bank.transfers == [("acme", 1), ("acme", 20)]
     results = " ".join(await results_of(tk.session("s")))
     assert all(text in results for text in ("Too much", "The first", "Receipt 7", "1000"))
+
+
+async def test_a_preview_is_said_to_be_of_the_arguments_before_an_edit(tk, serve, open_page):
+    @tool(approval=True, preview=lambda ctx, args: f"Sends {args['cents']} cents")
+    async def pay(cents: int) -> str:
+        return "paid"
+
+    await waiting(tk, serve, Agent("a", model=ScriptedModel(call("pay", cents=5)), tools=[pay]))
+    page = await open_page("ana", "approver")
+    await field(page, "cents").fill("6")
+    await expect(shown(page)).to_contain_text("of the arguments before your changes")
+    await button(page, "Undo").click()
+    await expect(field(page, "cents")).to_have_value("5")
+    await expect(shown(page)).not_to_contain_text("before your changes")
+
+
+async def test_a_value_that_its_schema_does_not_describe_is_shown_and_kept(open_page):
+    """A validator or an alias can leave one so, and a toolset's schema can be anything."""
+    text, model = {"type": "string"}, Address.model_json_schema()
+    kinds = [text, model, {}, True, {"$ref": "#/nowhere"}, {"enum": ["a", None]}]
+    kinds += [{"type": each} for each in ("integer", "boolean", "array", ["number", "null"])]
+    kinds += [text | {"format": each} for each in ("date", "date-time", "time", "duration")]
+    kinds += [{"type": "array", "prefixItems": [text, model]}, {"allOf": [model]}]
+    kinds += [{"anyOf": [{"type": "number"}, text]}, text | {"format": "password"}]
+    values = [None, "", " x\n", "2030-02-30", "2030-01-02 03:04", "-PT0.5S", 0, 1.5, False]
+    values += [[], [None], [[1], {"": 2}], {}, {"street": None, "other": {}}]
+    page = await open_page("ana", "approver")
+    changed = await page.evaluate(
+        """async (json) => {
+          const { schemaForm } = await import("./web/form/form.js");
+          const { schemaView } = await import("./web/form/view.js");
+          const { same } = await import("./web/form/values.js");
+          const [kinds, values] = JSON.parse(json);
+          return kinds.flatMap((kind) => [undefined, ...values].flatMap((value) => {
+            const schema = { type: "object", properties: { a: kind }, required: ["a"] };
+            const args = value === undefined ? {} : { a: value };
+            schemaView(schema, args);
+            const read = schemaForm(schema, args, { validated: true }).read();
+            return same(read, args) ? [] : [JSON.stringify([kind, args, read])];
+          }));
+        }""",
+        json.dumps([kinds, values]),
+    )
+    assert changed == []

@@ -24,14 +24,17 @@ export class Field {
   /** By shape, so that what was typed comes back when its kind is chosen again. */
   #built = new Map();
 
-  /** `options`: the `root` schema, a `label`, `required`, a `caution`, and `actions` to put beside it. */
+  /**
+   * `options`: the `root` schema, a `label`, `required`, a `caution`, and `actions` to put beside it.
+   * With `validated`, a value that came missing is not asked for: the tool has accepted it so.
+   */
   constructor(schema, value, options) {
     this.#options = options;
     this.#about = shapesOf(schema, options.root, value);
     this.#value = value;
     const { shape, nullable } = this.#about;
     // An optional object is built only when asked for, since it may contain itself.
-    this.#shape = value == null && shape?.properties && (nullable || !options.required) ? undefined : shape;
+    this.#shape = value == null && shape?.properties && (nullable || !options.required || options.validated) ? undefined : shape;
     this.element.addEventListener("input", () => {
       this.mark();
       this.#drawClear();
@@ -62,7 +65,7 @@ export class Field {
       if (this.#shape?.kind === "text" && (!nullable || this.#shape.untyped)) return "";
       if (nullable) return null;
     }
-    if (value != null || !this.#options.required) return value;
+    if (value != null || !this.#options.required || (this.#options.validated && value === this.#value)) return value;
     if (nullable) return null;
     if (this.#shape?.kind === "list") return [];
     if (this.#shape?.kind === "object") return {};
@@ -111,8 +114,12 @@ export class Field {
     const came = shape === this.#about.shape ? this.#value : undefined;
     const value = came == null && (shape.properties || this.#about.shapes.length > 1) ? blank(shape, root) : came;
     const required = this.#options.required && !this.#about.nullable;
-    const field = (schema, each, options) => new Field(schema, each, { root, ...options });
-    return CONTROLS[shape.kind](shape, value, { root, label, field, required, inUnion: this.#about.shapes.length > 1 });
+    let validated = this.#options.validated && came != null;
+    const field = (schema, each, options) => new Field(schema, each, { root, validated, ...options });
+    const control = CONTROLS[shape.kind](shape, value, { root, label, field, required, inUnion: this.#about.shapes.length > 1 });
+    // Any later field is one that the person adds.
+    validated = false;
+    return control;
   }
 
   #kinds() {
@@ -150,6 +157,8 @@ export class Field {
     input?.setAttribute("id", this.#id);
     input?.setAttribute("aria-describedby", `${this.#problem.id}${hint ? ` ${hint.id}` : ""}`);
     const notes = [this.#problem, caution && h("p", { class: "caution" }, caution), hint];
+    const kinds = shapes.length > 1 && this.#kinds();
+    const control = this.#control?.element ?? (shapes.length === 1 && action("Add", label, add, "btn"));
     const isGroup = Boolean(label) && !input;
     this.element.classList.toggle("nested", Boolean(label && shape && !input));
     this.element.role = isGroup ? "group" : null;
@@ -158,9 +167,7 @@ export class Field {
         h(input ? "label" : "span", { for: input && this.#id, id: `${this.#id}-name` }, visible(label)),
         optional && h("span", { class: "optional" }, "optional")),
       h("div", { class: "entry-value" },
-        shapes.length > 1 && this.#kinds(),
-        !input && notes,
-        this.#control?.element ?? (shapes.length === 1 && action("Add", label, add, "btn")),
+        input && kinds ? h("div", { class: "beside with-kind" }, kinds, h("div", { class: "notes" }, control)) : [kinds, !input && notes, control],
         input && notes),
       h("div", { class: "entry-actions" }, this.#clear, actions));
     if (isGroup) this.element.setAttribute("aria-labelledby", `${this.#id}-name`);

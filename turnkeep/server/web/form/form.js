@@ -12,11 +12,11 @@ export const MARKED = "Something needs mending. See what is marked in red.";
 
 /**
  * `value` is undefined for a new one. Options: `onchange()`, the `label` of a value that is not an
- * object, and a `draft` to go on from, as `draft()` gave it.
+ * object, a `draft` to go on from, as `draft()` gave it, and whether the value is already `validated`.
  */
-export function schemaForm(schema, value, { onchange, label = "Value", draft } = {}) {
+export function schemaForm(schema, value, { onchange, label = "Value", draft, validated } = {}) {
   const isObject = shapesOf(schema, schema).shape?.kind === "object";
-  const top = new Field(schema, exactly(draft ?? { value }).value, { root: schema, required: true, label: isObject ? null : label });
+  const top = new Field(schema, exactly(draft ?? { value }).value, { root: schema, required: true, validated, label: isObject ? null : label });
   const elsewhere = h("div", { class: "problem", role: "alert" });
   const oninput = () => {
     put(elsewhere);

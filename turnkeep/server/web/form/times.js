@@ -17,6 +17,28 @@ const offsetOf = (minutes) =>
 const zoneInWords = (zone) => (zone === "Z" ? "UTC" : zone ? `UTC${zone}` : "No time zone");
 const withSeconds = (clock) => clock.replace(/(^|T)\d\d:\d\d$/, "$&:00");
 
+function dayInWords(day) {
+  const moment = new Date(`${day}T00:00Z`);
+  return Number.isNaN(moment.getTime()) ? null : moment.toLocaleDateString([], { dateStyle: "long", timeZone: "UTC" });
+}
+
+/** In the largest unit that keeps it whole. Null if it is negative or has a part of a second. */
+function lengthOf(iso) {
+  const parts = /^P(?:(\d+)Y)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)S)?)?$/.exec(iso);
+  if (!parts) return null;
+  const total = [YEAR, UNITS.days, 3600, 60, 1].reduce((sum, size, at) => sum + size * (parts[at + 1] ?? 0), 0);
+  const unit = total ? Object.keys(UNITS).findLast((name) => total % UNITS[name] === 0) : "minutes";
+  return [total / UNITS[unit], unit];
+}
+
+/** A date, a time or a length of time, in its own zone. Null for any other value. */
+export function timeInWords(kind, value) {
+  if (kind === "date") return dayInWords(value);
+  if (kind === "duration") return lengthOf(value)?.join(" ").replace(/^(1 \w+)s$/, "$1") ?? null;
+  const [, day, time, fraction = "", zone] = (["time", "date-time"].includes(kind) && CLOCK.exec(value)) || [];
+  return time ? [day && dayInWords(day), (time + fraction).replace(/^(.{5}):00$/, "$1"), zone && zoneInWords(zone)].filter(Boolean).join(", ") : null;
+}
+
 function picked(input, what) {
   if (input.validity.badInput || input.validity.rangeOverflow) throw new Unreadable(`Enter a whole ${what} that exists.`);
   return input.value;
@@ -25,7 +47,10 @@ function picked(input, what) {
 export function date(shape, value) {
   const input = h("input", { type: "date", max: "9999-12-31", value: value ?? "" });
   if (input.value !== (value ?? "")) return text(shape, value);
-  return { element: input, input, read: () => picked(input, "date") || (value ? undefined : value) };
+  // A browser may write 2 January as 01/02 or as 02/01.
+  const note = h("span", { class: "muted" }, dayInWords(input.value));
+  input.addEventListener("input", () => put(note, dayInWords(input.value)));
+  return { element: h("div", { class: "beside wraps" }, input, note), input, read: () => picked(input, "date") || (value ? undefined : value) };
 }
 
 /** The offset that this browser's zone has on that day. */
@@ -70,7 +95,7 @@ export function clock(shape, value) {
     const moment = new Date(now);
     const elsewhere = hasDate && offset && offset !== offsetOf(-moment.getTimezoneOffset());
     put(note,
-      part && `Exactly ${now}. `,
+      part && `Exactly ${timeInWords(shape.kind, now)}. `,
       offset && zone.value === LOCAL && `That is ${zoneInWords(offset)} on that day.`,
       elsewhere && `Where you are, that is ${moment.toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}.`);
   };
@@ -86,11 +111,9 @@ function isoDuration(total) {
 }
 
 export function duration(shape, value) {
-  const parts = /^P(?:(\d+)Y)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)S)?)?$/.exec(value ?? "P");
-  if (!parts) return text(shape, value);
-  const total = [YEAR, UNITS.days, 3600, 60, 1].reduce((sum, size, at) => sum + size * (parts[at + 1] ?? 0), 0);
-  const came = total ? Object.keys(UNITS).findLast((name) => total % UNITS[name] === 0) : "minutes";
-  const shown = value == null ? "" : String(total / UNITS[came]);
+  const [count, came] = lengthOf(value ?? "P") ?? [];
+  if (!came) return text(shape, value);
+  const shown = value == null ? "" : String(count);
   const input = h("input", { inputmode: "numeric", autocomplete: "off", value: shown });
   const unit = h("select", { "aria-label": "Unit" }, Object.keys(UNITS).map((name) => h("option", { selected: name === came }, name)));
   const read = () => {

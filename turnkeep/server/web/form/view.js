@@ -6,6 +6,7 @@ import { exactly } from "../json.js";
 import { MANY_ITEMS } from "./groups.js";
 import { LONG_CHARS } from "./inputs.js";
 import { entrySchema, itemSchema, shapesOf } from "./schema.js";
+import { timeInWords } from "./times.js";
 import { changes, isObject, own } from "./values.js";
 import { labelOf, pathInWords, valueInWords } from "./words.js";
 
@@ -21,7 +22,7 @@ function shown(schema, value, root) {
   if (typeof value === "string" && value) {
     return value.length > LONG_CHARS || value.split("\n").length > 2 * MANY_ITEMS
       ? scrolling(visible(value), `${[...value].length.toLocaleString("en")} characters`)
-      : visible(value);
+      : visible(timeInWords(shape.kind, value) ?? value);
   }
   if (!Array.isArray(value) && !isObject(value)) return h("span", { class: value === "" || value == null ? "absent" : null }, valueInWords(value));
   const size = Object.keys(value).length;

@@ -173,6 +173,7 @@ export class DecisionForm {
     }
     const attempt = { before: this.#ask.decisions.length, args: body.args && this.editor.args };
     this.#attempt = attempt;
+    this.#used = false;
     this.#busy = true;
     put(this.#problem);
     this.#keep();
@@ -183,7 +184,7 @@ export class DecisionForm {
       this.#answer?.forget();
       if (receipt.status === "applied" && !this.editor?.edited) this.#used = true;
       if (receipt.status === "pending") toast("Your decision is saved. It takes effect when a worker is back.");
-      if (receipt.note) toast("The tool adjusted what you typed, so nothing is approved yet. Check the arguments, and decide again.", "bad");
+      if (receipt.note) toast("Your edit is saved, but not approved yet. Check what will run, and decide again.", "bad");
     } catch (error) {
       if (this.#attempt === attempt) this.#failed(error, body);
     }

@@ -99,7 +99,9 @@ export class Editor {
       this.#draw(args);
       this.element.querySelector(".btn").focus();
     };
-    this.#form = this.#asJson ? jsonForm(args, { onchange, draft, label: "Arguments as JSON" }) : schemaForm(this.#schema, args, { onchange, draft });
+    this.#form = this.#asJson
+      ? jsonForm(args, { onchange, draft, label: "Arguments as JSON" })
+      : schemaForm(this.#schema, args, { onchange, draft, validated: true });
     put(this.element,
       h("div", { class: "heading" }, h("h3", {}, "Exactly what will run"),
         // JSON would show a secret as it is typed, and keep it in the draft.
