@@ -14,7 +14,8 @@ from pydantic import BaseModel, Field, SecretStr, field_validator
 from tests.support.bank import Bank
 from tests.support.waiting import finished, next_ask, results_of
 from tests.web.test_inbox import button, shown, waiting
-from turnkeep import Agent, App, Approval, OutcomeUnknown, ask_user, flow, tool
+from turnkeep import Agent, App, Approval, OutcomeUnknown, ask_user, connect, flow, tool
+from turnkeep.embedded.processes import RedisServer
 from turnkeep.testing import ScriptedModel, call
 
 AXE = Path(__file__).with_name("node_modules") / "axe-core" / "axe.min.js"
@@ -266,12 +267,12 @@ async def test_a_draft_outlasts_back_and_a_reload_but_holds_no_secret(tk, serve,
     got = []
 
     @tool(approval=True)
-    async def connect(host: str, port: int, password: SecretStr) -> str:
+    async def link(host: str, port: int, password: SecretStr) -> str:
         got.append((host, port, password.get_secret_value()))
         return "connected"
 
-    model = ScriptedModel(call("connect", host="a", port=1, password="old"), "Done.")
-    turn, _ = await waiting(tk, serve, Agent("a", model=model, tools=[connect]))
+    model = ScriptedModel(call("link", host="a", port=1, password="old"), "Done.")
+    turn, _ = await waiting(tk, serve, Agent("a", model=model, tools=[link]))
     page = await open_page("ana", "approver")
     typed = {"password": "hunter2", "host": "b", "port": "80,", "Note or reason": "Half a thought"}
     for label, text in typed.items():
@@ -448,3 +449,30 @@ async def test_a_value_that_its_schema_does_not_describe_is_shown_and_kept(open_
         json.dumps([kinds, values]),
     )
     assert changed == []
+
+
+async def test_a_missing_ask_is_explained_with_no_advice_on_the_api(open_page):
+    page = await open_page("ana", "approver", at="/asks/none", tolerate=["404"])
+    await expect(shown(page)).to_contain_text("There is no such ask")
+    assert "/v1" not in await shown(page).text_content()
+
+
+class TestWithoutRedis:
+    @pytest.fixture
+    def own(self, tmp_path):
+        with RedisServer(tmp_path / "server") as server:
+            yield server
+
+    @pytest.fixture
+    async def tk(self, env, own, monkeypatch):
+        monkeypatch.setenv("TURNKEEP_REDIS_URL", own.url)
+        async with connect() as client:
+            yield client
+
+    async def test_someone_who_is_not_signed_in_is_told_no_address(self, own, open_page, token):
+        page = await open_page(tolerate=["401", "503"])
+        await page.get_by_label("Access token").fill(await token("ana", "approver"))
+        own.kill()
+        await button(page, "Sign in").click()
+        await expect(page.locator(".problem")).to_contain_text("Redis")
+        assert "127.0.0.1" not in await page.locator("body").text_content()

@@ -113,7 +113,7 @@ export class Field {
     const { root, label } = this.#options;
     const came = shape === this.#about.shape ? this.#value : undefined;
     const value = came == null && (shape.properties || this.#about.shapes.length > 1) ? blank(shape, root) : came;
-    const required = this.#options.required && !this.#about.nullable;
+    const required = this.#options.required && !this.#about.nullable && !this.#options.validated;
     let validated = this.#options.validated && came != null;
     const field = (schema, each, options) => new Field(schema, each, { root, validated, ...options });
     const control = CONTROLS[shape.kind](shape, value, { root, label, field, required, inUnion: this.#about.shapes.length > 1 });
