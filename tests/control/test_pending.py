@@ -41,12 +41,14 @@ async def test_a_turn_says_why_a_subagent_two_levels_down_is_stuck(
 
     blocked = state.blocked
     assert (blocked.reason, state.running) == (reason, [])
-    assert blocked.detail.startswith("Sub-agent artist: ") and words in blocked.detail
+    assert blocked.detail.startswith("Sub-agent artist: ")
+    assert words in blocked.detail
     own = (await tk.turn(blocked.subagent).state()).blocked
     assert (own.reason, own.subagent) == (reason, None)
     assert (await listed(tk, turn)).blocked.subagent == blocked.subagent
     shown = (await Command("show", turn.id)).out
-    assert words in shown and blocked.subagent in shown
+    assert words in shown
+    assert blocked.subagent in shown
     assert "(sub-agent)" in (await Command("ps", "--session", "s")).out
 
 
@@ -63,7 +65,8 @@ async def test_a_subagent_that_only_temporal_knows_to_be_failing_is_reported(
     monkeypatch.setattr(registry, "advance", broken_for_subagents)
     await serve(above(Bank(approval=False).billing))
     state = await state_when(await tk.session("s").send("Go"), lambda state: state.blocked)
-    assert state.blocked.subagent and "a bad deploy" in state.blocked.detail
+    assert state.blocked.subagent
+    assert "a bad deploy" in state.blocked.detail
 
 
 @pytest.mark.parametrize("effect", ["once", "idempotent"])
