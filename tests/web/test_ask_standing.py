@@ -100,12 +100,14 @@ async def test_a_running_call_and_then_its_unknown_outcome(tk, serve, open_page)
 
     @tool(approval=True)
     async def pay(cents: int) -> str:
+        """Pays a supplier."""
         await cut_off.wait()
         raise OutcomeUnknown("no receipt")
 
     await serve(agent_with(pay))
     await next_ask(turn := await tk.session("s").send("Pay"))
     page = await open_page("ana", "approver")
+    await expect(shown(page)).to_contain_text("Pays a supplier.")
     await button(page, "Approve").click()
     await expect(shown(page)).to_contain_text("It is still running")
     cut_off.set()
@@ -138,3 +140,26 @@ async def test_a_call_behind_an_earlier_one_on_a_phone(tk, serve, open_page):
     assert first.id in page.url
     await button(page, "Deny").click()
     await finished(turn)
+
+
+async def test_a_changed_preview_asks_again_and_a_cancel_ends_that(tk, serve, open_page):
+    balance = [1000]
+
+    @tool(approval=True, preview=lambda ctx, args: f"Leaves {balance[0] - args['cents']}.\nMore.")
+    async def pay(cents: int) -> str:
+        return "paid"
+
+    worker = await serve(agent_with(pay))
+    await next_ask(turn := await tk.session("s").send("Pay"))
+    page = await open_page("ana", "approver", at="/inbox?q=leaves")
+    await expect(rows(page).get_by_text("Leaves 500.", exact=True)).to_be_visible()
+    balance[0] = 600
+    await button(page, "Approve").click()
+    await expect(shown(page)).to_contain_text("It needs a new decision")
+    await page.get_by_role("link", name="Open the new ask").click()
+    await expect(shown(page)).to_contain_text("Leaves 100.")
+    assert page.url.endswith("?q=leaves")
+    await worker.aclose()
+    await turn.cancel()
+    await expect(shown(page)).to_contain_text("Its turn is being cancelled")
+    await expect(button(page, "Approve")).to_have_count(0)

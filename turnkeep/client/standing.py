@@ -3,6 +3,7 @@
 from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.asks.standing import Standing, is_escalated, refusals_of, status_of
+from turnkeep.core.ids import session_hash
 from turnkeep.core.messages import ModelReply, ToolResult
 from turnkeep.core.turn.snapshot import Call, Snapshot
 from turnkeep.store import Store
@@ -18,6 +19,8 @@ async def standing_of(store: Store, ask: Ask) -> Standing:
         escalated=is_escalated(ask, now()),
         refusals=refusals_of(ask, sent),
     )
+    turns = await store.open_turns.named([(ask.turn, session_hash(ask.session))])
+    standing = standing.replace(cancelling=any(turn.is_cancelled for turn in turns))
     if standing.status == "open" and not ask.pending_decisions:
         return standing
     claim = await store.journals.read(ask.session, ask.turn)
@@ -34,7 +37,9 @@ async def standing_of(store: Store, ask: Ask) -> Standing:
     if standing.status in ("open", "pending"):
         return await _for_a_worker(store, standing, queue)
     if call:
-        return await _waiting(store, ask, standing, claim.snapshot, call, queue)
+        standing = await _waiting(store, ask, standing, claim.snapshot, call, queue)
+        is_stuck = claim.journal.record.state.blocked and standing.waits_for in ("check", "result")
+        return standing.replace(waits_for="repair") if is_stuck else standing
     is_held = ask.id in (held.id for held in claim.snapshot.asks)
     return await _for_a_worker(store, standing, queue) if is_held else standing
 

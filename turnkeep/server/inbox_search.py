@@ -145,12 +145,19 @@ def _choices(asks: Sequence[Ask]) -> Choices:
     )
 
 
-def _gist(ask: Ask) -> str:
+def _gist(ask: Ask, is_pending: bool) -> str:
+    edits = [made.args for made in ask.pending_decisions if made.args is not None]
+    if edits and is_pending:
+        return _inline(edits[-1])  # The preview is of the arguments before them.
     if ask.preview_kind == "text" and (sentence := (ask.preview or "").strip()):
         return sentence.splitlines()[0]
     if ask.kind == "question" or not ask.tool:
         return ask.detail or ""
-    return " · ".join(f"{name}: {_plain(value)}" for name, value in ask.args.items())
+    return _inline(ask.args)
+
+
+def _inline(args: JsonObject) -> str:
+    return " · ".join(f"{name}: {_plain(value)}" for name, value in args.items())
 
 
 def _row(ask: Ask, at: datetime, may_decide: bool, is_pending: bool) -> AskRow:
@@ -161,7 +168,7 @@ def _row(ask: Ask, at: datetime, may_decide: bool, is_pending: bool) -> AskRow:
         session=ask.session,
         agent=ask.agent,
         tool=ask.tool,
-        gist=clip(_gist(ask), _GIST_CHARS),
+        gist=clip(_gist(ask, is_pending), _GIST_CHARS),
         labels=ask.labels,
         opened_at=ask.opened_at,
         expires_at=ask.expires_at,

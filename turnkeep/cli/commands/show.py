@@ -61,6 +61,6 @@ def _show_ask(ask: Ask, stands: Standing, args: Namespace, terminal: Terminal) -
         terminal.say(asks.card(ask))
         for said in standing.lines(stands, args.app):
             terminal.say(said)
-        if stands.status == "open":
+        if stands.status == "open" and not stands.cancelling:
             terminal.note(asks.decision_commands(ask, args.app))
     return Exit.DONE

@@ -20,6 +20,8 @@ def lines(standing: Standing, app: str | None) -> list[Text]:
         line(("Refused: ", "red"), f"{name(each.by)}'s {each.verdict}. {each.reason}")
         for each in standing.refusals
     ]
+    if standing.cancelling and not standing.result:
+        said.append(line(("Its turn is being cancelled.", "yellow")))
     if waits := _waits(standing, app):
         saved = "Decided, and waiting" if standing.status == "pending" else "Waiting"
         said.append(line((f"{saved} for ", "yellow"), waits))
@@ -48,6 +50,8 @@ def _waits(standing: Standing, app: str | None) -> Text | None:
             return line("its sub-agent: ", _show(standing.subagent_turn, app))
         case "event":
             return line("a time or an event.")
+        case "repair":
+            return line("its turn, which is stuck. See why: ", command(app, "ps"))
         case "result":
             return line("the call's result.")
     return None

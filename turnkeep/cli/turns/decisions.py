@@ -1,5 +1,6 @@
 """What the commands that decide an ask have in common."""
 
+import asyncio
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -7,16 +8,19 @@ from typing import TYPE_CHECKING, Any
 from turnkeep.cli import options
 from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
-from turnkeep.cli.render import answers, asks
+from turnkeep.cli.render import answers, asks, standing
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import line, short
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.arguments import masked, with_exact_decimals
 from turnkeep.core.asks.models import Ask, Receipt, Verdict
+from turnkeep.core.asks.standing import Standing
 from turnkeep.core.errors import NotFound, Unavailable
 
 if TYPE_CHECKING:
     from turnkeep.client import Client
+
+_TAKE_UP_SECONDS = 2.0
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -32,6 +36,16 @@ async def left_open(tk: "Client", receipt: Receipt) -> Ask | None:
     with suppress(NotFound, Unavailable):
         if receipt.status == "applied" and (ask := await tk.inbox.get(receipt.ask)).votes:
             return ask if ask.status == "open" else None
+    return None
+
+
+async def _held_up(tk: "Client", ask: Ask) -> Standing | None:
+    """Where a call that was let through stands, if it does not run yet."""
+    with suppress(NotFound, Unavailable, TimeoutError):
+        async with asyncio.timeout(_TAKE_UP_SECONDS):
+            while (stands := await tk.inbox.standing(ask.id)).waits_for == "check":  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+            return stands if stands.waits_for in ("ask", "earlier_call") else None
     return None
 
 
@@ -95,4 +109,7 @@ async def decide_found(
         terminal.note(asks.vote_counted(after))
     if receipt.status == "pending":
         terminal.note(asks.pending(args.app))
+    elif verdict == "approve" and not args.json and (stands := await _held_up(tk, ask)):
+        for said in standing.lines(stands.replace(refusals=[]), args.app):
+            terminal.note(said)
     return Exit.WAITING if receipt.note else Exit.DONE

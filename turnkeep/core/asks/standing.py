@@ -10,7 +10,9 @@ from turnkeep.core.wire import Wire
 
 StandingStatus = Literal["open", "pending", "decided", "expired", "withdrawn"]
 NextReason = Literal["terms", "preview", "unknown_outcome", "question", "breakpoint"]
-WaitsFor = Literal["worker", "check", "ask", "earlier_call", "subagent", "event", "result"]
+WaitsFor = Literal[
+    "worker", "check", "ask", "earlier_call", "subagent", "event", "repair", "result"
+]
 
 
 class Sent(Wire):
@@ -37,11 +39,14 @@ class Standing(Wire):
     """`pending`: decisions that would close it are saved, and no worker has checked them yet."""
     escalated: bool = False
     """Its time to escalate has come, whether or not a worker has recorded that."""
+    cancelling: bool = False
+    """Its turn is to be cancelled, so a call that has not started never will."""
     refusals: list[Refusal] = []
     """Of each person's last decision, if a worker refused it."""
     waits_for: WaitsFor | None = None
     """`worker`: none is up. `check`: one is, and has yet to act on the decisions.
-    `ask`: another decision on the same call. `result`: the call is running."""
+    `ask`: another decision on the same call. `repair`: the turn is stuck, as its `blocked`
+    says. `result`: the call is running."""
     next_ask: str | None = None
     """The call's next ask, or with `earlier_call` the one that holds that call."""
     next_reason: NextReason | None = None

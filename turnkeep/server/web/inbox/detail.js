@@ -46,7 +46,9 @@ export function detail(id, me, signal) {
     const isSaved = standing.status === "pending" || ask.pending_decisions.some((made) => made.by === me.name);
     // A worker answers in a moment, and a refusal should find the form as it was left.
     const isSending = standing.waits_for === "check" && Boolean(form?.element.querySelector('[aria-busy="true"]'));
-    const showsForm = isOpen && (!isSaved || isSending);
+    const showsForm = isOpen && !standing.cancelling && (!isSaved || isSending);
+    // The ask's preview and arguments are from before that edit.
+    const isEdited = !showsForm && ask.pending_decisions.some((made) => made.args);
     const editable = showsForm && form.editor && !context.bar;
     const hadFocus = root.contains(document.activeElement);
     const refusals = standing.refusals.filter(({ by }) => !(wasTold && by === me.name));
@@ -60,8 +62,8 @@ export function detail(id, me, signal) {
     header.draw([ask.status, ask.escalated, showsForm, standing.status], () => sections.header(ask, standing.status === "pending" && !showsForm));
     stands.draw([ask.status, standing, refusals, pending], () => standingNotices({ ...ask, pending_decisions: pending }, { ...standing, refusals }));
     lead.draw([ask.status, ask.later_messages, ask.late_result, ask.digest, ask.detail], () => sections.lead(ask, context));
-    effect.draw([ask.version, ask.status], () => preview(ask));
-    subject.draw(editable || [ask.digest], () => (editable ? form.editor.element : sections.args(ask)));
+    effect.draw([ask.version, ask.status, isEdited], () => !isEdited && preview(ask));
+    subject.draw(editable || [ask.digest, isEdited], () => (editable ? form.editor.element : sections.args(ask, isEdited)));
     outcome.draw([ask.status, ask.decisions, standing.result], () => sections.outcome(ask, standing));
     terms.draw([standing.status, ask.escalated, ask.decisions], () => sections.terms(ask, standing.status === "open"));
     background.draw(true, () => sections.background(ask, context));

@@ -72,7 +72,8 @@ export const lead = (ask, { request }) => [
   ask.original_args && diff(ask.edited_by ? ["Changed by ", visible(ask.edited_by), " from what the agent asked for"] : "Changed from what the agent asked for", ask.original_args, ask.args),
 ];
 
-export const args = (ask) => ask.tool && ask.kind !== "question" && section("Arguments", readOnly(ask.args));
+export const args = (ask, isEdited) =>
+  ask.tool && ask.kind !== "question" && section(isEdited ? "Arguments before the changes" : "Arguments", readOnly(ask.args, ask.parameters));
 
 function decision(made, counts, isVote) {
   if (!isVote) return h("li", {}, h("b", {}, visible(made.by)), " edited the arguments, which is not a vote");
@@ -94,7 +95,7 @@ export const outcome = (ask, { result }) => [
 const pairs = (rows) =>
   h("dl", { class: "pairs" }, rows.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
 
-const moment = (iso) => [ago(iso), h("span", { class: "muted" }, ` (${new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })})`)];
+const moment = (iso) => [ago(iso), " ", h("span", { class: "muted" }, `(${new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })})`)];
 
 export function terms(ask, open) {
   const { policy } = ask;

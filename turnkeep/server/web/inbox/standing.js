@@ -25,8 +25,10 @@ export const standingNotices = (ask, standing) => [
   standing.refusals.map(refusal),
   ask.status === "expired" && notice("", "Expired", line("Nobody decided in time, so this can no longer be decided.")),
   ask.status === "withdrawn" && notice("", "Withdrawn", line("The turn ended first, so there is nothing to decide.")),
+  standing.cancelling && (ask.status === "open" || standing.waits_for) && notice("urgent", "Its turn is being cancelled",
+    line("A call that has not started will not run."), link(turnHref(ask.turn), "See the turn")),
   ask.status === "open" && ask.pending_decisions.length > 0 && saved(ask, standing),
-  ask.status === "decided" && waiting(ask, standing),
+  ask.status === "decided" && !standing.cancelling && waiting(ask, standing),
 ];
 
 const refusal = ({ by, verdict, edits, at, reason }) =>
@@ -67,6 +69,8 @@ function waiting(ask, standing) {
       return notice("", "Another agent is working on it", link(turnHref(standing.subagent_turn), "Follow that agent"));
     case "event":
       return notice("", "It waits for a set time, or for something to happen", turn);
+    case "repair":
+      return notice("urgent", "Its turn is stuck", link(turnHref(ask.turn), "See why"));
     case "result":
       return notice("", "It is still running", line("The result shows here when it comes."), turn);
     default:

@@ -27,7 +27,7 @@ export default async function inbox(root, { id, query, signal, me }) {
   const list = h("nav", { "aria-label": "Open asks" });
   const more = h("button", { class: "btn", hidden: true, onclick: showMore });
   const scroller = h("div", { class: "card ask-list", hidden: true }, list, more);
-  const pane = h("div", { class: "ask-pane" });
+  const pane = h("div", { class: "ask-pane", onclick: onlink });
   const hints = h("p", { class: "hints muted" }, HINTS.map(([key, does]) => h("span", {}, h("kbd", {}, key), ` ${does}`)));
   const page = h("div", { class: "inbox" },
     h("div", { class: "ask-column" },
@@ -104,6 +104,14 @@ export default async function inbox(root, { id, query, signal, me }) {
     if (askId !== chosen) choose(askId, "pushState");
     if (askId) scrollTo(0, 0);
     if (!wide.matches) (askId ? pane.querySelector("article") : rows.get(from))?.focus({ preventScroll: true });
+  }
+
+  /** A link from one ask to another keeps the filters. */
+  function onlink(event) {
+    const [, askId] = /^#\/asks\/([^?]+)$/.exec(event.target.closest("a")?.hash) ?? [];
+    if (!askId) return;
+    go(event, decodeURIComponent(askId));
+    pane.querySelector("article").focus({ preventScroll: true });
   }
 
   function rowFor(ask) {
