@@ -26,27 +26,27 @@ async def open_page(browser, url, token):  # noqa: F811
     """`await open_page("ana", "approver", at="/turns")` gives a signed-in page of its own.
 
     With no name, it is signed out. `tolerate` lists console errors that the test provokes, such as
-    "409". Other options go to Playwright's `new_context`.
+    "409". `base` is another server's address. Other options go to Playwright's `new_context`.
     """
     contexts, errors = [], []
 
-    async def open_(name=None, *roles, at="/inbox", tolerate=(), **options):
+    async def open_(name=None, *roles, at="/inbox", tolerate=(), base=url, **options):
         options.setdefault("viewport", {"width": 1360, "height": 900})
         contexts.append(context := await browser.new_context(**options))
         context.set_default_timeout(TIMEOUT_MS)
-        page = await context.new_page()
 
         def logged(message):
             if message.type == "error" and not any(each in message.text for each in tolerate):
                 errors.append(f"{message.text} ({message.location['url']})")
 
-        page.on("console", logged)
-        page.on("pageerror", lambda error: errors.append(error.stack or error.message))
+        context.on("console", logged)
+        context.on("weberror", lambda web: errors.append(web.error.stack or web.error.message))
+        page = await context.new_page()
         if name is None:
-            await page.goto(f"{url}/#{at}")
+            await page.goto(f"{base}/#{at}")
         else:
             joint = "&" if "?" in at else "?"
-            await page.goto(f"{url}/#{at}{joint}token={await token(name, *roles)}")
+            await page.goto(f"{base}/#{at}{joint}token={await token(name, *roles)}")
             await page.get_by_role("button", name="Sign out").wait_for()
         return page
 

@@ -74,7 +74,7 @@ async function load(view, root, signal) {
     // If a reload did not help while the server was up, the file itself is at fault.
     if (signal.aborted || (!waited && sessionStorage.getItem(RELOADED_FOR) === view)) {
       sessionStorage.removeItem(RELOADED_FOR);
-      throw new Error("A part of it is missing from the server. Tell your administrator.", { cause: error });
+      throw Object.assign(new Error("A part of it is missing from the server. Tell your administrator."), { status: 500 });
     }
     sessionStorage.setItem(RELOADED_FOR, view);
     location.reload();
