@@ -20,7 +20,8 @@ BEGIN = """async () => {
   const { get, post } = await import("./web/api.js");
   const messages = [{ role: "user", content: "Hi" }];
   const calls = [get("/turns"), post("/messages", { session: "s", messages })];
-  window.outcomes = Promise.all(calls.map((call) => call.catch((error) => [error.message, error.uncertain])));
+  const told = (error) => [error.message, error.uncertain];
+  window.outcomes = Promise.all(calls.map((call) => call.catch(told)));
 }"""
 
 
@@ -75,6 +76,16 @@ class TestAServerBehindIt:
             assert ("redis" in text.lower(), str(own.port) in text) == (True, False)
         own.start()
         await expect(page).to_have_title("Turns · turnkeep")
+
+    @pytest.mark.parametrize("own", [RedisServer], indirect=True)
+    async def test_lets_people_sign_in_while_full_and_out_while_dead(self, own, store, caller):
+        http = await caller("ana", "admin")
+        secret = http.headers.pop("Authorization").removeprefix("Bearer ")
+        await store._db.read("CONFIG SET", "maxmemory", 1)
+        assert (await http.post("/sign-in", json={"token": secret}, headers=HEADERS)).is_success
+        own.kill()
+        assert (await http.post("/sign-out", headers=HEADERS)).is_success
+        assert not http.cookies
 
 
 class TestTheDatabase:

@@ -140,7 +140,7 @@ async def test_every_tab_fits_a_phone_and_shows_the_prefix_and_its_title(open_pa
         await link.click()
         await expect(page).to_have_title(f"{await link.inner_text()} · turnkeep")
         await expect(page.locator("main:focus-within")).to_have_count(1)
-        await expect(page.get_by_text("Only sessions starting acme/")).to_be_in_viewport(ratio=1)
+        await expect(page.get_by_text("only sessions starting acme/")).to_be_in_viewport(ratio=1)
 
 
 async def test_the_first_tab_stop_skips_the_header_and_the_title_counts_asks(tk, serve, open_page):

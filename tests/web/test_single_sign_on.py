@@ -6,19 +6,18 @@ import shutil
 import ssl
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from fastapi import FastAPI
 from playwright.async_api import expect
 
 import turnkeep
 from tests.cli.driving import line_with
+from tests.operations.support import certificate
 from tests.server.conftest import NO_CERTIFICATES
 from tests.support.bank import Bank
 from tests.support.waiting import finished, next_ask
@@ -75,32 +74,24 @@ async def site(env, issuers, monkeypatch):
 
 @pytest.fixture
 def tls_proxy(tmp_path):
-    """It passes bytes on, so the server gets no `X-Forwarded-Proto`."""
-    key, today = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=127.0.0.1")
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, today, today + timedelta(1))
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    (file := tmp_path / "proxy.pem").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
-        + builder.sign(key, hashes.SHA256()).public_bytes(pem)
-    )
+    """It sends no `X-Forwarded-Proto`, and takes its own `prefix` off each request's path."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(file)
+    context.load_cert_chain(*certificate(tmp_path))
 
-    async def pipe(reader, writer):
+    async def pipe(reader, writer, prefix=""):
         with suppress(OSError):
             while data := await reader.read(65536):
-                writer.write(data)
+                writer.write(data.replace(f"T {prefix}/".encode(), b"T /", 1))
         writer.close()
 
     @asynccontextmanager
-    async def proxy(base):
+    async def proxy(base, prefix):
         async def connected(reader, writer):
             theirs = await asyncio.open_connection("127.0.0.1", urlsplit(base).port)
-            await asyncio.gather(pipe(reader, theirs[1]), pipe(theirs[0], writer))
+            await asyncio.gather(pipe(reader, theirs[1], prefix), pipe(theirs[0], writer))
 
         server = await asyncio.start_server(connected, "127.0.0.1", 0, ssl=context)
-        yield f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        yield f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}{prefix}"
         server.close()
 
     return proxy
@@ -112,14 +103,16 @@ async def sign_on(page, login, press="Enter"):
     await button(page, press).click()
 
 
-@pytest.mark.parametrize(("claims_in", "mount"), [("userinfo", ""), ("id_token", "/agents")])
+@pytest.mark.parametrize(
+    ("claims_in", "mount", "prefix"), [("userinfo", "", "/outer"), ("id_token", "/agents", "")]
+)
 async def test_a_deep_link_leads_through_the_provider_to_an_audited_decision(
-    tk, serve, site, open_page, tls_proxy, caller, claims_in, mount
+    tk, serve, site, open_page, tls_proxy, caller, claims_in, mount, prefix
 ):
     await serve((bank := Bank()).billing)
     await next_ask(await tk.session("first").send("Another request"))
     ask = await next_ask(turn := await tk.session("second").send("The linked request"))
-    base = await site(claims_in, mount, tls_proxy if mount else None)
+    base = await site(claims_in, mount, partial(tls_proxy, prefix=prefix))
     page = await open_page(
         at=f"/asks/{ask.id}", base=base, tolerate=["401"], ignore_https_errors=True
     )
@@ -140,7 +133,7 @@ async def test_a_deep_link_leads_through_the_provider_to_an_audited_decision(
     # Her claims are over 6 KB.
     (cookie,) = await page.context.cookies(f"{base}/")
     assert (len(cookie["value"]) < 100, cookie["httpOnly"]) == (True, True)
-    assert (cookie["path"], cookie["secure"]) == (mount or "/", bool(mount))
+    assert (cookie["path"], cookie["secure"]) == (mount or "/", True)
     await page.goto("about:blank")
 
 
@@ -154,7 +147,7 @@ async def test_each_refusal_says_why_and_the_next_person_is_asked_who_they_are(
     await sign_on(page, "guest")
     await expect(problem).to_contain_text("guest@example.com, who has no role here")
     await sign_on(page, "eve")
-    await expect(page.locator("header.top")).to_contain_text("Only sessions starting eu/")
+    await expect(page.get_by_role("banner")).to_contain_text("only sessions starting eu/")
     assert page.url.endswith("/#/turns")
 
     monkeypatch.setattr(credentials, "now", lambda: datetime.now(UTC) + timedelta(hours=8))

@@ -1,8 +1,6 @@
 """Finds who is calling: by a token, a JWT or the web page's cookie."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from datetime import UTC, datetime
 from urllib.parse import parse_qs
 
@@ -17,8 +15,6 @@ from turnkeep.server.errors import Unauthenticated
 from turnkeep.server.identity import Identity
 from turnkeep.server.jwts import JwtSettings, JwtVerifier
 from turnkeep.store import SIGN_IN_PREFIX, TOKEN_PREFIX, SignIn, hash_of
-
-log = logging.getLogger("turnkeep")
 
 # A sign-in that has expired is kept this long too, so that whoever returns is told why it ended.
 _KEPT_SECONDS = 30 * 86400
@@ -49,8 +45,7 @@ class Credentials:
             )
         if self._jwts and not secret.startswith(TOKEN_PREFIX):
             return await self._jwts.check(secret)
-        with _hiding_addresses():
-            token = await self._store.tokens.find(secret)
+        token = await self._store.tokens.find(secret)
         if token is None:
             raise Unauthenticated("The token is unknown, revoked or expired. Ask for a new one.")
         _refuse_expired(token.expires_at, "The token", "Ask for a new one.")
@@ -61,35 +56,34 @@ class Credentials:
         if not value.startswith(SIGN_IN_PREFIX):
             # Release 0.1.0 kept the token or the JWT itself in the cookie.
             return _identity(await self.check(value))
-        with _hiding_addresses():
-            found = await self._store.sign_ins.find(value)
-            if found is None or found.issuer not in self._issuers:
-                raise Unauthenticated("Your sign-in has ended. Sign in again.")
-            if not found.token_hash:
-                _refuse_expired(found.expires_at, "Your sign-in", "Sign in again.")
-                return _identity(found)
-            _refuse_expired(found.expires_at, "Your token", "Ask for a new one.")
-            if not await self._store.tokens.find_by_hash(found.token_hash):
-                raise Unauthenticated("Your token was revoked. Ask for a new one.")
+        found = await self._store.sign_ins.find(value)
+        if found is None or found.issuer not in self._issuers:
+            raise Unauthenticated("Your sign-in has ended. Sign in again.")
+        if not found.token_hash:
+            _refuse_expired(found.expires_at, "Your sign-in", "Sign in again.")
+            return _identity(found)
+        _refuse_expired(found.expires_at, "Your token", "Ask for a new one.")
+        if not await self._store.tokens.find_by_hash(found.token_hash):
+            raise Unauthenticated("Your token was revoked. Ask for a new one.")
         return _identity(found)
 
     async def sign_in(self, request: Request, response: Response, granted: SignIn) -> Identity:
         identity = _identity(granted)
         identity.require("viewer")
-        with _hiding_addresses():
-            value = await self._store.sign_ins.create(granted, _KEPT_SECONDS)
+        value = await self._store.sign_ins.create(granted, _KEPT_SECONDS)
         await self._end(request)
         self.cookie.write(request, response, value, _KEPT_SECONDS)
         return identity
 
     async def sign_out(self, request: Request, response: Response) -> None:
-        await self._end(request)
+        # Someone who leaves a shared computer in an outage must still lose the cookie.
+        with suppress(Unavailable):
+            await self._end(request)
         self.cookie.delete(request, response)
 
     async def _end(self, request: Request) -> None:
         if (value := self.cookie.read(request)).startswith(SIGN_IN_PREFIX):
-            with _hiding_addresses():
-                await self._store.sign_ins.end(value)
+            await self._store.sign_ins.end(value)
 
 
 def _identity(granted: SignIn) -> Identity:
@@ -112,16 +106,3 @@ def _refuse_another_person(request: Request, identity: Identity) -> None:
             f"Nothing was done, because this browser is now signed in as {identity.name}. "
             "Reload the page."
         )
-
-
-@contextmanager
-def _hiding_addresses() -> Iterator[None]:
-    """The caller is not known yet, so only the log has Redis's address and what it said."""
-    try:
-        yield
-    except Unavailable as error:
-        log.warning("A credential could not be checked or stored: %s", error)
-        raise Unavailable(
-            "Redis, which keeps the sign-ins, cannot be used just now. "
-            "Try again, or see the server's log."
-        ) from None

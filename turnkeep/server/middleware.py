@@ -53,7 +53,7 @@ class SecurityMiddleware:
                 request.state.identity = await self._credentials.of(request)
             first = await _whole_body(request, _BODY_BYTES.get(path, MIB))
         except TurnkeepError as error:
-            return await response_to(error)(scope, receive, send_with_headers)
+            return await response_to(error, request)(scope, receive, send_with_headers)
         waiting = [first]
 
         async def replay() -> Message:

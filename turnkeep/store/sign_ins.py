@@ -30,6 +30,8 @@ class SignIns:
     async def create(self, sign_in: SignIn, kept_seconds: int) -> str:
         """Returns the cookie's value, which cannot be read again."""
         secret, script = SIGN_IN_PREFIX + secrets.token_hex(32), Script()
+        # A full Redis then takes the rest, so that someone can sign in to delete sessions.
+        script.do("DEL", self._key(secret))
         script.do("HSET", self._key(secret), "who", sign_in.encode())
         script.do("EXPIRE", self._key(secret), kept_seconds)
         await self._db.run(script)

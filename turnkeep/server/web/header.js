@@ -21,13 +21,15 @@ export function header(me, signOut, signal) {
   const links = Object.entries(TABS).map(([tab, title]) =>
     h("a", { href: `#/${tab}`, "data-tab": tab }, title, tab === "inbox" && count));
   const roles = me.roles.join(", ");
-  const node = h("header", { class: "top" },
-    h("a", { class: "btn skip", href: "#main", onclick: skip }, "Skip to the content"),
-    h("a", { class: "brand", href: "#/inbox" }, brand()),
-    h("nav", { "aria-label": "Main" }, links),
-    me.prefix ? h("span", { class: "confined", title: "Lists and totals leave out every other session." }, "Only sessions starting ", h("b", {}, me.prefix)) : null,
-    h("span", { class: "who", title: `${me.name}: ${roles}. App: ${me.app}` }, h("b", {}, me.name), " ", h("span", { class: "muted" }, roles)),
-    h("button", { class: "btn quiet", onclick: signOut }, "Sign out"),
+  const node = h("header", {},
+    h("div", { class: "top" },
+      h("a", { class: "btn skip", href: "#main", onclick: skip }, "Skip to the content"),
+      h("a", { class: "brand", href: "#/inbox" }, brand()),
+      h("nav", { "aria-label": "Main" }, links),
+      h("span", { class: "who", title: `${me.name}: ${roles}. App: ${me.app}` }, h("b", {}, me.name), " ", h("span", { class: "muted" }, roles)),
+      h("button", { class: "btn quiet", onclick: signOut }, "Sign out"),
+    ),
+    me.prefix ? h("p", { class: "confined" }, "Lists and totals cover only sessions starting ", h("b", {}, me.prefix)) : null,
   );
   let [pageTitle, total] = ["", 0];
   const name = () => (document.title = `${total ? `(${total}) ` : ""}${pageTitle} · turnkeep`);
