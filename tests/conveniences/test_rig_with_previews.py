@@ -9,7 +9,7 @@ from turnkeep.testing.regression import differences
 from turnkeep.workers.deploy_check import check_deploy
 
 
-def test_the_rig_shows_a_preview_and_a_regression_check_computes_none(env):
+def test_the_rig_shows_a_preview_and_a_recorded_tool_computes_none(env):
     till, settings = Till(), Settings.from_env()
     app = App(till.agent())
     with Rig(app, settings) as rig:
@@ -24,7 +24,7 @@ def test_the_rig_shows_a_preview_and_a_regression_check_computes_none(env):
         rig.result(turn)
         looks = till.looks
         recording = rig.client.session("test").export("turnkeep")
-        assert differences(app, recording, settings, approved=["pay"]) == ""
+        assert differences(app, recording, settings, approved=["pay"], recorded=["pay"]) == ""
     assert (till.paid, till.looks) == ([5], looks)
 
 
