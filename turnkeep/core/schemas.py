@@ -46,7 +46,8 @@ def check_against(schema: JsonObject, args: JsonObject) -> None:
 def check_names(schema: JsonObject, typed: Any, shown: Any = None) -> None:
     """Refuse a name that a person added to `shown`, and that Pydantic would drop in silence."""
     known = {path[-1] for path, _ in unknown_names(shown, schema)}
-    problems, fields = [], []
+    problems: list[str] = []
+    fields: list[FieldError] = []
     for path, names in unknown_names(typed, schema):
         if path[-1] not in known and len(fields) < 10:
             close = get_close_matches(str(path[-1]), names, 1)

@@ -57,15 +57,12 @@ export function list(shape, value, { label, field, required }) {
     return row;
   };
   const { rows, element } = rowsOf(value ?? Array.from({ length: fixed }), make, { label, noun: "item", fixed, most: shape.maxItems });
-  const read = (reading, path) => {
-    const from = reading.fields.length;
-    const items = rows.map((row, at) => row.read(reading, [...path, at]));
-    if (value != null || rows.length > fixed || items.some((item) => item !== undefined)) return items;
-    // An optional list that nobody has begun lacks nothing.
-    if (!required) reading.fields.length = from;
-    return value;
-  };
-  return { element, read, isEmpty: () => rows.length === 0 };
+  // An optional list that nobody has begun lacks nothing.
+  let begun = required;
+  element[0].addEventListener("input", () => (begun = true));
+  const read = (reading, path) =>
+    (value != null || (begun && rows.length > 0) ? rows.map((row, at) => row.read(reading, [...path, at])) : value);
+  return { element, read, isEmpty: () => !begun || rows.length === 0 };
 }
 
 function entries(shape, pairs, taken, { label, field }) {
