@@ -21,6 +21,7 @@ function leave() {
   me = null;
   signedIn.abort();
   leaveView();
+  for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
   // `actAs` stays, so that a request which a view still has to send cannot go as someone else.
 }
 
