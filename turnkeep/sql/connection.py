@@ -4,6 +4,7 @@ import asyncio
 import base64
 import re
 import secrets
+import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ Rows = Sequence[Row[*tuple[Any, ...]]]
 
 TIMEOUT_SECONDS = 30.0
 _CONNECT_SECONDS = 5
+_UPGRADING = threading.Lock()
 _REFUSED = re.compile(r"authentication failed|no password|no pg_hba|does not exist")
 
 
@@ -135,7 +137,7 @@ class Connection:
                     f"up to {schema.VERSION}. Upgrade turnkeep."
                 )
             if found < schema.VERSION:
-                await connection.run_sync(schema.upgrade)
+                await _upgrade(connection)
         self._is_migrated = True
 
     def _unavailable(self, reason: str) -> Unavailable:
@@ -153,6 +155,16 @@ class Connection:
         if self._running:
             await asyncio.wait(self._running, timeout=2)
         await self._engine.dispose()
+
+
+async def _upgrade(connection: AsyncConnection) -> None:
+    """One at a time in a process, on any event loop: Alembic keeps its context in globals."""
+    while not _UPGRADING.acquire(blocking=False):  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    try:
+        await connection.run_sync(schema.upgrade)
+    finally:
+        _UPGRADING.release()
 
 
 def stored_bytes(sealed: str) -> bytes:
