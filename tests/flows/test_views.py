@@ -132,7 +132,7 @@ async def test_typed_answers_in_the_page(tk, serve, open_page):  # noqa: F811
 
     await page.get_by_role("button", name="No", exact=True).click()
     await at("Which size?")
-    await page.get_by_label("large").check()
+    await page.get_by_label("Your answer").select_option("large")
     await send.click()
     await at("Which day?")
     await page.get_by_label("Your answer").fill("2031-02-03")
@@ -141,7 +141,7 @@ async def test_typed_answers_in_the_page(tk, serve, open_page):  # noqa: F811
     await page.get_by_label("city").fill("12")
     await page.get_by_label("floor").fill("-4")
     await send.click()
-    await expect(page.get_by_role("alert")).to_contain_text("less than the minimum")
+    await expect(page.get_by_role("article")).to_contain_text("This should be at least 0.")
     await page.get_by_label("floor").fill("4")
     await send.click()
     await at("Your password?")

@@ -17,7 +17,7 @@ JSON = {"Content-Type": "application/json"}
 
 def problem(response):
     (error,) = response.json().values()
-    assert error.keys() == {"code", "message"}
+    assert error.keys() - {"fields"} == {"code", "message"}
     return response.status_code, error["code"]
 
 

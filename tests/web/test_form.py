@@ -4,7 +4,6 @@ import json
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pytest
@@ -13,12 +12,12 @@ from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from tests.support.bank import Bank
 from tests.support.waiting import finished, next_ask, results_of
+from tests.web.sessions import assert_accessible
 from tests.web.test_inbox import button, shown, waiting
 from turnkeep import Agent, App, Approval, OutcomeUnknown, ask_user, connect, flow, tool
 from turnkeep.embedded.processes import RedisServer
 from turnkeep.testing import ScriptedModel, call
 
-AXE = Path(__file__).with_name("node_modules") / "axe-core" / "axe.min.js"
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 
 
@@ -113,16 +112,6 @@ def entry(page, label):
     return field(page, label).locator("xpath=ancestor::*[contains(@class, 'entry-value')][1]")
 
 
-async def serious_faults(page):
-    await page.evaluate(AXE.read_text())
-    found = await page.evaluate("axe.run('.ask-main')")
-    return [
-        (each["id"], each["nodes"][0]["html"])
-        for each in found["violations"]
-        if each["impact"] in ("serious", "critical")
-    ]
-
-
 async def test_every_kind_of_value_is_edited_without_json(tk, serve, open_page):
     agent, shipped = shop()
     turn, _ = await waiting(tk, serve, agent)
@@ -153,8 +142,7 @@ async def test_every_kind_of_value_is_edited_without_json(tk, serve, open_page):
     await button(page, "Approve with changes").click()
     await expect(group(page, "stock")).to_contain_text("This name is used twice")
     await expect(entry(page, "iban")).to_contain_text("Fill this in")
-    if AXE.exists():
-        assert await serious_faults(page) == []
+    await assert_accessible(page)
     await field(group(page, "stock"), "name").last.fill("jam")
     await field(page, "iban").fill("DE89")
     await button(page, "Approve with changes").click()
