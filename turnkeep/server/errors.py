@@ -1,5 +1,6 @@
 """Maps every error to an HTTP status and `{"error": {"code", "message", "fields"}}`."""
 
+import logging
 import re
 from http import HTTPStatus
 
@@ -12,6 +13,8 @@ from starlette.responses import JSONResponse
 from turnkeep.core import errors
 from turnkeep.core.field_errors import plainly
 from turnkeep.core.text import clip, storable
+
+log = logging.getLogger("turnkeep")
 
 
 class Unauthenticated(errors.TurnkeepError):
@@ -57,11 +60,12 @@ DOCUMENTED: dict[int | str, dict[str, object]] = {
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 _MAX_FIELDS = 20
+_NAMES_AN_ADDRESS = re.compile(r"(Redis|Temporal|The database) at ")
 _API_ADVICE = re.compile(r" (List [\w ]+: (GET /|turnkeep ).*|See /openapi\.json\.)$")
 
 
 def response_to(error: Exception, request: Request | None = None) -> JSONResponse:
-    """A `request` from the web page gets words for a person, with no advice on the API."""
+    """The web page gets no advice on the API, and a caller who is not signed in no address."""
     headers, fields = None, list(errors.fields_of(error))
     from_page = request is not None and request.headers.get("x-turnkeep") == "1"
     if isinstance(error, RequestValidationError):
@@ -83,6 +87,8 @@ def response_to(error: Exception, request: Request | None = None) -> JSONRespons
         code, message = error.code, str(error)
     else:
         status, code, message = 500, "internal", "The server failed. Its log has the cause."
+    if status == 503 and not (request and getattr(request.state, "identity", None)):
+        message = _without_address(message)
     if from_page:
         message = _API_ADVICE.sub("", message)
     problem = Problem(code=code, message=_sendable(message), fields=_field_problems(fields))
@@ -109,6 +115,13 @@ def _field_problems(fields: list[errors.FieldError]) -> list[FieldProblem]:
 def _in_words(field: errors.FieldError) -> str:
     names = [step.replace("_", " ") for step in field.path if isinstance(step, str)]
     return f"{names[-1].capitalize()}: {field.message}" if names else field.message
+
+
+def _without_address(message: str) -> str:
+    if not (found := _NAMES_AN_ADDRESS.search(message)):
+        return message
+    log.warning("A request failed before its caller was known: %s", message)
+    return f"{found[1]} is not answering. Try again, or see the server's log."
 
 
 async def handle(request: Request, error: Exception) -> JSONResponse:

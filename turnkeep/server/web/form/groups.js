@@ -86,9 +86,17 @@ function entries(shape, pairs, taken, { label, field }) {
   return { element, read, isEmpty: () => rows.length === 0 };
 }
 
+/** A question's schema is stored with its keys sorted. Only `required` still has its author's order. */
+function inOrder({ properties = {}, required = [] }) {
+  const names = Object.keys(properties);
+  const isSorted = names.every((name, at) => at === 0 || names[at - 1] < name);
+  const first = isSorted ? required.filter((name) => names.includes(name)) : [];
+  return [...new Set([...first, ...names])].map((name) => [name, properties[name]]);
+}
+
 export function object(shape, value, context) {
   const { root, field, inUnion } = context;
-  const declared = Object.entries(shape.properties ?? {});
+  const declared = inOrder(shape);
   const others = Object.entries(value ?? {}).filter(([name]) => own(shape.properties, name) === undefined);
   // What tells the members of a union apart is already chosen, as the kind of value.
   const isTag = (name, schema) => inUnion && own(value, name) !== undefined && shapesOf(schema, root, value[name]).shapes
