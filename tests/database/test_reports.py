@@ -233,3 +233,18 @@ async def test_the_command_line_has_usage_search_and_budgets(tk, serve):
     await Command("budget", "set", "acme", "--tokens", "5000")
     assert "of 5,000" in (await Command("budget", "list")).out
     assert [(await Command("budget", "delete", "acme")).status for _ in range(2)] == [0, 1]
+
+
+@also_with_none
+async def test_the_audit_record_pages_from_the_newest_back(tk, serve, database):
+    await serve(delegating()[0])
+    for session in "a", "b", "a", "c":
+        await approved(tk, session)
+    if database != "none":
+        await archive(tk, "b")
+    for filters, count in ({}, 4), ({"by": "ana"}, 4), ({"session": "a"}, 2):
+        found, after = [], None
+        while page := await tk.inbox.audit(limit=1, after=after, newest_first=True, **filters):
+            found, after = found + page, page[0].id
+        assert found == (await tk.inbox.audit(**filters))[::-1]
+        assert len(found) == count

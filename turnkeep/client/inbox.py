@@ -89,6 +89,7 @@ class Inbox:
         until: date | None = None,
         by: str | None = None,
         tool: str | None = None,
+        newest_first: bool = False,
     ) -> Records:
         """Every decision, expiry and withdrawal of the stored sessions, in the order recorded.
 
@@ -99,7 +100,14 @@ class Inbox:
         check_limit(limit)
         check_texts(by=by, tool=tool)
         period = Period.of(since, until)
-        query = AuditQuery(session=session, prefix=session_prefix, period=period, by=by, tool=tool)
+        query = AuditQuery(
+            session=session,
+            prefix=session_prefix,
+            period=period,
+            by=by,
+            tool=tool,
+            newest_first=newest_first,
+        )
         start = (position_of(after) or await self._position_of_old(after)) if after else ""
         return await reports.audit(self._backend, query, limit, start)
 

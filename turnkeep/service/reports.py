@@ -174,7 +174,7 @@ async def audit(
     store, in_redis = backend.store, list[AuditRecord]()
     from_rows = query.needs_rows and backend.database.is_set
     if not from_rows:
-        async for record in store.inbox.records(query.session, after):
+        async for record in store.inbox.records(query.session, after, reverse=query.newest_first):
             if limit is not None and len(in_redis) >= limit:
                 break
             in_redis += [record] if query.matches(record) else []
@@ -184,7 +184,9 @@ async def audit(
     listing = (await backend.database.sql()).listing
     pages = listing.audit(query, after, limit, only_here=not from_rows, now=now())
     in_rows = await _first(pages, limit, query.matches)
-    return _merged(in_redis, in_rows, lambda record: position_of(record.id) or "")[:limit]
+    return _merged(
+        in_redis, in_rows, lambda record: position_of(record.id) or "", reverse=query.newest_first
+    )[:limit]
 
 
 async def _first(

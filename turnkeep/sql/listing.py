@@ -71,7 +71,8 @@ class Listing:
             where.append(c.person_hash == digest(query.by))
         if query.tool is not None:
             where.append(c.tool == query.tool)
-        async for page in self._pages(AuditRecord, c.position, where, after, size):
+        pages = self._pages(AuditRecord, c.position, where, after, size, query.newest_first)
+        async for page in pages:
             yield page
 
     async def _pages(

@@ -56,12 +56,12 @@ class AuditIndex:
         script.do("HSET", self._db.keys.about, "audit", 1)
         await self._db.run(script)
 
-    async def after(self, position: str) -> AsyncIterator[AuditRecord]:
+    async def after(self, position: str, *, reverse: bool = False) -> AsyncIterator[AuditRecord]:
         # ";" sorts after the ":" that ends a position.
-        start = f"({position};" if position else "-"
-        while members := await self._db.read(
-            "ZRANGEBYLEX", self._key, start, "+", "LIMIT", 0, _PAGE
-        ):
+        command, start, end = ("ZRANGEBYLEX", f"({position};" if position else "-", "+")
+        if reverse:
+            command, start, end = ("ZREVRANGEBYLEX", f"({position}" if position else "+", "-")
+        while members := await self._db.read(command, self._key, start, end, "LIMIT", 0, _PAGE):
             entries = [member.decode().split(":") for member in members]
             values = await self._db.read_many(
                 [
@@ -80,7 +80,7 @@ class AuditIndex:
                     yield found[0]
                 elif len(records) > int(at.rpartition(".")[2]) or not value:
                     await self._drop(f"{at}:{hashed}")  # a write was repeated, or the ask deleted
-                elif now() - audit.time_of(at) < _IN_FLIGHT:
+                elif not reverse and now() - audit.time_of(at) < _IN_FLIGHT:
                     return
             start = f"({members[-1].decode()}"
 

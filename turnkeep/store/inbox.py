@@ -128,17 +128,19 @@ class Inbox:
         keys = self._db.keys.session(ask.session)
         return self._sent_in(await self._db.read("HGET", keys.asks, _pending_field(ask)))
 
-    async def records(self, session: str | None, after: str) -> AsyncIterator[AuditRecord]:
+    async def records(
+        self, session: str | None, after: str, *, reverse: bool = False
+    ) -> AsyncIterator[AuditRecord]:
         """The audit records past the position `after`, in the order that they were stored."""
         if session is None:
             await self.audit.backfill(self.every())
-            async for record in self.audit.after(after):
+            async for record in self.audit.after(after, reverse=reverse):
                 yield record
             return
         asks = [ask for ask in await self.of_session(session) if ask.belongs_to(session)]
         found = {position_of(r.id) or "": r for ask in asks for r in records_of(ask)}
-        for position in sorted(found):
-            if position > after:
+        for position in sorted(found, reverse=reverse):
+            if not after or (position < after if reverse else position > after):
                 yield found[position]
 
     async def load(self, session: str, ids: Sequence[str]) -> list[Ask]:

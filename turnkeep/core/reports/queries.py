@@ -106,6 +106,7 @@ class AuditQuery:
     period: Period = Period()
     by: str | None = None
     tool: str | None = None
+    newest_first: bool = False
 
     @property
     def needs_rows(self) -> bool:

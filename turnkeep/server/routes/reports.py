@@ -31,6 +31,7 @@ async def audit(
     format: Literal["json", "csv", "jsonl"] = "json",
     by: str | None = None,
     tool: str | None = None,
+    newest_first: bool = False,
 ) -> list[AuditRecord] | Response:
     if session is not None:
         who.check_session(session)
@@ -45,6 +46,7 @@ async def audit(
         until=during[1],
         by=by,
         tool=tool,
+        newest_first=newest_first,
     )
     if format == "json":
         return found
