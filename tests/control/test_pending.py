@@ -180,3 +180,14 @@ async def test_a_pause_is_pending_until_each_subagent_has_stopped(tk, serve):
 
 async def has_signal(tk, turn):
     return any(event.summary == "pause" for event in (await tk.turn(turn).history()).temporal)
+
+
+async def test_a_read_that_a_cancel_cuts_off_keeps_its_start(tk, serve):
+    slow = Slow("read")
+    await serve(slow.agent)
+    turn = await tk.session("s").send("Go")
+    await slow.entered.wait()
+    await turn.cancel()
+    await finished(turn, "cancelled")
+    step = (await turn.steps())[-1]
+    assert (step.status, step.started_at < step.ended_at) == ("cancelled", True)

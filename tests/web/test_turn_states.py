@@ -156,7 +156,7 @@ async def test_parallel_subagents_show_their_tasks_and_a_cut_read_no_false_time(
 
     await turn.cancel()
     await expect(reads).to_contain_text(["cancelled", "cancelled"])
-    assert "0 ms" not in await reads.locator(".took").all_inner_texts()
+    await expect(reads.locator(".took")).to_have_text([re.compile("[1-9]")] * 2)
 
 
 @pytest.mark.parametrize("setting", ["", "TURNKEEP_DATABASE_URL"], indirect=True)

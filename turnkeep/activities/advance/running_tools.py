@@ -83,7 +83,7 @@ class RunningTools:
                 machine.tool_returned(call, result, started, state)
             elif not any_returned:
                 task.cancel()
-                machine.tool_interrupted(call)
+                machine.tool_interrupted(call, started)
             else:
                 continue
             del self._tasks[task]

@@ -633,7 +633,9 @@ class TurnMachine:
         ]
         self._validated -= {each.key for each in later}
 
-    def tool_interrupted(self, call: Call) -> None:
+    def tool_interrupted(self, call: Call, started_at: datetime | None = None) -> None:
+        if started_at:
+            self.tx.update_call_record(call.key, started_at=started_at)
         if self._calls.get(call.key).stage == "ready":
             self._calls.move(call, "interrupted")
 
