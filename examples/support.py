@@ -27,7 +27,12 @@ def lookup(order: str) -> dict[str, str | int]:
     return {"order": order, "item": item, "cents": cents}
 
 
-@tool(approval=True, on_error="ask")
+def describe_refund(ctx: Context, args: dict[str, Any]) -> str:
+    item, paid = ORDERS[args["order"]]
+    return f"Pays back ${args['cents'] / 100:.2f} of the ${paid / 100:.2f} paid for the {item}."
+
+
+@tool(approval=True, preview=describe_refund, on_error="ask")
 def refund(ctx: Context, order: str, cents: int) -> str:
     """Refund an order."""
     # A real shop would call its payment provider here, with the key.

@@ -3,7 +3,6 @@
 import os
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
@@ -12,13 +11,10 @@ from playwright.async_api import expect
 from pydantic import BaseModel
 
 from tests.support.waiting import finished, next_ask
+from tests.web.support import serious_faults
 from turnkeep import Agent, App, Approval, Diff, ask_user, tool
 from turnkeep.testing import ScriptedModel, call
 
-AXE = Path(__file__).parent / "node_modules/axe-core/axe.min.js"
-SERIOUS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
-  .filter(({impact}) => ["serious", "critical"].includes(impact))
-  .flatMap(({id, nodes}) => nodes.slice(0, 3).map(({html}) => `${id}: ${html.slice(0, 150)}`))"""
 LISTS = ["inbox", "turns", "sessions", "schedules", "overview", "usage", "audit"]
 REPLY = "Refunded **two** items:\n\n| Item | Price |\n|---|---|\n| Lamp | 40 |\n\n- See [the terms](https://example.com)\n\n```\nok\n```"
 
@@ -99,16 +95,12 @@ async def fill(tk):
 async def test_no_page_has_a_serious_fault_or_scrolls_sideways(
     tk, serve, url, open_page, scheme, width
 ):
-    if not AXE.exists():
-        pytest.skip("Run `npm install --prefix tests/web`.")
     await serve(shop())
     options = {"color_scheme": scheme, "viewport": {"width": width, "height": 900}}
     faults = []
 
     async def check(page, name):
-        if not await page.evaluate("'axe' in window"):
-            await page.evaluate(AXE.read_text())
-        faults.extend(f"{name}: {each}" for each in await page.evaluate(SERIOUS))
+        faults.extend(f"{name}: {each}" for each in await serious_faults(page))
         if await page.evaluate("document.documentElement.scrollWidth > innerWidth"):
             faults.append(f"{name} is wider than the screen")
         if folder := os.environ.get("PICTURES"):
@@ -118,7 +110,7 @@ async def test_no_page_has_a_serious_fault_or_scrolls_sideways(
         await page.evaluate("document.querySelector('main').replaceChildren()")
         await page.goto(f"{url}/#/{address}")
         await expect(
-            page.locator("main h2, main tbody tr, main li").locator("visible=true").first
+            page.locator("main :is(h2, tbody tr, li, nav > a + a)").locator("visible=true").first
         ).to_be_visible()
         await check(page, name)
 

@@ -8,7 +8,8 @@ from pydantic import SecretStr
 from pydantic_ai.exceptions import ModelHTTPError
 
 from tests.support.bank import Bank
-from tests.web.sessions import PNG, assert_accessible, button, message_box, saying, send, words
+from tests.web.sessions import PNG, message_box, saying, send, words
+from tests.web.support import button, serious_faults
 from turnkeep import Agent, App, FlowContext, flow
 from turnkeep.core import limits
 from turnkeep.testing import ScriptedModel
@@ -69,7 +70,7 @@ async def test_a_flow_is_run_from_its_form_with_no_worker_up_and_once(tk, serve,
     assert "hunter2" not in await page.evaluate("JSON.stringify(sessionStorage)")
     await page.reload()
     await expect(page.get_by_label("topic")).to_have_value("wind")
-    await assert_accessible(page)
+    assert await serious_faults(page) == []
 
     await button(page, "Run").dblclick()
     await button(page, "Started").press("Enter")
@@ -118,7 +119,7 @@ async def test_files_are_picked_dropped_or_pasted_and_the_unfit_are_refused(tk, 
     await expect(waiting.get_by_role("listitem")).to_have_count(3)
     await button(page, "Send").click()
     await expect(page.locator(".composer")).to_contain_text("Write a message to go with the files")
-    await assert_accessible(page)
+    assert await serious_faults(page) == []
 
     await send(page, "Look")
 
@@ -152,7 +153,7 @@ async def test_a_breakpoint_stops_the_turn_until_it_is_continued(serve, open_pag
 
     await expect(page.locator(".notices")).to_contain_text("Paused before transfer_funds")
     assert bank.transfers == []
-    await assert_accessible(page)
+    assert await serious_faults(page) == []
     await button(page, "Continue").click()
     await expect(words(page)).to_have_text(["Pay", "Done."])
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from tests.support.bank import Bank
 from tests.support.waiting import finished, next_ask, results_of
-from tests.web.sessions import assert_accessible
-from tests.web.test_inbox import button, shown, waiting
+from tests.web.support import button, serious_faults
+from tests.web.test_inbox import shown, waiting
 from turnkeep import Agent, App, Approval, OutcomeUnknown, ask_user, connect, flow, tool
 from turnkeep.embedded.processes import RedisServer
 from turnkeep.testing import ScriptedModel, call
@@ -142,7 +142,7 @@ async def test_every_kind_of_value_is_edited_without_json(tk, serve, open_page):
     await button(page, "Approve with changes").click()
     await expect(group(page, "stock")).to_contain_text("This name is used twice")
     await expect(entry(page, "iban")).to_contain_text("Fill this in")
-    await assert_accessible(page)
+    assert await serious_faults(page) == []
     await field(group(page, "stock"), "name").last.fill("jam")
     await field(page, "iban").fill("DE89")
     await button(page, "Approve with changes").click()

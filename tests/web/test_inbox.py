@@ -4,12 +4,9 @@ from playwright.async_api import expect
 
 from tests.support.bank import TRANSFER, Bank
 from tests.support.waiting import finished, next_ask, results_of
+from tests.web.support import button
 from turnkeep import Agent, Approval, OutcomeUnknown, ask_user, tool
 from turnkeep.testing import ScriptedModel, call
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def shown(page):

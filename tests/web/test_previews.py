@@ -1,14 +1,11 @@
 """A preview as an approver sees it."""
 
-from pathlib import Path
-
 from playwright.async_api import expect
 
 from tests.governance.test_previews import Till, ask_after
 from tests.support.waiting import finished
+from tests.web.support import serious_faults
 from turnkeep import Approval, Diff
-
-AXE = Path(__file__).parent / "node_modules" / "axe-core" / "axe.min.js"
 
 
 def preview(page):
@@ -21,12 +18,6 @@ def approve(page):
 
 async def top_of(locator):
     return (await locator.bounding_box())["y"]
-
-
-async def serious_faults(page):
-    await page.evaluate(AXE.read_text())
-    found = await page.evaluate("axe.run('.preview')")
-    return [each for each in found["violations"] if each["impact"] in ("serious", "critical")]
 
 
 async def test_it_is_above_the_arguments_and_a_change_asks_again(tk, serve, open_page):

@@ -8,13 +8,11 @@ from playwright.async_api import expect
 from tests.database.test_overview import office
 from tests.support.bank import Bank
 from tests.support.waiting import finished, next_ask
+from tests.web.support import button
+from turnkeep import App, FlowContext, flow
 from turnkeep.testing import call
 
 HOSTILE = "<img src=x onerror=alert(1)> & ?#"
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def figure(page, name):
@@ -161,3 +159,21 @@ async def test_a_schedule_is_made_changed_and_deleted(tk, open_page):
         await button(page, "Delete").click()
     await expect(page.get_by_text("No schedules yet")).to_be_visible()
     assert await tk.schedules.list() == []
+
+
+async def test_a_schedule_of_a_flow_keeps_the_arguments_that_are_not_changed(tk, serve, open_page):
+    @flow
+    async def digest(ctx: FlowContext, team: str, days: int = 7) -> str:
+        return team
+
+    await serve(App(Bank().billing, digest))
+    await tk.schedules.put("d", cron="5 4 1 1 *", session="s", agent="digest", args={"team": "eu"})
+    page = await open_page("ana", "sender", at="/schedules")
+
+    await button(page, "Change d").click()
+    await page.get_by_label("Days").fill("30")
+    await button(page, "Save").click()
+
+    await expect(page.locator(".records li")).to_contain_text("days: 30")
+    (schedule,) = await tk.schedules.list()
+    assert (schedule.agent, schedule.args) == ("digest", {"team": "eu", "days": 30})

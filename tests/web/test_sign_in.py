@@ -11,6 +11,7 @@ from tests.server.conftest import NO_CERTIFICATES
 from tests.server.test_jwts import PUBLIC, signed
 from tests.support.bank import Bank
 from tests.support.waiting import next_ask
+from tests.web.support import button
 from turnkeep.server import JwtSettings, create_app, credentials
 from turnkeep.server.hosting import hosting
 
@@ -20,10 +21,6 @@ WRITE = """async () => {
   const messages = [{ role: "user", content: "Hi" }];
   return post("/messages", { session: "eu/s", messages }).then(() => "done", (error) => error.message);
 }"""
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def http_client(url):

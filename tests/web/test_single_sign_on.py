@@ -21,15 +21,12 @@ from tests.operations.support import certificate
 from tests.server.conftest import NO_CERTIFICATES
 from tests.support.bank import Bank
 from tests.support.waiting import finished, next_ask
+from tests.web.support import button
 from turnkeep.server import JwtSettings, create_app, credentials
 from turnkeep.server.hosting import hosting
 
 HERE = Path(__file__).parent
 CONTINUE = "Continue with single sign-on"
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def http_client(**options):

@@ -10,7 +10,8 @@ from playwright.async_api import expect
 
 from tests.support.bank import Bank
 from tests.support.waiting import finished, next_ask
-from tests.web.sessions import PNG, assert_accessible, button, message_box, saying, words
+from tests.web.sessions import PNG, message_box, saying, words
+from tests.web.support import button, serious_faults
 from turnkeep import Agent, Attachment, tool, transcripts
 from turnkeep.testing import ScriptedModel, call
 
@@ -86,7 +87,7 @@ async def test_a_reply_is_safe_markdown_while_it_streams_and_after(tk, serve, ur
     await expect(page.locator(".by-user .words")).to_have_text("**as typed**")
     assert await page.evaluate("window.hacked") is None
     assert not [each for each in fetched if "leak" in each]
-    await assert_accessible(page)
+    assert await serious_faults(page) == []
 
 
 async def test_json_and_deep_nesting_lose_no_text(tk, open_page):
@@ -143,7 +144,7 @@ async def test_an_edited_call_shows_what_ran_and_a_fork_names_its_origin(tk, ser
     await page.evaluate("location.hash = '#/sessions/copy'")
     await expect(page.locator(".facts")).to_contain_text("forked from s")
     await expect(page.locator(".call .edited")).to_be_visible()
-    await assert_accessible(page)
+    assert await serious_faults(page) == []
     await page.locator(".facts").get_by_role("link").click()
     await expect(page.get_by_role("heading", level=1)).to_have_text("s")
 
@@ -209,7 +210,7 @@ async def test_the_list_is_searched_by_id_and_the_address_keeps_the_search(tk, o
     await words(page).wait_for()
     await page.go_back()
     await expect(page.locator("td.main")).to_have_text(["Order-17"])
-    await assert_accessible(page)
+    assert await serious_faults(page) == []
 
     await search.fill("fresh")
     await page.get_by_role("link", name="Start a session named fresh").click()

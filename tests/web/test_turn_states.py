@@ -11,6 +11,7 @@ from playwright.async_api import expect
 from tests.support.bank import Bank
 from tests.support.stuck import Slow, above, overloaded, with_no_worker
 from tests.support.waiting import finished, next_ask
+from tests.web.support import button
 from turnkeep import Agent, App
 from turnkeep.testing import ScriptedModel, call
 
@@ -33,10 +34,6 @@ def env(env, setting, tmp_path, monkeypatch):
 
 def page_of(turn):
     return f"/turns/{quote(turn.id, safe='')}"
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 async def to_list(page):

@@ -12,6 +12,7 @@ from pydantic_ai.exceptions import ModelHTTPError
 
 from tests.support.bank import Bank
 from tests.support.waiting import eventually, finished, next_ask
+from tests.web.support import button
 from turnkeep import Agent, App, Context, Guard, Retry, Todos, ask_user, tool
 from turnkeep.server import create_app
 from turnkeep.server.hosting import hosting
@@ -22,10 +23,6 @@ HOSTILE = '<img src=x onerror="window.hacked=1"></p><script>window.hacked=1</scr
 
 def page_of(turn):
     return f"/turns/{quote(turn.id, safe='')}"
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 class BreaksOnce(ScriptedModel):

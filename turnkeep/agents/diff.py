@@ -31,7 +31,7 @@ class Diff:
         name = re.sub(r"[\r\n]", " ", self.name or "")
         if self.before == self.after:
             return f"No change to {name}." if name else "No change."
-        if not self.has_changed_lines:
+        if not has_changed_lines(self):
             verb = "Creates" if self.before is None else "Deletes"
             return f"{verb} {name or 'a file'}, which is empty."
         lines = difflib.unified_diff(
@@ -42,6 +42,6 @@ class Diff:
         )
         return "".join(line if line.endswith("\n") else line + _NO_NEWLINE for line in lines)
 
-    @property
-    def has_changed_lines(self) -> bool:
-        return (self.before or "") != (self.after or "")
+
+def has_changed_lines(diff: Diff) -> bool:
+    return (diff.before or "") != (diff.after or "")

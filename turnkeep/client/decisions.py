@@ -65,7 +65,7 @@ async def decide(
         await backend.store.inbox.add_pending(ask, ask.masked(decision), closes=closes)
         if judged := await _wait_until(backend, ask, lambda stored: _is_judged(stored, decision)):
             unconfirmed = any(judged.decisions[at].id == decision.id for at in judged.unconfirmed)
-            return applied.replace(note=CONFIRM_EDIT if unconfirmed else None)
+            return applied.replace(note=(judged.detail or CONFIRM_EDIT) if unconfirmed else None)
     return applied.replace(status="pending")
 
 

@@ -141,7 +141,7 @@ async def _turns(backend: Backend) -> list[Finding]:
             turn=state.id,
         )
         for state, blocked in zip(states, reasons, strict=True)
-        if blocked and blocked.reason != "queued"
+        if blocked and blocked.reason != "queued" and not blocked.subagent
     ]
     detail = f"None is stuck, of {len(states)} running or queued that were checked."
     return stuck or [Finding(check="turns", detail=detail)]

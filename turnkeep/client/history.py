@@ -9,7 +9,9 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
+from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask
+from turnkeep.core.asks.standing import as_of
 from turnkeep.core.errors import Unavailable
 from turnkeep.core.messages import Usage
 from turnkeep.core.session.chain import Step, steps_of
@@ -67,7 +69,7 @@ async def _stored_history(
     return History(
         turn=state,
         steps=steps_of(links),
-        asks=[ask for ask in asks if ask.turn == state.id],
+        asks=[as_of(ask, now()) for ask in asks if ask.turn == state.id],
         subagents=[await _stored_history(backend, child, family, asks) for child in children],
         usage=state.usage,
     )

@@ -14,7 +14,9 @@ from turnkeep.client.answers import AnswerReader
 from turnkeep.client.backoff import PollBackoff
 from turnkeep.client.diagnosis import diagnosed, explained
 from turnkeep.client.history import History, history_of
+from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask
+from turnkeep.core.asks.standing import as_of
 from turnkeep.core.errors import InvalidInput, NotFound, TurnFailed, Unavailable
 from turnkeep.core.session.chain import Step, steps_of
 from turnkeep.core.turn import protocol
@@ -127,7 +129,7 @@ class Turn:
         """Every ask that the turn or its sub-agents opened, with the decisions, oldest first."""
         record, _ = await self._record()
         asks = await self._store.inbox.of_session(record.state.session)
-        return [ask for ask in asks if self.id in (ask.turn, *ask.parents)]
+        return [as_of(ask, now()) for ask in asks if self.id in (ask.turn, *ask.parents)]
 
     async def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:
         """Stop the turn and its sub-agents, keeping what they did. An ended turn is left as it is."""

@@ -11,6 +11,7 @@ from turnkeep.core.asks.models import VERDICTS, Ask
 from turnkeep.core.asks.standing import Standing
 from turnkeep.core.messages import ModelReply, ToolCall, ToolResult, UserMessage
 from turnkeep.core.session.chain import Link, messages_of
+from turnkeep.core.session.edited import edit_of
 from turnkeep.core.text import clip
 from turnkeep.core.turn.state import PREVIEW_CHARS
 from turnkeep.core.wire import Wire, stored_as
@@ -52,7 +53,7 @@ async def background_of(tk: Client, who: Identity, ask: Ask) -> Background:
         entries=[shown(link) for link in before if link.entry.rev >= first][-_STEPS:],
         earlier_calls=[
             EarlierCall(
-                args=clip(call.args, PREVIEW_CHARS),
+                args=clip((edit_of(result) or call).args, PREVIEW_CHARS),
                 status=result.status,
                 result=clip(result.shown, PREVIEW_CHARS),
                 at=link.entry.ended_at,

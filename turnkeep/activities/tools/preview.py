@@ -7,7 +7,7 @@ from dataclasses import astuple
 
 from turnkeep.activities.scope import Scope
 from turnkeep.activities.tools.secrets import secrets_for
-from turnkeep.agents.diff import Diff
+from turnkeep.agents.diff import Diff, has_changed_lines
 from turnkeep.agents.tools import Tool
 from turnkeep.agents.user_code import invoke
 from turnkeep.core.arguments import secrets_in
@@ -79,9 +79,9 @@ def _of_diff(diff: Diff, secrets: dict[str, str]) -> Preview:
     whole = str(diff)
     # Masked before they are compared, which would break up a secret of several lines.
     masked = Diff(*(each and scrubbed(each, secrets) for each in astuple(diff)))
-    if diff.has_changed_lines and not masked.has_changed_lines:
+    if has_changed_lines(diff) and not has_changed_lines(masked):
         return Preview.of("text", whole, "Only a secret changes.")
-    kind: PreviewKind = "diff" if diff.has_changed_lines else "text"
+    kind: PreviewKind = "diff" if has_changed_lines(diff) else "text"
     return Preview.of(kind, whole, whole if masked == diff else str(masked))
 
 

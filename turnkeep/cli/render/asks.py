@@ -10,8 +10,10 @@ from turnkeep.cli.render import answers
 from turnkeep.cli.render.escaping import json_text, name, source_line
 from turnkeep.cli.render.tables import Column, Table
 from turnkeep.cli.render.text import command, counted, fields, gist, line, relative, short, status
+from turnkeep.clock import now
 from turnkeep.core.asks.audit import AuditRecord
 from turnkeep.core.asks.models import VERDICTS, Ask, Decision, Outcome, PreviewKind
+from turnkeep.core.asks.standing import status_of
 from turnkeep.core.flows.secrets import is_handle
 from turnkeep.core.text import clip
 
@@ -83,7 +85,7 @@ def card(ask: Ask, *, brief: bool = False) -> Text:
     """
     is_open = ask.status == "open"
     where: list[tuple[str, str | Text | None]] = [
-        ("Ask", line((ask.id, "cyan"), f"  {ask.kind}, ", status(ask.status))),
+        ("Ask", line((ask.id, "cyan"), f"  {ask.kind}, ", status(status_of(ask, now())))),
         ("Session", name(ask.session)),
         ("Turn", name(ask.turn)),
         ("Sent by", name(ask.requested_by or "")),

@@ -34,5 +34,4 @@ export function formDialog({ title, hint, fields, verb, kind = "primary" }, act)
   });
   document.body.append(dialog);
   dialog.showModal();
-  return dialog;
 }

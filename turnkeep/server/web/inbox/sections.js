@@ -57,9 +57,9 @@ export const lead = (ask, { request }) => [
       h("p", {}, visible(later.text)),
       h("p", { class: "muted" }, later.by && [visible(later.by), ", "], ago(later.sent_at)),
     ])),
-  ask.kind === "approval" && ask.detail && h("p", { class: "notice urgent" }, visible(ask.detail)),
+  ask.tool && ["approval", "breakpoint"].includes(ask.kind) && ask.detail && h("p", { class: "notice urgent" }, visible(ask.detail)),
   ask.kind === "question" && section("The question", quote(ask.args.question ?? ask.detail)),
-  ask.kind === "breakpoint" && ask.detail && section("What the model reads next", folded(ask.detail)),
+  ask.kind === "breakpoint" && !ask.tool && ask.detail && section("What the model reads next", folded(ask.detail)),
   ask.kind === "unknown_outcome" && h("section", { class: "notice" },
     h("h3", {}, "This was started, and no result came back in time"),
     ask.status === "open" && h("p", {}, "Look in the system that it acts on, then say what you found."),
@@ -123,6 +123,7 @@ function step(entry, _, entries) {
   const who = { user: entry.by ?? "User", model: entry.agent, tool: result, compaction: "Summary" };
   return h("li", { "data-kind": entry.kind },
     h("b", {}, visible(who[entry.kind] ?? entry.kind)), " ", entry.status && entry.status !== "ok" && badge(entry.status),
+    entry.edited && h("div", { class: "mono" }, folded(`Edited by ${entry.edited.by ?? "a person"} to: ${gist(entry.edited.args)}`)),
     entry.text && folded(unlessSecret(entry.text)),
     entry.calls.map((call) => h("div", { class: "mono muted" }, folded(callText(call)))));
 }

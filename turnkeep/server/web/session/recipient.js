@@ -6,7 +6,8 @@ import { stringify } from "../json.js";
 
 const NO_SECRETS = "Do not enter a real secret. A flow's arguments are stored, and shown to all who can read this session.";
 
-export function recipientBox(saved, onchange) {
+/** `args` are those that the first flow shown starts with. */
+export function recipientBox(saved, onchange, args) {
   let chosen = saved.agent ?? "";
   let catalog = { agents: [] };
   let usual, listed, flow, form;
@@ -33,7 +34,8 @@ export function recipientBox(saved, onchange) {
     const now = agent?.is_flow ? agent : undefined;
     if (stringify(now) === stringify(flow)) return;
     flow = now;
-    form = flow && schemaForm(flow.parameters, undefined, { onchange: edited, draft: typed.get(flow.name) });
+    form = flow && schemaForm(flow.parameters, args ?? undefined, { onchange: edited, draft: typed.get(flow.name) });
+    args = undefined;
     const takesSecret = flow && stringify(flow.parameters).includes('"writeOnly":true');
     put(fields, form?.element, takesSecret && h("p", { class: "notice warn" }, NO_SECRETS));
   }

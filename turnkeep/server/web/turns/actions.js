@@ -1,6 +1,7 @@
 // What a person can do to a turn or a session, and the dialogs that ask first.
 
 import { post } from "../api.js";
+import { formDialog } from "../dialog.js";
 import { can, h, toast } from "../dom.js";
 import { draft } from "../drafts.js";
 import { count } from "../format.js";
@@ -22,45 +23,14 @@ export function button(label, act, kind = "") {
   return h("button", { type: "button", class: `btn ${kind}`, onclick }, label);
 }
 
-/** Prompts for one line and passes it to `act`. On an error it stays open. `kept` is a draft. */
-function prompt({ title, hint, label, value = "", required = false, verb, kind = "primary", kept }, act) {
+/** Prompts for one line and passes it to `act`. `kept` is a draft. */
+function prompt({ label, value = "", required = false, kept, ...dialog }, act) {
   const oninput = () => kept?.save(input.value);
   const input = h("input", { type: "text", value: kept?.load() ?? value, required, oninput });
-  const problem = h("p", { class: "notice bad", role: "alert" });
-  const submit = h("button", { class: `btn ${kind}` }, verb);
-  async function onsubmit(event) {
-    event.preventDefault();
-    submit.disabled = true;
-    try {
-      await act(input.value.trim() || null);
-      kept?.drop();
-      dialog.close();
-    } catch (error) {
-      problem.textContent = error.message;
-    }
-    submit.disabled = false;
-  }
-  const close = () => dialog.close();
-  const dialog = h(
-    "dialog",
-    { class: "prompt", "aria-label": title },
-    h(
-      "form",
-      { onsubmit },
-      h("h2", {}, title),
-      h("p", { class: "muted" }, hint),
-      h("label", {}, label, input),
-      problem,
-      h("div", { class: "buttons" }, button("Back", close), submit),
-    ),
-  );
-  addEventListener("hashchange", close);
-  dialog.addEventListener("close", () => {
-    removeEventListener("hashchange", close);
-    dialog.remove();
+  formDialog({ ...dialog, fields: h("label", {}, label, input) }, async () => {
+    await act(input.value.trim() || null);
+    kept?.drop();
   });
-  document.body.append(dialog);
-  dialog.showModal();
   input.select();
 }
 

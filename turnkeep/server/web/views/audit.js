@@ -21,6 +21,7 @@ const VERDICTS = {
 const DOORS = { http: "This page or the HTTP API", cli: "The terminal", client: "A Python program", signal: "A Temporal signal" };
 
 const time = (iso) => h("time", { datetime: iso }, new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" }));
+const preview = (title, text) => text && h("section", {}, h("h3", {}, title), h("pre", {}, visible(text)));
 
 function details(record, edited) {
   const facts = [
@@ -35,8 +36,9 @@ function details(record, edited) {
   ];
   return h("div", { class: "audit-details" },
     h("dl", { class: "pairs" }, facts.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])),
-    record.preview && h("section", {}, h("h3", {}, "Preview"), h("pre", {}, visible(record.preview))),
+    preview("The preview that was shown", record.preview),
     edited && diff("Changed from what the agent asked for", record.asked_args, record.args),
+    preview("The preview after this edit", record.edit_preview),
     Object.keys(record.args).length > 0 && h("section", {}, h("h3", {}, "Arguments"), readOnly(record.args)),
     h("p", {}, h("a", { href: askHref(record.ask) }, "The ask"), " · ", h("a", { href: turnHref(record.turn) }, "Its turn")));
 }

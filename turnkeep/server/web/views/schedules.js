@@ -8,6 +8,7 @@ import { inline, visible } from "../inbox/text.js";
 import { sessionHref } from "../links.js";
 import { choice, field, hrefOf } from "../reports/filters.js";
 import { scope } from "../reports/scope.js";
+import { recipientBox } from "../session/recipient.js";
 import { keepFresh, region } from "../turns/live.js";
 
 const LABEL = "schedule";
@@ -30,20 +31,29 @@ function timing(schedule) {
   ];
 }
 
-function edit(old, { me, all, reload }) {
+function edit(old, { me, all, catalog, reload }) {
   const schedule = old ?? { cron: "0 9 * * *", timezone: Intl.DateTimeFormat().resolvedOptions().timeZone, session: me.prefix ?? "", labels: {} };
+  const text = h("textarea", { name: "text", required: true, rows: 3, value: schedule.text ?? "" });
+  const message = field("Message", text);
+  const adjust = () => (message.hidden = text.disabled = Boolean(recipient.form()));
+  const recipient = recipientBox({ agent: schedule.agent }, adjust, schedule.args);
+  recipient.show(catalog);
+  adjust();
   const fields = [
     !old && field("Name", h("input", { name: "name", required: true })),
     timing(schedule),
     field("Session", h("input", { name: "session", required: true, value: schedule.session })),
-    !schedule.args && field("Message", h("textarea", { name: "text", required: true, rows: 3, value: schedule.text ?? "" })),
+    recipient.node,
+    recipient.fields,
+    message,
   ];
   const hint = `Its messages are sent as ${me.name}.${old ? " Any context that a program gave it is dropped." : ""}`;
   formDialog({ title: old ? `Change ${old.name}` : "New schedule", hint, fields, verb: "Save" }, async (typed) => {
     const name = old?.name ?? typed.name.trim();
     if (!old && all.some((each) => each.name === name)) throw new Error("A schedule has this name already. Choose another, or change that one.");
-    const { agent, args, labels } = schedule;
-    await post("/schedules", { agent, args, labels, ...typed, name, session: typed.session.trim() });
+    const { cron, timezone, session, text } = typed;
+    const sent = { agent: recipient.agent(), args: recipient.form()?.read(), text, labels: schedule.labels };
+    await post("/schedules", { name, cron, timezone, session: session.trim(), ...sent });
     await reload();
   });
 }
@@ -70,7 +80,11 @@ function row(schedule, page) {
 }
 
 export default async function schedulesView(root, { signal, me }) {
-  const page = { me, all: [], reload: async () => list.show((page.all = await get("/schedules"))) };
+  async function reload() {
+    [page.all, page.catalog] = await Promise.all([get("/schedules"), get("/agents")]);
+    list.show(page.all);
+  }
+  const page = { me, reload };
   const list = region((all) => h("div", { class: "card" }, all.length
     ? h("ul", { class: "records" }, all.map((each) => row(each, page)))
     : empty("No schedules yet", "A schedule sends a message to a session at set times.")));
@@ -81,5 +95,5 @@ export default async function schedulesView(root, { signal, me }) {
     scope(me),
     list.node);
   root.append(sheet);
-  await keepFresh(sheet, page.reload, signal, { seconds: 15 });
+  await keepFresh(sheet, reload, signal, { seconds: 15 });
 }

@@ -1,7 +1,7 @@
 // One session, live: its transcript, turns and todos, and a box to write in.
 
 import { get, listen, post } from "../api.js";
-import { badge, can, h } from "../dom.js";
+import { can, h } from "../dom.js";
 import { ago } from "../format.js";
 import { button, compact, fork, isRetryable, turnControls } from "../turns/actions.js";
 import { composer } from "../turns/composer.js";
@@ -12,7 +12,7 @@ import { exportMenu } from "../session/exports.js";
 import { fileSize } from "../session/files.js";
 import { sessionHistory } from "../session/history.js";
 import { changesStored, keepFresh, region } from "../turns/live.js";
-import { isEnded, panel, plural, titleOf, todoList } from "../turns/pieces.js";
+import { isEnded, panel, plural, statusBadge, titleOf, todoList } from "../turns/pieces.js";
 import { notices } from "../turns/summary.js";
 import { Transcript } from "../turns/transcript.js";
 
@@ -45,7 +45,7 @@ function heading(session, info, writes) {
 function turnList(session, turns) {
   if (!turns.length) return panel("Turns", h("p", { class: "muted" }, "None yet."));
   const item = (turn) =>
-    h("li", {}, h("a", { href: turnHref(turn.id) }, titleOf(turn)), badge(turn.status), awaitedNote(turn));
+    h("li", {}, h("a", { href: turnHref(turn.id) }, titleOf(turn)), statusBadge(turn), awaitedNote(turn));
   const all = h("a", { href: `#/turns?${new URLSearchParams({ session })}` }, "All its turns");
   return panel("Turns", h("ul", { class: "turn-list" }, ...turns.map(item)), all);
 }
