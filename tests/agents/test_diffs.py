@@ -49,6 +49,7 @@ def test_the_terminal_colours_a_diff_above_the_arguments_and_escapes_it():
     ask = Ask(
         **dict.fromkeys(["id", "session", "turn", "agent", "tool"], "x"),
         kind="approval",
+        status="open",
         opened_at=now(),
         preview=diff,
         preview_kind="diff",

@@ -208,7 +208,7 @@ async def test_rewind_previews_forks_and_can_be_undone(box, tk, serve):
 async def test_the_coding_agent_example_leaves_work_that_a_commit_links(box, env):
     box.enable()
     example = Path(__file__).parents[2] / "examples" / "coding_agent" / "agent.py"
-    done = await python(box, str(example), stdin="y\n")
+    done = await python(box, str(example), stdin="y\ny\n")
     assert (done.returncode, done.stderr) == (0, "")
     (checkpoint,) = box.commit("Greet", add=["hello_turnkeep.sh"])
     assert "Hello\\n[exit 0]" in box.stored(checkpoint, "0/full.jsonl")
