@@ -90,7 +90,7 @@ async def test_a_confined_person_is_told_whose_figures_they_see(tk, url, token, 
     for name in "Overview", "Audit", "Schedules", "Usage":
         await page.goto(f"{url}/#/{name.lower()}")
         await expect(page.get_by_role("heading", level=1)).to_have_text(name)
-        await expect(page.locator(".scope")).to_contain_text("acme/")
+        await expect(page.locator(".confined")).to_contain_text("acme/")
     await expect(page.get_by_role("region", name="Budgets")).to_contain_text("$5.00")
     await expect(page.locator("main").get_by_role("button")).to_have_text(["Show"])
 

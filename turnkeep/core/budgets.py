@@ -34,7 +34,7 @@ class Budget(Wire):
             return
         raise OverBudget(
             f"The tenant {self.tenant!r} has spent its budget of {amount} a {self.per}. Raise it "
-            f"with budgets.set, or wait until {self.resets_at:%Y-%m-%d} UTC. Then retry the turn."
+            f"or wait until {self.resets_at:%Y-%m-%d} UTC. Then retry the turn."
         )
 
 

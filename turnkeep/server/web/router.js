@@ -41,7 +41,8 @@ export async function route(me, header, { focus = false } = {}) {
   } catch (error) {
     if (signal.aborted) return;
     const notice = empty(error.status === 404 ? "Not found" : "This page could not be shown", error.message);
-    notice.append(h("button", { class: "btn", onclick: () => location.reload() }, "Try again"));
+    const isRefused = [403, 422].includes(error.status);
+    if (!isRefused) notice.append(h("button", { class: "btn", onclick: () => location.reload() }, "Try again"));
     put(root, notice);
     if (isOutage(error)) {
       await sleep(2);

@@ -50,18 +50,19 @@ export function fork(session, at = null) {
   });
 }
 
-export function compact(session, refresh) {
+export function compact(session, me, refresh) {
   const options = {
     title: "Compact this session",
     hint: "The model will read a summary in place of the older messages. The history keeps them all.",
     label: "What the summary must keep (optional)",
     verb: "Compact now",
+    kept: draft(me, ["compact", session]),
   };
   prompt(options, async (focus) => {
     const done = await post("/compactions", { session, focus });
     if (done.status === "failed") throw new Error(done.reason);
     const sizes = `Compacted from ${count(done.tokens_before)} to ${count(done.tokens_after)} tokens.`;
-    toast(done.status === "noop" ? `Nothing changed: ${done.reason}` : sizes);
+    toast(done.status === "noop" ? `It was not compacted. ${done.reason}` : sizes);
     refresh();
   });
 }
@@ -98,21 +99,22 @@ export const retryButton = (turn) =>
 
 export function turnControls(turn, me, refresh) {
   if (isEnded(turn) || turn.stopping?.action === "cancel") return [];
-  const stop = turn.asks.find((ask) => ask.kind === "breakpoint");
+  const stops = turn.asks.filter((ask) => ask.kind === "breakpoint");
   async function resume(step) {
-    const receipt = await post(askPath(stop.id, "/resume"), { step });
-    if (receipt.status === "pending") toast("Saved. The turn goes on when a worker is up.");
+    const receipts = await Promise.all(stops.map((stop) => post(askPath(stop.id, "/resume"), { step })));
+    if (receipts.some((receipt) => receipt.status === "pending")) toast("Saved. The turn goes on when a worker is up.");
     refresh();
   }
   async function pause() {
     await post(turnPath(turn.id, "/pause"));
     refresh();
   }
-  const resumes = stop && can(me, "approver");
+  const resumes = stops.length > 0 && can(me, "approver");
+  const all = stops.length > 1 ? " all" : "";
   return [
-    resumes && button("Step", () => resume(true), "primary"),
-    resumes && button("Continue", () => resume(false)),
-    !stop && !turn.stopping && can(me, "sender") && button("Pause", pause),
+    resumes && button(`Step${all}`, () => resume(true), "primary"),
+    resumes && button(`Continue${all}`, () => resume(false)),
+    !stops.length && !turn.stopping && can(me, "sender") && button("Pause", pause),
     can(me, "sender") && button("Cancel…", () => cancel(turn, me, refresh), "danger"),
   ].filter(Boolean);
 }

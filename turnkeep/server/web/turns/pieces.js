@@ -17,7 +17,8 @@ export function costOf(usage) {
 export function titleOf(turn) {
   if (turn.text) return turn.text;
   if (turn.kind === "compaction") return "Compaction";
-  if (turn.retry_of || turn.steps) return "Continued with no message";
+  if (turn.retry_of) return "Tried again";
+  if (turn.steps) return "Continued with no message";
   if (turn.error_code === "rejected") return "Rejected by a guard";
   return isEnded(turn) ? "No message to show" : "No message to show yet";
 }

@@ -7,7 +7,6 @@ import { KINDS, inline, plain, visible } from "../inbox/text.js";
 import { stringify } from "../json.js";
 import { askHref, sessionHref, turnHref } from "../links.js";
 import { dayStart, field, filterForm } from "../reports/filters.js";
-import { scope } from "../reports/scope.js";
 import { button } from "../turns/actions.js";
 import { unlessSecret } from "../turns/flows.js";
 
@@ -59,7 +58,7 @@ function row(record) {
   return h("li", {}, element);
 }
 
-export default async function auditView(root, { query, signal, me }) {
+export default async function auditView(root, { query, signal }) {
   const { by, tool, session, from, to } = Object.fromEntries(query);
   const filters = { by, tool, session, since: dayStart(from, ""), until: dayStart(to, "", 1) };
   const input = (label, name, type = "text") => field(label, h("input", { type, name, value: query.get(name) ?? "" }));
@@ -90,7 +89,6 @@ export default async function auditView(root, { query, signal, me }) {
     h("div", { class: "filters" },
       h("h1", { class: "page-title" }, "Audit"),
       first && h("div", { class: "buttons" }, download("csv", "Download CSV"), download("jsonl", "Download JSON Lines"))),
-    scope(me),
     filterForm("audit", input("Decided by", "by"), input("Tool", "tool"), input("Session", "session"), input("First day", "from", "date"), input("Last day", "to", "date")),
     card,
     h("div", { class: "buttons" }, older)));

@@ -4,7 +4,6 @@ import { get } from "../api.js";
 import { columnChart } from "../charts/columns.js";
 import { empty, h } from "../dom.js";
 import { count, duration, money } from "../format.js";
-import { scope } from "../reports/scope.js";
 import { keepFresh, region } from "../turns/live.js";
 import { costOf, figures, panel, plural, table } from "../turns/pieces.js";
 
@@ -124,7 +123,7 @@ function charts(data, hours) {
   ];
 }
 
-export default async function overviewView(root, { query, signal, me }) {
+export default async function overviewView(root, { query, signal }) {
   const hours = Number(query.get("hours") || 24);
   if (!Number.isInteger(hours) || hours < 1 || hours > MOST_HOURS) {
     const notice = empty("The overview cannot show that time", `Give whole hours, from 1 to ${count(MOST_HOURS)}.`);
@@ -144,7 +143,6 @@ export default async function overviewView(root, { query, signal, me }) {
     "div",
     { class: "sheet" },
     h("div", { class: "filters" }, h("h1", { class: "page-title" }, "Overview"), ranges),
-    scope(me),
     body.node,
   );
   root.append(page);

@@ -3,11 +3,11 @@
 import { get, post, remove } from "../api.js";
 import { formDialog } from "../dialog.js";
 import { badge, can, empty, h } from "../dom.js";
+import { draft } from "../drafts.js";
 import { ago } from "../format.js";
 import { inline, visible } from "../inbox/text.js";
 import { sessionHref } from "../links.js";
 import { choice, field, hrefOf } from "../reports/filters.js";
-import { scope } from "../reports/scope.js";
 import { recipientBox } from "../session/recipient.js";
 import { keepFresh, region } from "../turns/live.js";
 
@@ -23,7 +23,7 @@ const USUAL = new Map([
 function timing(schedule) {
   const zones = [...new Set(["UTC", ...Intl.supportedValuesOf("timeZone"), schedule.timezone])];
   const cron = h("input", { name: "cron", class: "mono", required: true, value: schedule.cron, oninput: () => (usual.value = USUAL.has(cron.value) ? cron.value : "") });
-  const usual = choice({ value: USUAL.has(schedule.cron) ? schedule.cron : "", onchange: () => (cron.value = usual.value || cron.value) }, [...USUAL, ["", "Other times"]]);
+  const usual = choice({ value: USUAL.has(schedule.cron) ? schedule.cron : "", oninput: () => (cron.value = usual.value || cron.value) }, [...USUAL, ["", "Other times"]]);
   return [
     field("When", usual),
     field("Cron line", cron, "Minute, hour, day of the month, month, day of the week."),
@@ -32,15 +32,29 @@ function timing(schedule) {
 }
 
 function edit(old, { me, all, catalog, reload }) {
-  const schedule = old ?? { cron: "0 9 * * *", timezone: Intl.DateTimeFormat().resolvedOptions().timeZone, session: me.prefix ?? "", labels: {} };
+  // A draft is of the schedule as it was, so it never hides a later change.
+  const kept = draft(me, ["schedule", old && { ...old, next_at: null }]);
+  const saved = kept.load();
+  const fresh = { name: "", cron: "0 9 * * *", timezone: Intl.DateTimeFormat().resolvedOptions().timeZone, session: me.prefix ?? "" };
+  const schedule = { ...(old ?? fresh), ...saved?.typed };
   const text = h("textarea", { name: "text", required: true, rows: 3, value: schedule.text ?? "" });
   const message = field("Message", text);
-  const adjust = () => (message.hidden = text.disabled = Boolean(recipient.form()));
-  const recipient = recipientBox({ agent: schedule.agent }, adjust, schedule.args);
-  recipient.show(catalog);
+  // A flow can be sent text too, and a schedule that does so goes on doing so.
+  const argsForm = () => (old?.text != null && recipient.agent() === old.agent ? null : recipient.form());
+  function adjust() {
+    message.hidden = text.disabled = Boolean(argsForm());
+    recipient.fields.hidden = !message.hidden;
+  }
+  function save() {
+    kept.save({ typed: { ...Object.fromEntries(new FormData(form)), text: text.value }, recipient: recipient.draft() });
+    adjust();
+  }
+  const recipient = recipientBox(saved?.recipient ?? { agent: old?.agent }, save, old?.args);
+  // Automatic is whichever agent the session has by then, so it names none. Only arguments need a flow's form.
+  recipient.show(catalog, old?.args && !old.agent ? null : "");
   adjust();
   const fields = [
-    !old && field("Name", h("input", { name: "name", required: true })),
+    !old && field("Name", h("input", { name: "name", required: true, value: schedule.name })),
     timing(schedule),
     field("Session", h("input", { name: "session", required: true, value: schedule.session })),
     recipient.node,
@@ -48,14 +62,17 @@ function edit(old, { me, all, catalog, reload }) {
     message,
   ];
   const hint = `Its messages are sent as ${me.name}.${old ? " Any context that a program gave it is dropped." : ""}`;
-  formDialog({ title: old ? `Change ${old.name}` : "New schedule", hint, fields, verb: "Save" }, async (typed) => {
+  const title = old ? `Change ${old.name}` : "New schedule";
+  const form = formDialog({ title, hint, fields, verb: "Save", ondismiss: kept.drop }, async (typed) => {
     const name = old?.name ?? typed.name.trim();
     if (!old && all.some((each) => each.name === name)) throw new Error("A schedule has this name already. Choose another, or change that one.");
     const { cron, timezone, session, text } = typed;
-    const sent = { agent: recipient.agent(), args: recipient.form()?.read(), text, labels: schedule.labels };
+    const sent = { agent: recipient.agent(), args: argsForm()?.read(), text, labels: old?.labels };
     await post("/schedules", { name, cron, timezone, session: session.trim(), ...sent });
+    kept.drop();
     await reload();
   });
+  form.addEventListener("input", save);
 }
 
 const drop = ({ name }, { reload }) =>
@@ -92,7 +109,6 @@ export default async function schedulesView(root, { signal, me }) {
     h("div", { class: "filters" },
       h("h1", { class: "page-title" }, "Schedules"),
       can(me, "sender") && h("button", { class: "btn primary", onclick: () => edit(null, page) }, "New schedule")),
-    scope(me),
     list.node);
   root.append(sheet);
   await keepFresh(sheet, reload, signal, { seconds: 15 });

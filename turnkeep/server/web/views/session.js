@@ -5,7 +5,7 @@ import { can, h } from "../dom.js";
 import { ago } from "../format.js";
 import { button, compact, fork, isRetryable, turnControls } from "../turns/actions.js";
 import { composer } from "../turns/composer.js";
-import { awaitedNote } from "../turns/flows.js";
+import { awaitedNote, dueAt } from "../turns/flows.js";
 import { stringify } from "../json.js";
 import { isSubsession, sessionHref, turnHref, turnPath } from "../links.js";
 import { exportMenu } from "../session/exports.js";
@@ -100,7 +100,7 @@ export default async function sessionView(root, { id: session, signal, me }) {
   const controls = h(
     "div",
     { class: "buttons" },
-    writes ? button("Compact…", () => compact(session, refresh)) : null,
+    writes ? button("Compact…", () => compact(session, me, refresh)) : null,
     can(me, "sender") ? button("Fork…", () => fork(session)) : null,
     exportMenu(session, signal),
   );
@@ -128,7 +128,7 @@ export default async function sessionView(root, { id: session, signal, me }) {
     listen(turnPath(turn, "/events"), handleEvent, followed.stop.signal);
   }
 
-  async function load() {
+  async function load({ again = true } = {}) {
     const [found, list, kept, catalog] = await Promise.all([
       get("/turns", { session, limit: TURNS, newest_first: true }),
       get("/todos", { session }),
@@ -138,6 +138,9 @@ export default async function sessionView(root, { id: session, signal, me }) {
     await history.load();
     const info = await infoOf(session, found.length || transcript.entries.length);
     const open = info?.open_turn ?? null;
+    // A turn ended between these readings. Shown together, they would say that it was left unanswered.
+    const lacksEntries = info && info.entries !== (transcript.entries.at(-1)?.rev ?? 0);
+    if (again && !open && (lacksEntries || found.some((turn) => !isEnded(turn) && !dueAt(turn)))) return load({ again: false });
     latest = open ? await get(turnPath(open)) : found[0];
     const retries = writes && Boolean(latest) && isRetryable(latest);
     transcript.showWaiting(found.filter(isWaiting).reverse());

@@ -5,7 +5,6 @@ import { empty, h } from "../dom.js";
 import { count } from "../format.js";
 import { budgets, tenantName } from "../reports/budgets.js";
 import { choice, dayStart, field, filterForm, hrefOf } from "../reports/filters.js";
-import { scope } from "../reports/scope.js";
 import { keepFresh, region } from "../turns/live.js";
 import { costOf, figures, plural, table, tokensOf } from "../turns/pieces.js";
 
@@ -66,7 +65,6 @@ export default async function usageView(root, { query, signal, me }) {
       h("h1", { class: "page-title" }, "Usage"),
       h("nav", { class: "segments", "aria-label": "Period" }, Object.entries(offered).map(([name, days]) =>
         h("a", { href: hrefOf("usage", { ...days, by: group, label }), "aria-current": days.from === from && days.to === to }, name)))),
-    scope(me),
     filterForm("usage",
       field("First day (UTC)", h("input", { type: "date", name: "from", value: from, required: !to })),
       field("Last day (UTC)", h("input", { type: "date", name: "to", value: to })),
