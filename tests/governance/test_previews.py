@@ -12,6 +12,7 @@ from turnkeep import (
     Agent,
     App,
     Approval,
+    Breakpoint,
     Context,
     Diff,
     FlowContext,
@@ -23,6 +24,7 @@ from turnkeep import (
     flow,
     tool,
 )
+from turnkeep.client import decisions
 from turnkeep.core.asks.webhook import events_of
 from turnkeep.core.limits import MAX_PREVIEW_CHANGES
 from turnkeep.testing import ScriptedModel, call
@@ -148,9 +150,36 @@ async def test_a_grant_does_not_cover_its_own_changed_call_and_later_calls_have_
     await approve(tk, first, remember=True)
     second = await ask_after(tk, first)
     assert till.paid == []
-    await approve(tk, second)
+    await approve(tk, second, remember=True)
     await finished(turn)
     assert (till.paid, till.looks) == ([5, 6], 3)
+
+
+@pytest.mark.parametrize("verdict", ["approve", "deny"])
+async def test_a_change_voids_the_grant_with_the_approval_that_made_it(tk, serve, verdict):
+    till = Till(PAY, call("pay", cents=6), "Done.")
+    turn, first = await till.start(tk, serve)
+    till.balance = 7
+    await approve(tk, first, remember=True)
+    await tk.inbox.decide(ask=(await ask_after(tk, first)).id, verdict=verdict, by="ana")
+    assert [ask.preview for ask in (await turn.wait()).asks] == ["Pay 6 of 7."]
+    assert 6 not in till.paid
+
+
+async def test_a_call_that_waits_its_turn_under_a_voided_grant_asks(tk, serve):
+    words = {4: "Four", 5: "Five", 6: "Six"}
+    calls = [call("pay", cents=n) for n in words]
+    till = Till(calls, "Done.", preview=lambda ctx, args: words[args["cents"]])
+    await serve(till.agent())
+    stop = Breakpoint(at="pay", when={"cents": 6})
+    turn = await tk.session("s").send("Pay", break_on=[stop])
+    four, five, six = sorted((await turn.wait()).asks, key=lambda ask: ask.position)
+    await approve(tk, five, remember=True)
+    await tk.inbox.resume(six.id, by="ana")
+    words[5] = "Another five"
+    await tk.inbox.deny(four.id, by="ana")
+    await tk.inbox.deny((await turn.wait()).asks[0].id, by="ana")
+    assert ([ask.args for ask in (await turn.wait()).asks], till.paid) == ([six.args], [])
 
 
 async def test_a_call_that_nobody_is_asked_about_has_no_preview(tk, serve):
@@ -427,10 +456,35 @@ async def test_an_edit_of_a_stale_preview_is_no_vote(tk, serve, balance, shown):
     ask = await tk.inbox.get(ask.id)
     assert (ask.status, ask.preview, ask.votes) == ("open", shown, [])
     assert ask.detail.startswith("The preview changed")
+    # A repeat, as after a lost reply, does not show that anyone has looked.
+    assert "not approved yet" in (await approve(tk, ask, args={"cents": 3})).note
     await approve(tk, ask)
     await finished(turn)
+    assert (await tk.inbox.get(ask.id)).detail is None
     records = [(each.verdict, each.preview) for each in await tk.inbox.audit()]
     assert (records, till.paid) == ([("edit", "Pay 5 of 100."), ("approve", shown)], [3])
+
+
+async def test_an_edit_is_refused_if_an_earlier_one_replaces_the_preview_meanwhile(
+    tk, serve, monkeypatch
+):
+    monkeypatch.setattr(decisions, "_RECEIPT_SECONDS", 0)
+    worker = await serve(Till(approval=Approval(quorum=2)).agent())
+    ask = await next_ask(await tk.session("s").send("Pay"))
+    await worker.aclose()
+    await approve(tk, ask, args={"cents": 3})
+    with pytest.raises(InvalidDecision, match="Look again"):
+        await approve(tk, ask, "bo", args={"cents": 4})
+
+
+async def test_an_ask_that_was_withdrawn_asks_for_no_confirmation(tk, serve):
+    till = Till()
+    turn, ask = await till.start(tk, serve)
+    till.balance = 7
+    await approve(tk, ask, args={"cents": 3})
+    await turn.cancel()
+    await turn.result()
+    assert (await tk.inbox.get(ask.id)).detail is None
 
 
 async def test_a_quorum_sees_the_edits_preview_and_is_bound_to_it(tk, serve):

@@ -9,7 +9,7 @@ from typing import Any
 from turnkeep.clock import now
 from turnkeep.core import field_errors
 from turnkeep.core.asks.models import Ask, Decision, Receipt, parse_decision
-from turnkeep.core.asks.pending import CONFIRM_EDIT, with_pending_applied
+from turnkeep.core.asks.pending import CONFIRM_EDIT, CONFIRM_PREVIEW, with_pending_applied
 from turnkeep.core.errors import (
     AlreadyDecided,
     InvalidDecision,
@@ -44,9 +44,12 @@ async def decide(
     applied = Receipt(status="applied", ask=ask.id, decision=decision.id or "")
     if not _is_new(ask, decision):
         return applied
-    if decision.args is None:
+    if _repeats_unseen_edit(ask, decision):
+        return applied.replace(note=ask.detail)
+    # An edit names its own arguments, but rests on the preview that its author was shown.
+    if decision.args is None or (seen.preview and decision.digest is None):
         decision = decision.replace(digest=seen.digest)
-    else:
+    if decision.args is not None:
         _check_edit(ask, decision.args)
     expected = with_pending_applied(ask, now())
     try:
@@ -86,6 +89,16 @@ def _is_new(ask: Ask, decision: Decision) -> bool:
         ask = ask.replace(status="expired")
     # Stored decisions have their secrets masked. While the ask is open, a secret may be a new one.
     return ask.check_decision(decision if ask.status == "open" else ask.masked(decision))
+
+
+def _repeats_unseen_edit(ask: Ask, decision: Decision) -> bool:
+    """Sent again, as after a lost reply, it must not confirm a preview that nobody has read."""
+    return (
+        decision.digest is None
+        and bool(ask.unconfirmed)
+        and (ask.detail or "").endswith(CONFIRM_PREVIEW)
+        and ask.decisions[-1].meaning == ask.masked(decision).meaning
+    )
 
 
 def _is_judged(ask: Ask, decision: Decision) -> bool:

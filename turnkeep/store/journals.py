@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from turnkeep.core.asks.models import Ask
+from turnkeep.core.asks.pending import without_note
 from turnkeep.core.limits import Spent
 from turnkeep.core.session.chain import Head
 from turnkeep.core.turn.requests import Request
@@ -178,7 +179,13 @@ class Journals:
         ending = tx.journal.snapshot.ending if tx.journal.snapshot else None
         by = ending.by if ending else None
         withdrawn = [
-            ask.replace(status="withdrawn", closed_at=tx.now, withdrawn_by=by, version=LAST_VERSION)
+            ask.replace(
+                status="withdrawn",
+                closed_at=tx.now,
+                withdrawn_by=by,
+                version=LAST_VERSION,
+                detail=without_note(ask),
+            )
             for ask in await self._inbox.load(claim.session, change.withdrawn_asks)
             if ask.status in ("draft", "open")
         ]

@@ -18,7 +18,7 @@ CONFIRM_EDIT = (
     "Validation changed the edit, so it is not approved yet. "
     "The ask now shows the arguments that would run. Check them, and decide again."
 )
-_CONFIRM_PREVIEW = (
+CONFIRM_PREVIEW = (
     "The preview changed, so the edit is not approved yet. "
     "The ask now shows the edit and its preview. Check them, and decide again."
 )
@@ -36,8 +36,13 @@ def next_version(previous: int, now: datetime) -> int:
 
 def _detail(ask: Ask, note: str = "") -> str | None:
     """With this note on an edit in place of any earlier one."""
-    own = (ask.detail or "").removesuffix(CONFIRM_EDIT).removesuffix(_CONFIRM_PREVIEW)
+    own = (ask.detail or "").removesuffix(CONFIRM_EDIT).removesuffix(CONFIRM_PREVIEW)
     return f"{own.strip()} {note}".strip() or None
+
+
+def without_note(ask: Ask) -> str | None:
+    """Its detail once no edit waits to be confirmed."""
+    return _detail(ask) if ask.unconfirmed else ask.detail
 
 
 def with_pending_applied(ask: Ask, now: datetime) -> Ask:
@@ -146,7 +151,7 @@ class PendingAsks(BaseModel):
                 decisions=[*ask.decisions, decision],
                 counted_from=at + 1,
                 unconfirmed=[*ask.unconfirmed, at],
-                detail=_detail(ask, CONFIRM_EDIT if edit.unconfirmed else _CONFIRM_PREVIEW),
+                detail=_detail(ask, CONFIRM_EDIT if edit.unconfirmed else CONFIRM_PREVIEW),
             )
             self._put(ask, now)
             return
@@ -155,7 +160,7 @@ class PendingAsks(BaseModel):
         elif decision.verdict != "deny" and any(vote.by == decision.by for vote in ask.votes):
             return
         closes = ask.would_close(decision.replace(args=None))
-        ask = ask.replace(decisions=[*ask.decisions, decision])
+        ask = ask.replace(decisions=[*ask.decisions, decision], detail=without_note(ask))
         self._put(ask.replace(status="decided", closed_at=now) if closes else ask, now)
 
     def record_receipt(self, ask_id: object, id_: str, refusal: str, now: datetime) -> None:
@@ -179,7 +184,7 @@ class PendingAsks(BaseModel):
 
     def _expire(self, ask: Ask, as_of: datetime, now: datetime) -> None:
         if ask.expired_by(as_of):
-            self._put(ask.replace(status="expired", closed_at=now), now)
+            self._put(ask.replace(status="expired", closed_at=now, detail=without_note(ask)), now)
 
     def closed(self) -> dict[str, ClosedAsk]:
         """The closed asks that are published, so that a decision is on record before its effect."""

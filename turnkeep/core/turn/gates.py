@@ -231,7 +231,7 @@ class Gates:
 
     def _grant_for(self, call: Call, policy: Policy, requesters: Sequence[str]) -> Grant | None:
         if self._previews.change(call, "approval"):
-            return None  # The approval that no longer holds may have made the grant.
+            return None  # A person was asked about this call, so one must see its new preview.
         about = call.agent, call.tool, call.connection, policy, requesters
         return next((each for each in self._tx.snapshot.tip.grants if each.allows(*about)), None)
 
@@ -307,6 +307,8 @@ class Gates:
             connection=call.connection,
         )
         self._tx.update_snapshot(tip=tip.replace(grants=[*tip.grants, grant][-MAX_GRANTS:]))
+        made = self._tx.call_record(call.key).grants_made or []
+        self._tx.update_call_record(call.key, grants_made=[*made, ask.id])
 
     def _count_denial(self, tool: str) -> None:
         snapshot = self._tx.snapshot

@@ -68,6 +68,7 @@ class Previews:
             policy=call.approved_policy,
             count=record.preview_change.count + 1 if record.preview_change else 1,
         )
+        self._void_grants(record.grants_made or [])
         if change.count >= MAX_PREVIEW_CHANGES:
             # A program that approves everything would otherwise be asked for ever.
             why = f"its preview changed {change.count} times in a row between approval and run."
@@ -80,3 +81,18 @@ class Previews:
         calls.update(call, approved_digest=None, breakpoint_passed=passed)
         if call.stage != "new":
             calls.move(call, "not started")
+
+    def _void_grants(self, asks: list[str]) -> None:
+        """Or the model could repeat a call that is then denied, and it would run unasked."""
+        if not asks:
+            return
+        tx, tip = self._tx, self._tx.snapshot.tip
+        tx.update_snapshot(tip=tip.replace(grants=[g for g in tip.grants if g.ask not in asks]))
+        for call in tx.snapshot.calls:
+            # A read that is ready is already running.
+            waits = call.stage in ("new", "held") or (call.stage == "ready" and call.kind != "read")
+            if waits and tx.call_record(call.key).grant in asks:
+                tx.update_call_record(call.key, grant=None)
+                self._calls.update(call, approved_digest=None)
+                if call.stage == "ready":
+                    self._calls.move(call, "not started")

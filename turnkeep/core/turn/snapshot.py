@@ -112,6 +112,8 @@ class CallRecord(Wire):
     """The kind of the latest ask on which a person let the call go on."""
     preview_change: PreviewChange | None = None
     grant: str | None = None
+    grants_made: list[str] | None = None
+    """The asks on which its approvers allowed the tool for the rest of the session."""
     requesters: list[str] | None = None
     result: ToolResult | None = None
     state: JsonObject | None = None
