@@ -27,6 +27,9 @@ async def test_a_search_covers_every_open_ask_that_the_caller_reaches(store, cal
     assert await numbers(limit=2, offset=104) == [0, 1]
     for words in "inv-0209", "tenant1/s209", "USER209@", "20900 pay", "region=east 0209":
         assert await numbers(q=words) == [209]
+    for words in "üser209@", "u\u0308ser209@", asks[209].id:
+        assert await numbers(q=words) == [209]
+    assert await numbers(q=asks[209].id[-12:]) == []
     assert await numbers(kind="question") == await numbers(agent="other") == []
     assert (await found(ana, mine=True))["matched"] == 168
     assert (await found(await caller("fi", "approver", "finance"), mine=True))["matched"] == 210

@@ -163,3 +163,59 @@ async def test_a_changed_preview_asks_again_and_a_cancel_ends_that(tk, serve, op
     await turn.cancel()
     await expect(shown(page)).to_contain_text("Its turn is being cancelled")
     await expect(button(page, "Approve")).to_have_count(0)
+
+
+async def test_a_refusal_keeps_the_focus_through_a_slow_read(tk, serve, open_page, monkeypatch):
+    monkeypatch.setattr(decisions, "_RECEIPT_SECONDS", 30)
+    asked, checked = asyncio.Event(), asyncio.Event()
+
+    def round_sum(cents):
+        if cents % 5:
+            raise ValueError("only fives")
+        return cents
+
+    @tool(approval=True)
+    async def pay(cents: Annotated[int, AfterValidator(round_sum)]) -> str:
+        return "paid"
+
+    await serve(agent_with(pay))
+    ask = await next_ask(await tk.session("s").send("Pay"))
+    page = await open_page("ana", "approver", at=f"/asks/{ask.id}", tolerate=["422"])
+    await page.get_by_label("cents").fill("4")
+
+    async def from_before_the_refusal(route):
+        response = await route.fetch()
+        if not asked.is_set():
+            asked.set()
+            await checked.wait()
+            pending = [{"verdict": "approve", "by": "ana", "at": ask.opened_at.isoformat()}]
+            await route.fulfill(json={**await response.json(), "pending_decisions": pending})
+        else:
+            await route.fulfill(response=response)
+
+    async def once_a_read_is_under_way(route):
+        await asked.wait()
+        await route.continue_()
+
+    await page.route("**/approve", once_a_read_is_under_way)
+    await page.route(f"**/asks/{ask.id}", from_before_the_refusal)
+    await button(page, "Approve with changes").click()
+    await expect(page.get_by_label("cents")).to_be_focused()
+    async with page.expect_response(f"**/asks/{ask.id}/standing"):
+        checked.set()
+    await expect(page.get_by_label("cents")).to_be_focused()
+
+
+async def test_whoever_asked_for_a_call_may_deny_it(tk, serve, open_page):
+    @tool(approval=Approval(allow_self=False, requesters="session"))
+    async def pay(cents: int) -> str:
+        return "paid"
+
+    await serve(Agent("a", model=ScriptedModel("Hello.", call("pay", cents=5), "No."), tools=[pay]))
+    await finished(await tk.session("s").send("Hello", by="ana"))
+    await next_ask(turn := await tk.session("s").send("Pay", by="sam"))
+    page = await open_page("ana", "approver")
+    await expect(button(page, "Approve")).to_be_disabled()
+    await expect(button(page, "Deny")).to_be_enabled()
+    await button(page, "Deny").click()
+    await finished(turn)

@@ -73,3 +73,27 @@ async def test_a_long_diff_is_marked_by_line_and_folds(tk, serve, open_page):
     await page.get_by_role("button", name="Show all 906 lines").press("Enter")
     await expect(preview(page)).to_contain_text("+line 899")
     assert await top_of(approve(page)) < 1300
+
+
+async def test_one_that_is_cut_says_so_while_it_is_folded(tk, serve, open_page):
+    till = Till(preview=lambda ctx, args: Diff(None, "a line\n" * 9000, name="notes.txt"))
+    _, ask = await till.start(tk, serve)
+    page = await open_page("ana", "approver", at=f"/asks/{ask.id}")
+    await expect(page.get_by_text("more characters cannot be shown")).to_be_visible()
+    await expect(page.get_by_role("button", name="Show the first 3,998 lines")).to_be_visible()
+
+
+async def test_an_edit_that_is_no_vote_takes_the_focus_off_the_button(tk, serve, open_page):
+    till = Till()
+    _, ask = await till.start(tk, serve)
+    page = await open_page("ana", "approver", at=f"/asks/{ask.id}")
+    till.balance = 7
+    await page.get_by_label("cents").fill("4")
+    await page.get_by_role("button", name="Approve with changes").press("Enter")
+    await expect(preview(page)).to_have_text("Pay 4 of 7.")
+    await expect(page.get_by_role("article")).to_be_focused()
+    till.balance = OSError("down")
+    await approve(page).click()
+    for words in "Preview changed", "Preview failed":
+        await expect(page.get_by_label("Open asks")).to_contain_text(words)
+    await expect(page.get_by_role("article")).not_to_contain_text("not approved yet")

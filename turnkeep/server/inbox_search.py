@@ -1,5 +1,7 @@
 """Searches all the open asks that a caller can reach, and gives them as rows of a list."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from turnkeep.server.identity import Identity
 
 _GIST_CHARS = 140
 _MOST_CHOICES = 200
+_ACCENTS = re.compile("[\u0300-\u036f]")
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
@@ -41,6 +44,8 @@ class AskRow(Wire):
     escalated: bool
     has_later_messages: bool
     has_late_result: bool
+    preview_changed: bool
+    preview_failed: bool
     secret: bool
     answer_schema: JsonObject | None
 
@@ -81,9 +86,10 @@ class Filters:
             return False
         if not self.labels.items() <= ask.labels.items():
             return False
-        words = self.text.casefold().split()
-        text = "\n".join(_searched(ask)).casefold() if words else ""
-        return all(word in text for word in words)
+        words = _folded(self.text).split()
+        text = _folded("\n".join(_searched(ask))) if words else ""
+        # A short number occurs by chance inside many ids.
+        return all(word in text or ask.id.startswith(word) for word in words)
 
 
 async def search(tk: Client, who: Identity, filters: Filters, limit: int, offset: int) -> Found:
@@ -111,9 +117,16 @@ async def search(tk: Client, who: Identity, filters: Filters, limit: int, offset
     )
 
 
+def _folded(text: str) -> str:
+    """Without case or accents."""
+    if not text.isascii():
+        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    return text.casefold()
+
+
 def _searched(ask: Ask) -> Iterator[str]:
     people = ask.requested_by, *ask.requesters
-    yield from filter(None, (ask.id, ask.tool, ask.agent, ask.session, *people))
+    yield from filter(None, (ask.tool, ask.agent, ask.session, *people))
     yield from filter(None, (ask.preview, ask.detail))
     yield from (f"{name}={value}" for name, value in ask.labels.items())
     yield from _texts_in(ask.args)
@@ -180,6 +193,8 @@ def _row(ask: Ask, at: datetime, may_decide: bool, is_pending: bool) -> AskRow:
         escalated=is_escalated(ask, at),
         has_later_messages=bool(ask.later_messages),
         has_late_result=ask.late_result is not None,
+        preview_changed=ask.preview_changed,
+        preview_failed=ask.preview_kind == "failed",
         secret=ask.secret,
         answer_schema=ask.answer_schema,
     )

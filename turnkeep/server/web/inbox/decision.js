@@ -54,6 +54,10 @@ export class DecisionForm {
     return Boolean(this.#attempt) || this.#used;
   }
 
+  get busy() {
+    return this.#busy;
+  }
+
   /** What this person typed and has not sent. */
   get unsent() {
     if (this.sent) return [];
@@ -140,11 +144,11 @@ export class DecisionForm {
   }
 
   #sync() {
-    const { policy, requested_by: sender, escalated } = this.#ask;
+    const { policy, requested_by: sender, requesters, escalated } = this.#ask;
     const { name, roles } = this.#me;
     const holds = (wanted) => ["admin", ...wanted].some((role) => roles.includes(role));
-    // A sender who may not approve their own turn may still deny it.
-    const mayDeny = sender === name && holds(["approver"])
+    // Someone who may not approve a call that they asked for may still deny it.
+    const mayDeny = [sender, ...requesters].includes(name) && holds(["approver"])
       && (!policy.roles.length || holds([...policy.roles, ...(escalated ? policy.escalate_to : [])]));
     for (const { button, verdict, label } of this.#buttons) {
       button.firstChild.textContent = label();
@@ -184,7 +188,7 @@ export class DecisionForm {
       this.#answer?.forget();
       if (receipt.status === "applied" && !this.editor?.edited) this.#used = true;
       if (receipt.status === "pending") toast("Your decision is saved. It takes effect when a worker is back.");
-      if (receipt.note) toast("Your edit is saved, but not approved yet. Check what will run, and decide again.", "bad");
+      if (receipt.note) this.#lookAgain();
     } catch (error) {
       if (this.#attempt === attempt) this.#failed(error, body);
     }
@@ -192,6 +196,14 @@ export class DecisionForm {
     this.#keep();
     this.#sync();
     this.ondecided();
+  }
+
+  /** Leaves the button, so that a second press does not confirm what is out of sight. */
+  #lookAgain() {
+    toast("Your edit is saved, but not approved yet. Check what will run, and decide again.", "bad");
+    if (!this.element.isConnected) return;
+    this.element.closest("article").focus({ preventScroll: true });
+    scrollTo(0, 0);
   }
 
   #failed(error, body) {

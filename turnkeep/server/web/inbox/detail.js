@@ -39,13 +39,16 @@ export function detail(id, me, signal) {
   // The form has itself said why this person's last decision failed.
   let wasTold = false;
 
-  function draw(ask, standing) {
+  const isBusy = () => Boolean(drafts.get(key)?.busy);
+
+  /** `wasBusy`: a decision was being sent when the read began, so `ask` may be from before its answer. */
+  function draw(ask, standing, wasBusy) {
     const isOpen = ask.status === "open";
     if (isOpen && !drafts.has(key)) drafts.set(key, new DecisionForm(ask, me));
     const form = drafts.get(key);
     const isSaved = standing.status === "pending" || ask.pending_decisions.some((made) => made.by === me.name);
     // A worker answers in a moment, and a refusal should find the form as it was left.
-    const isSending = standing.waits_for === "check" && Boolean(form?.element.querySelector('[aria-busy="true"]'));
+    const isSending = standing.waits_for !== "worker" && (wasBusy || isBusy());
     const showsForm = isOpen && !standing.cancelling && (!isSaved || isSending);
     // The ask's preview and arguments are from before that edit.
     const isEdited = !showsForm && ask.pending_decisions.some((made) => made.args);
@@ -80,6 +83,7 @@ export function detail(id, me, signal) {
 
   /** Reads and draws the ask. Returns whether it may still change. */
   async function read() {
+    const wasBusy = isBusy();
     const [ask, standing] = await Promise.all([get(path), get(`${path}/standing`)]);
     // It changed between the two answers.
     if (ask.status !== standing.status.replace("pending", "open")) return (stale = true);
@@ -90,7 +94,7 @@ export function detail(id, me, signal) {
       context = await get(`${path}/context`);
     }
     contextOf = state;
-    if (!signal.aborted) draw(ask, standing);
+    if (!signal.aborted) draw(ask, standing, wasBusy);
     return ask.status === "open" || standing.waits_for != null;
   }
 

@@ -120,7 +120,7 @@ export class Editor {
       this.element.querySelector("input, textarea, select, button")?.focus();
     };
     changes?.append(h("button", { class: "btn quiet", onclick: undo }, "Undo"));
-    if (this.#hasPreview) changes?.append(h("p", { class: "caution" }, "The preview above is of the arguments before your changes."));
+    if (this.#hasPreview) changes?.append(h("p", { class: "caution" }, "The preview above is of the arguments before your changes. If you approve, the call may run before you see a new one."));
     put(this.#changes, changes);
   }
 }

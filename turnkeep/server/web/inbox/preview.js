@@ -5,6 +5,8 @@ import { visible } from "./text.js";
 
 // More than this is folded, so that the buttons stay near.
 const FOLD = { text: { lines: 6, characters: 500 }, diff: { lines: 14, characters: 900 } };
+// How the worker ends a preview that is too long to keep.
+const CUT = /\n\[([\d,]+) more characters are not shown\]$/;
 const DIFF_LINES = { "+": "added", "-": "removed", "@": "place", "\\": "remark" };
 
 /** An element, or null if the ask has no preview. */
@@ -43,6 +45,14 @@ function afterEdit(ask) {
 }
 
 function content(text, kind, label) {
+  const [, missing] = CUT.exec(text) ?? [];
+  return [
+    foldedText(text.replace(CUT, ""), kind, label, Boolean(missing)),
+    missing && h("p", { class: "notice" }, `This is only the start of the preview: ${missing} more characters cannot be shown.`),
+  ];
+}
+
+function foldedText(text, kind, label, isCut) {
   const isDiff = kind === "diff";
   const draw = isDiff ? diff : (part) => visible(part.replaceAll("\r\n", "\n"));
   const { lines, characters } = FOLD[isDiff ? "diff" : "text"];
@@ -54,7 +64,7 @@ function content(text, kind, label) {
     return box;
   }
   const count = whole.split("\n").length;
-  const more = count > lines ? `Show all ${count.toLocaleString("en")} lines` : "Show all of it";
+  const more = count > lines ? `Show ${isCut ? "the first" : "all"} ${count.toLocaleString("en")} lines` : `Show ${isCut ? "more" : "all of it"}`;
   const button = h("button", { type: "button", class: "btn quiet", onclick: () => show(button.ariaExpanded !== "true") });
   function show(all) {
     box.replaceChildren(draw(all ? whole : `${start}…`));

@@ -14,6 +14,8 @@ export function summary(row) {
     row.pending && badge("waiting", `${DECIDED[row.pending.verdict]}, waiting for a worker`),
     row.may_decide && badge("ok", "Yours to decide"),
     row.was_refused && !row.pending && badge("failed", "A decision was refused"),
+    row.preview_changed && badge("waiting", "Preview changed"),
+    row.preview_failed && badge("failed", "Preview failed"),
     wanted(row) && badge("queued", wanted(row)),
     row.escalated && badge("escalated", "Escalated"),
     row.has_later_messages && badge("waiting", "New message"),

@@ -107,7 +107,7 @@ export function terms(ask, open) {
       policy.roles.length ? `Approvers in ${either(roles)}` : "Any approver",
       barred.length > 0 && [", except ", visible(barred.join(", "))],
     ]],
-    ["Votes", policy.quorum > 1 && `${votersOf(ask).size} of ${policy.quorum}; an edit restarts the count`],
+    ["Votes", policy.quorum > 1 && `${votersOf(ask).size} of ${policy.quorum}${open ? "; an edit restarts the count" : ""}`],
     [ask.escalated ? "Escalated" : "Escalates", (open || ask.escalated) && ask.escalates_at && [to, ago(ask.escalates_at)]],
     ["Deadline", (open || ask.status === "expired") && (ask.expires_at ? moment(ask.expires_at) : "None")],
   ]));
