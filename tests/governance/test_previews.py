@@ -332,7 +332,11 @@ async def test_a_cancel_while_it_is_computed_runs_nothing(tk, serve, store, effe
 # Unknown outcomes and deploys
 
 
-async def test_a_retry_of_an_unknown_outcome_looks_again(tk, serve):
+@pytest.mark.parametrize(
+    ("verdict", "paid", "result"),
+    [("deny", [5], "it may have taken effect"), ("approve", [5, 5], "paid")],
+)
+async def test_a_retry_of_an_unknown_outcome_looks_again(tk, serve, verdict, paid, result):
     async def lose_the_reply():
         till.balance = 95
         raise OutcomeUnknown("no receipt")
@@ -350,9 +354,11 @@ async def test_a_retry_of_an_unknown_outcome_looks_again(tk, serve):
     await tk.inbox.resolve(lost.id, by="ana", outcome="retry")
     again = await ask_after(tk, lost)
     assert (again.preview, again.preview_changed, till.paid) == ("Pay 5 of 95.", True, [5])
-    await tk.inbox.deny(again.id, by="ana")
+    assert again.detail.endswith("cut off, and may have made the change.")
+    await tk.inbox.decide(ask=again.id, verdict=verdict, by="ana")
     await finished(turn)
-    assert till.paid == [5]
+    assert till.paid == paid
+    assert result in (await results_of(tk.session("s")))[0]
 
 
 async def test_a_result_that_comes_while_it_asks_again_is_not_repeated(tk, serve, store):

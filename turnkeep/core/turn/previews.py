@@ -44,6 +44,8 @@ class Previews:
             notes += [_OUT_OF_SIGHT] if before and before.text == ask.preview else []
             notes += [_CUT_OFF] if call.unknown_reason else []
             ask = ask.replace(detail=" ".join(notes))
+        elif call.unknown_reason:
+            ask = ask.replace(detail=_CUT_OFF)
         return ask.replace(preview_changed=True)
 
     def let_through(self, call: Call, kind: AskKind, closed: ClosedAsk) -> None:
@@ -62,6 +64,9 @@ class Previews:
         calls, record = self._calls, self._tx.call_record(call.key)
         call = calls.get(call.key)
         assert record.let_through
+        if record.retried_after and not call.unknown_reason:
+            # To ask for a retry is not to say that the first try had no effect.
+            call = calls.update(call, unknown_reason=record.retried_after)
         change = PreviewChange(
             before=record.preview,
             kind=record.let_through,

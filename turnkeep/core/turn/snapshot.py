@@ -111,6 +111,8 @@ class CallRecord(Wire):
     let_through: AskKind | None = None
     """The kind of the latest ask on which a person let the call go on."""
     preview_change: PreviewChange | None = None
+    retried_after: str | None = None
+    """Why the outcome of an attempt was unknown, once a retry of it was asked for."""
     grant: str | None = None
     grants_made: list[str] | None = None
     """The asks on which its approvers allowed the tool for the rest of the session."""

@@ -223,6 +223,8 @@ class ToolCalls:
         if not stated and self.finish_if_returned(call):
             return
         if outcome == "retry":
+            if self._tx.call_record(call.key).let_through:
+                self._tx.update_call_record(call.key, retried_after=call.unknown_reason)
             self.move(call, "retry", past_attempts=call.past_attempts + 1, unknown_reason=None)
         else:
             if late and late.state is not None:
