@@ -57,9 +57,9 @@ export function region(draw, node = h("div", { class: "region" })) {
     node.replaceChildren(...[draw(data)].flat().filter(Boolean));
     node.querySelectorAll("details").forEach((each, at) => (each.open = open[at] ?? each.open));
     if (focused !== null) {
-      focusable()
-        .find((each) => name(each) === focused)
-        ?.focus({ preventScroll: true });
+      // Not another button, if that one has gone: a second Enter would press it.
+      const same = focusable().find((each) => name(each) === focused);
+      (same ?? node.closest("main"))?.focus({ preventScroll: true });
     }
   }
   return { node, show };

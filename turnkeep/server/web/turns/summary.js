@@ -81,7 +81,7 @@ export function notice(kind, title, detail, href, label) {
 
 function askNotice(ask) {
   const args = Object.keys(ask.args).length ? stringify(ask.args) : null;
-  return notice("warn", ASKS[ask.kind](ask), ask.detail ?? args, askHref(ask.id), "Open in inbox");
+  return notice("warn", ASKS[ask.kind](ask), ask.detail ?? (ask.preview_kind === "text" ? ask.preview : args), askHref(ask.id), "Open in inbox");
 }
 
 function waitNotice(wait) {

@@ -54,7 +54,8 @@ function row(record) {
         badge(tone, verdict), " ",
         edited && record.verdict !== "edit" && badge("waiting", "Edited"), " ",
         !record.closed_ask && record.verdict !== "edit" && badge("queued", "One vote")),
-      h("span", { class: "gist" }, h("b", {}, record.tool ?? KINDS[record.kind]), " ", visible(inline(record.args).slice(0, GIST_CHARS)))));
+      h("span", { class: "gist" },
+        record.kind !== "approval" && `${KINDS[record.kind]}: `, h("b", {}, record.tool), " ", visible(inline(record.args).slice(0, GIST_CHARS)))));
   return h("li", {}, element);
 }
 
