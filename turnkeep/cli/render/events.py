@@ -65,7 +65,7 @@ def todos(data: JsonObject) -> Text:
     )
 
 
-def _tool_started(data: JsonObject) -> Text:
+def tool_started(data: JsonObject) -> Text:
     args = arguments(data.get("args") or {}, 100)
     return line(("→ ", "cyan"), (name(data["tool"]), "bold"), (args and f" {args}", "dim"))
 
@@ -131,7 +131,7 @@ def _dim(words: str) -> Text:
 
 
 _LINES: dict[str, Callable[[JsonObject], Text]] = {
-    "tool.started": _tool_started,
+    "tool.started": tool_started,
     "tool.progress": _tool_progress,
     "tool.waiting": _tool_waiting,
     "tool.completed": _tool_completed,

@@ -1,0 +1,69 @@
+"""Renders what a tool returned, for a terminal: its start and its end, and how much lies between."""
+
+from dataclasses import dataclass
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.text import Text
+
+from turnkeep.cli.render.escaping import name
+from turnkeep.cli.render.text import counted, line, status
+
+_FIRST_ROWS = 3
+_LAST_ROWS = 6
+_INDENT = "    "
+
+
+@dataclass(frozen=True)
+class Result:
+    tool: str
+    status: str
+    text: str
+    end: str | None = None
+    """If `text` is only the result's start: its end."""
+    lines: int | None = None
+    """If `text` is only the result's start: how many lines the whole has."""
+    whole: bool = False
+    """Leave nothing out."""
+    more: str = ""
+    """How to see what is left out."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        title = line(("  ✓ ", "green"), name(self.tool))
+        if self.status != "ok":
+            title = line(("  ✗ ", "bold red"), name(self.tool), " ", status(self.status))
+        text = line((self.text.rstrip(), "dim"))
+        if "\n" not in text.plain and title.cell_len + text.cell_len < options.max_width:
+            yield line(title, " " if text else "", text)
+            return
+        yield title
+        for row in self._rows(console, max(options.max_width - len(_INDENT), 8)):
+            yield line(_INDENT, row)
+
+    def _rows(self, console: Console, width: int) -> list[Text]:
+        def rows(lines: list[str]) -> list[tuple[int, Text]]:
+            """Each row on the screen, with the index of its line."""
+            style = "dim" if self.status == "ok" else ""
+            wrapped = (line((each, style)).wrap(console, width, overflow="fold") for each in lines)
+            return [(at, row) for at, some in enumerate(wrapped) for row in some]
+
+        if self.whole:
+            return [row for _, row in rows(_lines(self.text))]
+        # No more than this can show, and wrapping megabytes is slow.
+        room = (_FIRST_ROWS + _LAST_ROWS + 2) * width
+        first = rows(_lines(self.text[:room]))
+        if (
+            self.end is None
+            and len(self.text) <= room
+            and len(first) <= _FIRST_ROWS + _LAST_ROWS + 1
+        ):
+            return [row for _, row in first]
+        first = first[:_FIRST_ROWS]
+        last = rows(_lines((self.end or self.text).rstrip()[-room:]))[-_LAST_ROWS:]
+        hidden = (self.lines or len(_lines(self.text))) - len(dict(first)) - len(dict(last))
+        amount = counted(hidden, "line") if hidden > 0 else "part of a line"
+        gap = line((f"… {amount} left out", "yellow"), (self.more and f" ({self.more})", "dim"))
+        return [*(row for _, row in first), *gap.wrap(console, width), *(row for _, row in last)]
+
+
+def _lines(text: str) -> list[str]:
+    return text.rstrip().replace("\r\n", "\n").split("\n")
