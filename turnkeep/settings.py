@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from turnkeep.core.asks.webhook import ASK_EVENTS, EVENTS, keys_of
 from turnkeep.core.errors import InvalidInput
+from turnkeep.embedded.home import DEFAULT_HOME
 
 DAY = 86400.0
 _LONGEST = 36500 * DAY
@@ -22,7 +23,8 @@ class Settings:
     """What clients and workers of one app must agree on. With no addresses, servers are embedded."""
 
     app: str = "default"
-    home: Path = Path(".turnkeep")
+    home: Path = DEFAULT_HOME
+    """The embedded servers' data. By default, the store of the project around this folder."""
     redis_url: str | None = field(default=None, repr=False)
     temporal_address: str | None = None
     encryption_keys: tuple[str, ...] = field(default=(), repr=False)
@@ -98,7 +100,7 @@ class Settings:
             raise InvalidInput(f"TURNKEEP_REDIS_REPLICAS is {replicas!r}; give a whole number.")
         return cls(
             app=(_get("TURNKEEP_APP") or "default") if app is None else app,
-            home=Path(_get("TURNKEEP_HOME") or ".turnkeep").expanduser(),
+            home=Path(home).expanduser() if (home := _get("TURNKEEP_HOME")) else DEFAULT_HOME,
             redis_url=_get("TURNKEEP_REDIS_URL"),
             temporal_address=_get("TEMPORAL_ADDRESS"),
             encryption_keys=_list("TURNKEEP_ENCRYPTION_KEYS"),

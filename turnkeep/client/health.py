@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from typing import Literal
 
 from turnkeep.client.turn import Turn
@@ -11,6 +12,7 @@ from turnkeep.core.errors import NotFound, Unavailable
 from turnkeep.core.ids import session_hash
 from turnkeep.core.turn.state import Blocked, TurnState
 from turnkeep.core.wire import Wire
+from turnkeep.embedded.project import git_risk
 from turnkeep.service import outbox, servers
 from turnkeep.service.backend import Backend
 from turnkeep.settings import Settings
@@ -37,7 +39,15 @@ async def check(settings: Settings) -> list[Finding]:
         except Unavailable as error:
             return [Finding(check="servers", status="failed", detail=str(error))]
         temporal = await _temporal(backend)
-        return [temporal, *[f async for f in _stored(backend, temporal.status == "ok")]]
+        stored = [f async for f in _stored(backend, temporal.status == "ok")]
+        return [temporal, *stored, *([_home(backend.settings.home)] if settings.embedded else [])]
+
+
+def _home(path: Path) -> Finding:
+    detail = f"The embedded servers keep their data in {path}."
+    if risk := git_risk(path):
+        return Finding(check="servers", status="warning", detail=f"{detail} {risk}")
+    return Finding(check="servers", detail=detail)
 
 
 async def _temporal(backend: Backend) -> Finding:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from turnkeep.core.errors import InvalidInput
+from turnkeep.embedded.repository import NAME
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,13 @@ class Status:
 
     ports: dict[str, int] = field(default_factory=dict)
     error: str | None = None
+
+
+class DefaultHome(type(Path())):  # type: ignore[misc]
+    """Tells the default `.turnkeep`, which is searched for, from one that the user named."""
+
+
+DEFAULT_HOME: Path = DefaultHome(NAME)
 
 
 class Home:
@@ -29,6 +37,11 @@ class Home:
         self.temporal = path / "temporal"
         self.database = path / "turnkeep.sqlite"
         self._status_file = path / "servers.json"
+
+    def locks(self) -> list[Path]:
+        """All are free only while no process uses the folder, and no server runs in it."""
+        servers = [*self.redis.glob("*.lock"), *self.temporal.glob("*.lock")]
+        return [self.lifecycle_lock, self.users_lock, self.supervisor_lock, *servers]
 
     def create(self) -> None:
         try:

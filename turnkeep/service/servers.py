@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 from turnkeep import embedded
 from turnkeep.service.backend import Backend
@@ -17,6 +18,9 @@ async def backend_for(
 ) -> AsyncIterator[tuple[Backend, embedded.Addresses | None]]:
     """No server has been spoken to yet: the store is still to be opened."""
     async with AsyncExitStack() as stack:
+        if settings.embedded:
+            home = await stack.enter_async_context(embedded.located(settings.home))
+            settings = replace(settings, home=home)
         addresses, database = None, Database(settings)
         redis_url, address = settings.redis_url, settings.temporal_address
         if redis_url is None or address is None:

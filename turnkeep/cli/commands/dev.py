@@ -14,7 +14,7 @@ from turnkeep.cli.exits import Exit
 from turnkeep.cli.render.text import command, fields, line
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.errors import NotFound, Unavailable
-from turnkeep.settings import Settings
+from turnkeep.embedded.project import git_risk
 
 if TYPE_CHECKING:
     from turnkeep.client import Client
@@ -35,11 +35,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
-    settings = Settings.from_env(args.app)
+    from turnkeep.client import backend_of  # slow, and not needed for the help
 
     @asynccontextmanager
     async def companion(tk: "Client") -> AsyncIterator[None]:
-        servers = tk.addresses
+        servers, settings = tk.addresses, backend_of(tk).settings
+        risk = git_risk(settings.home) if servers else None
         async with _page(tk, args.port, args.origins) as url, _token(tk) as secret:
             terminal.say(
                 fields(
@@ -49,6 +50,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
                     # A configured URL may hold a password.
                     ("Redis", servers.redis_url if servers else "as in TURNKEEP_REDIS_URL"),
                     ("Data", str(settings.home.resolve()) if servers else None),
+                    ("Warning", risk and line((risk, "yellow"))),
                     ("Try", line(command(args.app, "chat", "my-session"), "  from this folder")),
                 )
             )

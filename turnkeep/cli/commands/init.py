@@ -9,6 +9,7 @@ from turnkeep.cli.exits import Exit
 from turnkeep.cli.render.text import fields
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.errors import InvalidInput
+from turnkeep.embedded.project import Project
 
 _APP = '''\
 from turnkeep import Agent, App, tool
@@ -79,6 +80,9 @@ def _write(folder: Path) -> None:
         for name, text in _FILES.items():
             with (folder / name).open("x", encoding="utf-8") as file:
                 file.write(text)
+        # A new project has its own sessions, whatever store there is above it.
+        if Project.around(folder.resolve()).folder != folder.resolve():
+            Project.at(folder.resolve()).local.mkdir(mode=0o700)
     except OSError as error:
         raise InvalidInput(
             f"Cannot write in {folder}: {error.strerror}. Name another folder."
