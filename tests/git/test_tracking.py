@@ -80,7 +80,7 @@ def test_snapshots_are_bounded_and_pending_blobs_outlive_them(box, monkeypatch):
     assert len(box.git("for-each-ref", "refs/turnkeep/snapshots").splitlines()) == 2
     assert box.git("cat-file", "blob", state.pending["a"].before) == "the person's"
     assert box.git("cat-file", "blob", state.pending["a"].after) == "3"
-    assert box.git("rev-list", "--all", "--count") == "1"
+    assert box.git("rev-list", "--branches", "--count") == "1"
 
 
 def test_a_transcript_takes_repeats_and_replaces_an_end_that_was_never_stored(box):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -200,8 +199,9 @@ async def test_rewind_previews_forks_and_can_be_undone(box, tk, serve):
     assert files() == {"a": "1\n", "README": "hello\n", "persons": "mine"}, done.stderr
     whole = await tk.session("s").export("turnkeep")
     assert await tk.session("again").export("turnkeep") == whole[:4]
-    box.git(*re.search(r"git (restore .*:/)", done.stderr, re.DOTALL)[1].split())
-    assert files().items() >= before.items()
+    assert "turnkeep git rewind --undo 1" in done.stderr
+    await python(box, *rewind, "--undo", "--yes")
+    assert files() == before
     await finished(await tk.session("again").send("Try another way"))
 
 

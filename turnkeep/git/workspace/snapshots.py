@@ -3,16 +3,19 @@
 No index is written, the user's or any other, so a kill at any point leaves only unused objects.
 """
 
+import hashlib
 import os
 import stat
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from turnkeep.git.repo import GitError, Repo
+from turnkeep.git.workspace import refs
 
-REFS = "refs/turnkeep"
-SYMLINK, EXECUTABLE, _REGULAR, _SUBMODULE = "120000", "100755", "100644", "160000"
+REFS = refs.ROOT
+SYMLINK, EXECUTABLE, REGULAR, _SUBMODULE = "120000", "100755", "100644", "160000"
 _TRIES = 3
+_UNFILTERED_BYTES = 10_000_000
 _STATUS = (
     "status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames",
     "--untracked-files=all", "--ignore-submodules=all",
@@ -23,6 +26,9 @@ _STATUS = (
 class Snapshot:
     tree: str
     head: str | None
+    branch: str | None = None
+    hashed: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The mode and blob of each regular file that was read, because it may differ from HEAD's."""
 
 
 @dataclass(frozen=True)
@@ -42,41 +48,51 @@ def take(repo: Repo) -> Snapshot:
     return _take(repo)
 
 
-def pin_tree(repo: Repo, ref: str, tree: str) -> None:
-    """Protect a tree from `git gc` with a ref. It is not a commit, so `git log --all` omits it.
-
-    The caller is the ref's only writer, so any lock on it was left by a process that died.
-    """
-    (repo.common_dir / f"{ref}.lock").unlink(missing_ok=True)
-    repo.run("update-ref", ref, tree)
-
-
 def _take(repo: Repo) -> Snapshot:
-    head, modes = _status(repo)
+    head, branch, modes = _status(repo)
     if head and not modes:
-        return Snapshot(repo.text("rev-parse", f"{head}^{{tree}}"), head)
+        return Snapshot(repo.text("rev-parse", f"{head}^{{tree}}"), head, branch)
     files = [path for path, mode in modes.items() if mode and mode != SYMLINK]
-    script = [b"commit refs/turnkeep/unwritten\nmark :1\ncommitter t <t> 0 +0000\ndata 0\n\n"]
-    script += [f"from {head}\n".encode()] if head else []
-    script += [b"D %s\n" % _quoted(path) for path, mode in modes.items() if not mode]
-    for path, blob in zip(files, _store(repo, files), strict=True):
-        script.append(b"M %s %s %s\n" % (modes[path].encode(), blob, _quoted(path)))
+    blobs = zip(files, _store(repo, files), strict=True)
+    hashed = {path: (modes[path], blob) for path, blob in blobs}
+    script = [refs.commit(refs.UNWRITTEN, "", parent=head)]
+    script += [b"D %s\n" % refs.quoted(path) for path, mode in modes.items() if not mode]
+    for path, (mode, blob) in hashed.items():
+        script.append(f"M {mode} {blob} ".encode() + refs.quoted(path) + b"\n")
     for path in (path for path, mode in modes.items() if mode == SYMLINK):
         target = os.readlink(os.fsencode(repo.root / path))  # noqa: PTH115 - verbatim
-        script.append(b"M 120000 inline %s\ndata %d\n%s\n" % (_quoted(path), len(target), target))
+        script.append(refs.file(path, SYMLINK, target))
     # Only the tree is wanted: the reset keeps the commit's ref from being written.
-    script.append(b'\nls :1 ""\nreset refs/turnkeep/unwritten\n\ndone\n')
-    listed = repo.text("fast-import", "--quiet", "--done", data=b"".join(script))
-    return Snapshot(listed.split()[2] if listed.startswith("04") else repo.text("mktree"), head)
+    script.append(f'\nls :1 ""\nreset {refs.UNWRITTEN}\n'.encode())
+    listed = refs.run(repo, b"".join(script))
+    tree = listed.split()[2] if listed.startswith("04") else repo.text("mktree")
+    return Snapshot(tree, head, branch, hashed)
 
 
-def _status(repo: Repo) -> tuple[str | None, dict[str, str]]:
-    """HEAD, and the mode of each path that may differ from it. "" is no file."""
-    head = None
+def unfiltered(repo: Repo, snapshot: Snapshot) -> dict[str, bytes]:
+    """The files whose bytes git changed as it stored them: line endings, or a clean filter."""
+    found = {}
+    for path, (_, blob) in snapshot.hashed.items():
+        place = os.path.join(repo.root, path)  # noqa: PTH118 - faster, and runs for each file
+        with suppress(OSError), open(place, "rb") as file:  # noqa: PTH123
+            if os.fstat(file.fileno()).st_size <= _UNFILTERED_BYTES:
+                content = file.read()
+                stored = b"blob %d\0%s" % (len(content), content)
+                algorithm = "sha1" if len(blob) == 40 else "sha256"
+                if hashlib.new(algorithm, stored, usedforsecurity=False).hexdigest() != blob:
+                    found[path] = content
+    return found
+
+
+def _status(repo: Repo) -> tuple[str | None, str | None, dict[str, str]]:
+    """HEAD, its branch, and the mode of each path that may differ from it. "" is no file."""
+    head = branch = None
     modes: dict[str, str] = {}
     for line in os.fsdecode(repo.run(*_STATUS)).split("\0"):
         if line.startswith("# branch.oid ") and "(" not in line:
             head = line.split()[2]
+        elif line.startswith("# branch.head ") and line != "# branch.head (detached)":
+            branch = line.split(" ", 2)[2]
         elif line.startswith("1 "):
             _, _, _, _, _, mode, _, _, path = line.split(" ", 8)
             if mode == "000000":
@@ -88,7 +104,7 @@ def _status(repo: Repo) -> tuple[str | None, dict[str, str]]:
             path = line[2:] if line[0] == "?" else line.split(" ", 10)[10]
             if (found := _mode(repo, path)) is not None:
                 modes[path] = found
-    return head, modes
+    return head, branch, modes
 
 
 def _mode(repo: Repo, path: str) -> str | None:
@@ -102,20 +118,15 @@ def _mode(repo: Repo, path: str) -> str | None:
         return SYMLINK
     if not (stat.S_ISREG(mode) and os.access(place, os.R_OK)):
         return None
-    return EXECUTABLE if mode & stat.S_IXUSR else _REGULAR
+    return EXECUTABLE if mode & stat.S_IXUSR else REGULAR
 
 
-def _store(repo: Repo, paths: list[str]) -> list[bytes]:
+def _store(repo: Repo, paths: list[str]) -> list[str]:
     if not paths:
         return []
-    names = b"".join(_quoted(path) + b"\n" for path in paths)
+    names = b"".join(refs.quoted(path) + b"\n" for path in paths)
     command = "-c", "core.safecrlf=false", "hash-object", "-w", "--stdin-paths"
-    return repo.run(*command, data=names).split()
-
-
-def _quoted(path: str) -> bytes:
-    name = os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
-    return b'"%s"' % name.replace(b"\n", b"\\n").replace(b"\r", b"\\r")
+    return repo.text(*command, data=names).split()
 
 
 def compare(repo: Repo, old: str | None, new: str | None) -> dict[str, Change]:
@@ -138,10 +149,5 @@ def _blob(id_: str) -> str | None:
 
 def pin_blobs(repo: Repo, ref: str, blobs: set[str]) -> None:
     """Protect exactly these blobs from `git gc`."""
-    listed = "".join(f"100644 blob {blob}\t{blob}\n" for blob in blobs)
-    pin_tree(repo, ref, repo.text("mktree", data=listed.encode()))
-
-
-def drop(repo: Repo, prefix: str) -> None:
-    if commands := repo.run("for-each-ref", "--format=delete %(refname)", prefix):
-        repo.run("update-ref", "--stdin", data=commands)
+    listed = "".join(f"M {REGULAR} {blob} {blob}\n" for blob in blobs)
+    refs.replace(repo, ref, refs.commit(ref, "turnkeep: uncommitted work") + listed.encode())

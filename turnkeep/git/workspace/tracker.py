@@ -4,6 +4,7 @@ Each running tool call has a marker file under `calls/`, which it locks and touc
 An unlocked marker was left by a worker that died, and its mtime says when.
 """
 
+import fcntl
 import hashlib
 import json
 import os
@@ -26,7 +27,7 @@ from turnkeep.git.state import (
     work_tree_of,
     write_atomically,
 )
-from turnkeep.git.workspace import snapshots
+from turnkeep.git.workspace import created, refs, snapshots
 from turnkeep.git.workspace.points import Points
 from turnkeep.git.workspace.snapshots import Change
 
@@ -66,6 +67,7 @@ class Tracker:
             self.files.write(state)
 
     def begin_turn(self, turn: str) -> None:
+        refs.convert_trees(self.repo)
         self.recover()
         with self._state() as state:
             state.phase, state.turn = "active", turn
@@ -110,6 +112,14 @@ class Tracker:
     @contextmanager
     def call(self, key: str, checkpoint: str, label: str = "a tool call") -> Iterator[None]:
         """Wrap a tool call that has effects, and record the files that it changes."""
+        with (
+            locked(work_tree_lock(self.repo), 30, fcntl.LOCK_SH),
+            self._call(key, checkpoint, label),
+        ):
+            yield
+
+    @contextmanager
+    def _call(self, key: str, checkpoint: str, label: str) -> Iterator[None]:
         self.recover()
         number, before = self._points.add(checkpoint, f"before {label}")
         # The suffix is random because a retry may overlap the attempt that it replaces.
@@ -159,19 +169,30 @@ class Tracker:
             head = repo.resolve("HEAD")
             uncommitted = snapshots.compare(repo, head, after.tree)
             committed = snapshots.compare(repo, call.head, head)
-            created = set(state.created)
+            made = set(state.created)
             for path, change in changes.items():
                 _update_pending(state, path, change, uncommitted.get(path), path in committed)
                 # A file older than the call is not new: it was moved here, or is no longer ignored.
                 new = not change.before and _changed_at(repo.root / path) >= call.started
                 if not change.after:
-                    created.discard(path)
+                    made.discard(path)
                 elif new and (ours or path not in committed):
-                    created.add(path)
-            state.created = sorted(created)
+                    made.add(path)
+            state.created = sorted(made)
+            self._record_created(call, changes, made)
             self._points.set_changed(call.point, sorted(changes))
-            blobs = {b for each in state.pending.values() for b in (each.before, each.after) if b}
-            snapshots.pin_blobs(repo, f"{snapshots.REFS}/pending/{self.files.key}", blobs)
+            pin_pending(self.files, state)
+
+    def _record_created(self, call: _OpenCall, changes: dict[str, Change], made: set[str]) -> None:
+        blobs = {p: (c.before, c.after) for p, c in changes.items() if c.after and p in made}
+        replaced = {change.before for change in changes.values()}
+        # Moving a file keeps its mtime. If it came from an ignored path, this is the only copy.
+        moved_in = {
+            path
+            for path, (_, blob) in blobs.items()
+            if blob not in replaced and _written_at(self.repo.root / path) < call.started
+        }
+        created.record(self.files, blobs, moved_in)
 
     def _call_made_commits(self, call: _OpenCall, head: str | None) -> bool:
         """Whether the call made any new commits itself. False after a pull or a branch switch."""
@@ -214,6 +235,17 @@ class Tracker:
             plans.finish(self.repo, self.files)
 
 
+def work_tree_lock(repo: Repo) -> Path:
+    """Shared by the calls of all sessions in a work tree. A rewind holds it alone."""
+    name = hashlib.sha256(os.fsencode(work_tree_of(repo))).hexdigest()[:16]
+    return repo.home / "rewinds" / f"{name}.lock"
+
+
+def pin_pending(files: SessionFiles, state: SessionState) -> None:
+    blobs = {b for each in state.pending.values() for b in (each.before, each.after) if b}
+    snapshots.pin_blobs(files.repo, f"{refs.ROOT}/pending/{files.key}", blobs)
+
+
 def _reset(state: SessionState) -> None:
     """Forget the old session's work, because a new conversation has reused its id."""
     state.created_at = datetime.now(UTC).isoformat()
@@ -228,6 +260,12 @@ def _update_pending(
         before = uncommitted.before if moved else (earlier or change).before
         if before != change.after:
             state.pending[path] = FileChange(before, change.after)
+
+
+def _written_at(path: Path) -> float:
+    with suppress(OSError):
+        return path.lstat().st_mtime
+    return 0
 
 
 def _changed_at(path: Path) -> float:
