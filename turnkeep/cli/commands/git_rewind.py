@@ -18,6 +18,8 @@ from turnkeep.core.ids import root_of
 from turnkeep.git.repo import Repo
 from turnkeep.git.workspace import rewinder, saves
 
+_LAST = object()
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
@@ -31,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
         "--undo",
         nargs="?",
         type=int,
-        const=0,
+        const=_LAST,
         metavar="SAVE",
         help="put back the files that a rewind or undo replaced (default: the last one)",
     )
@@ -50,7 +52,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
     if args.undo is not None:
         if args.point is not None:
             raise InvalidInput("--undo takes no point. Give one or the other.")
-        plan = rewinder.preview_undo(repo, args.undo or None, keep)
+        plan = rewinder.preview_undo(repo, None if args.undo is _LAST else args.undo, keep)
     else:
         found = rewinder.histories(repo, args.app, args.session)
         if args.point is None:

@@ -50,23 +50,30 @@ def check_no_operation(repo: Repo) -> None:
         raise GitError("Some files have conflicts. Resolve them first; `git status` lists them.")
 
 
-def check_unmoved(repo: Repo, then: Head | None, at: str, paths: Collection[str]) -> None:
-    """`then` was HEAD at the time `at`. Release 0.1.0 did not record it, so it may be None."""
+def check_unmoved(
+    repo: Repo, then: Head | None, at: str, paths: Collection[str], otherwise: str
+) -> None:
+    """`then` was HEAD at the time `at`. Release 0.1.0 did not record it, so it may be None.
+
+    `otherwise` is the way out that a refusal offers last.
+    """
     now, time = current(repo), datetime.fromisoformat(at).timestamp()
     if then and then.commit == now.commit:
         return
     moves = _reflog(repo)
+    if not (then or moves):
+        return
     then = then or Head(next((move.to for move in moves if move.time <= time), None), None)
     if then.commit == now.commit:
         return
     if then.commit and not repo.resolve(f"{then.commit}^{{commit}}"):
         raise GitError(
-            f"HEAD has moved from {then.commit[:10]}, which no longer exists. Choose a later point."
+            f"HEAD has moved from {then.commit[:10]}, which no longer exists. You can {otherwise}."
         )
     if then.branch and then.branch != now.branch and not _descends(repo, now, then):
         raise GitError(
             f"HEAD has moved from {_named(then)} to {_named(now)}, so these are another branch's "
-            f"files. Switch back to {then.branch} first."
+            f"files. Switch back to {then.branch}, or {otherwise}."
         )
     moved = snapshots.compare(repo, then.commit, now.commit)
     own = {path: {moved[path].before} for path in paths if path in moved}
@@ -79,7 +86,7 @@ def check_unmoved(repo: Repo, then: Head | None, at: str, paths: Collection[str]
         raise GitError(
             f"HEAD has moved from {_named(then)} to {_named(now)}, and a pull, merge, switch or "
             f"reset changed {', '.join(map(repr, others[:3]))}{more}. Going back would undo that "
-            "too. Choose a later point, or leave each such file as it is with --keep PATH."
+            f"too. Leave each such file as it is with --keep PATH, or {otherwise}."
         )
 
 

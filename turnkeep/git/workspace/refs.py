@@ -16,6 +16,8 @@ from turnkeep.git.repo import GitError, Repo
 ROOT = "refs/turnkeep"
 UNWRITTEN = f"{ROOT}/unwritten"
 """For a commit that should have no ref. A script must `reset` it before it ends."""
+PRINT_AND_FORGET = f"\nget-mark :1\nreset {UNWRITTEN}\n".encode()
+"""Ends such a commit, and prints its id."""
 
 
 def commit(
@@ -67,9 +69,9 @@ def convert_trees(repo: Repo) -> None:
     old = [line.split()[1:] for line in listed.splitlines() if line.startswith("tree ")]
     if not old:
         return
-    end = f"\nget-mark :1\nreset {UNWRITTEN}\n\n".encode()
     start = commit(UNWRITTEN, "turnkeep snapshot")
-    commits = run(repo, b"".join(start + whole_tree(tree) + end for tree, _ in old)).split()
+    script = b"".join(start + whole_tree(tree) + PRINT_AND_FORGET for tree, _ in old)
+    commits = run(repo, script).split()
     updates = [
         f"update {ref} {new} {tree}\n" for (tree, ref), new in zip(old, commits, strict=True)
     ]

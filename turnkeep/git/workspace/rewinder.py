@@ -26,7 +26,6 @@ from turnkeep.git.workspace.snapshots import Change
 from turnkeep.git.workspace.tracker import Tracker, pin_pending, work_tree_lock
 
 _BUSY = "A tool or another rewind is running in this work tree. Wait for it, or cancel the turn."
-_OBSTRUCTED = "something else is in its place"
 
 
 @dataclass
@@ -179,7 +178,7 @@ def _plan_rewind(history: SessionPoints, point: Point, keep: Collection[str]) ->
         for path in _ignored_in(repo, point.tree, _deleting(plan)):
             plan.leave(path, "git ignored it then, so it may be older than the call")
     _leave_obstructed(plan)
-    head.check_unmoved(repo, then, point.at, plan.changes)
+    head.check_unmoved(repo, then, point.at, plan.changes, "choose a later point")
     return plan
 
 
@@ -197,7 +196,8 @@ def _plan_undo(repo: Repo, save: Save, keep: Collection[str]) -> Undo:
         else:
             plan.leave(path, "it has changed since")
     _leave_obstructed(plan)
-    head.check_unmoved(repo, head.Head(save.commit, save.branch), save.at, plan.changes)
+    otherwise = f"read a saved file with: git show {save.ref}:PATH"
+    head.check_unmoved(repo, head.Head(save.commit, save.branch), save.at, plan.changes, otherwise)
     return plan
 
 
@@ -218,10 +218,15 @@ def _deleting(plan: Plan) -> set[str]:
 
 
 def _leave_obstructed(plan: Plan) -> None:
+    # Where names ignore case, a file renamed from `a` to `A` is both of them.
+    others = {path.casefold() for path in plan.kept}
+    for path in _deleting(plan):
+        if path.casefold() in others:
+            plan.leave(path, "its name differs only in case from a file that is kept")
     deleting = _deleting(plan)
     for path, change in list(plan.changes.items()):
         if not change.before and disk.is_obstructed(plan.files.repo.root, path, deleting):
-            plan.leave(path, _OBSTRUCTED)
+            plan.leave(path, "something else is in its place")
 
 
 def _content(repo: Repo, path: str, stored: Change, *, filtered: bool) -> bytes:

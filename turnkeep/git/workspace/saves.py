@@ -49,6 +49,8 @@ def digest(file: File | None) -> str | None:
 
 def next_number(repo: Repo) -> int:
     names = repo.text("for-each-ref", "--format=%(refname:lstrip=3)", _REFS).split()
+    # A save that was killed early has only its marker, and may have left a lock on its ref.
+    names += [marker.stem for marker in (repo.home / "rewinds").glob("*.unfinished")]
     return max((int(name) for name in names if name.isdecimal()), default=0) + 1
 
 
@@ -64,10 +66,9 @@ def listed(repo: Repo) -> list[Save]:
 
 def files_of(repo: Repo, save: Save) -> dict[str, File]:
     stored = snapshots.compare(repo, None, save.ref)
-    return {
-        path: File(repo.run("cat-file", "blob", str(change.after)), save.bits[path])
-        for path, change in stored.items()
-    }
+    contents = repo.objects([str(change.after) for change in stored.values()])
+    found = zip(stored, contents, strict=True)
+    return {path: File(content, save.bits[path]) for path, content in found if content is not None}
 
 
 @contextmanager
