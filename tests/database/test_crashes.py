@@ -88,7 +88,16 @@ async def said(session):
         pytest.param("postgres", False, marks=pytest.mark.thorough),
     ],
 )
-@pytest.mark.parametrize("rival", ["crash", "send", "fork", "delete", "archive again"])
+@pytest.mark.parametrize(
+    "rival",
+    [
+        "crash",
+        "send",
+        "delete",
+        pytest.param("fork", marks=pytest.mark.thorough),
+        pytest.param("archive again", marks=pytest.mark.thorough),
+    ],
+)
 @pytest.mark.parametrize("moving", ["out", "back"])
 async def test_no_session_is_lost_doubled_or_started_anew(
     tk, serve, interrupted, moving, rival, crashes

@@ -12,7 +12,8 @@ TIMEOUT_MS = 30_000
 
 @pytest.fixture(scope="session")
 async def browser():
-    if not (program := shutil.which("chromium")):
+    # The headless shell opens a page in half the time.
+    if not (program := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         pytest.skip("There is no `chromium` on PATH.")
     expect.set_options(timeout=TIMEOUT_MS)
     async with async_playwright() as playwright:

@@ -87,6 +87,7 @@ async def test_a_confined_person_is_told_whose_figures_they_see(tk, url, token, 
     page = await open_page(tolerate=["401"])
     secret = await token("eve", "admin", prefix="acme/")
     await page.goto(f"{url}/#/overview?token={secret}")
+    await button(page, "Sign out").wait_for()
     for name in "Overview", "Audit", "Schedules", "Usage":
         await page.goto(f"{url}/#/{name.lower()}")
         await expect(page.get_by_role("heading", level=1)).to_have_text(name)

@@ -1,5 +1,6 @@
 """Who a tab shows, who it acts as, and what it says when a sign-in ends."""
 
+import asyncio
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -150,3 +151,20 @@ async def test_the_first_tab_stop_skips_the_header_and_the_title_counts_asks(tk,
     await page.keyboard.press("Enter")
     await expect(page.locator("main")).to_be_focused()
     assert page.url.endswith("#/sessions/s")
+
+
+async def test_a_link_outlasts_a_late_answer_that_nobody_is_signed_in(url, token, open_page):
+    page = await open_page(tolerate=["401"])
+    held = asyncio.Queue()
+    await page.route("**/v1/me", held.put, times=1)
+    await page.reload()
+    late = await held.get()
+    refusal = await late.fetch()
+
+    await page.goto(f"{url}/#/audit?token={await token('ana', 'viewer')}")
+    await expect(button(page, "Sign out")).to_be_visible()
+    async with page.expect_response("**/v1/me"):
+        await late.fulfill(response=refusal)
+
+    await page.get_by_role("link", name="Schedules").click()
+    await expect(page.get_by_text("No schedules yet")).to_be_visible()

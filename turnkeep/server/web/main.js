@@ -16,6 +16,7 @@ let me = null;
 let bar = null;
 let signedIn = new AbortController();
 let checking = false;
+let starts = 0;
 
 function leave() {
   me = null;
@@ -66,6 +67,7 @@ async function askToSignIn({ problem, otherwise }) {
 }
 
 async function start(credential) {
+  const attempt = ++starts;
   let problem;
   if (credential) {
     const { token, answer } = credential;
@@ -77,10 +79,13 @@ async function start(credential) {
     }
   }
   try {
-    enter(await patiently(() => get("/me")));
+    const identity = await patiently(() => get("/me"));
+    // A sign-in link that was opened meanwhile decides who is signed in.
+    if (attempt !== starts) return;
+    enter(identity);
     if (problem) bar.node.after(stillSignedIn(problem));
   } catch (error) {
-    askToSignIn({ problem, otherwise: error.status === 401 ? "" : error.message });
+    if (attempt === starts) askToSignIn({ problem, otherwise: error.status === 401 ? "" : error.message });
   }
 }
 

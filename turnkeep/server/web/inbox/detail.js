@@ -38,17 +38,15 @@ export function detail(id, me, signal) {
   let pause = POLL_SECONDS.first;
   // The form has itself said why this person's last decision failed.
   let wasTold = false;
+  let decisionsAnswered = 0;
 
-  const isBusy = () => Boolean(drafts.get(key)?.busy);
-
-  /** `wasBusy`: a decision was being sent when the read began, so `ask` may be from before its answer. */
-  function draw(ask, standing, wasBusy) {
+  function draw(ask, standing) {
     const isOpen = ask.status === "open";
     if (isOpen && !drafts.has(key)) drafts.set(key, new DecisionForm(ask, me));
     const form = drafts.get(key);
     const isSaved = standing.status === "pending" || ask.pending_decisions.some((made) => made.by === me.name);
     // A worker answers in a moment, and a refusal should find the form as it was left.
-    const isSending = standing.waits_for !== "worker" && (wasBusy || isBusy());
+    const isSending = standing.waits_for !== "worker" && Boolean(form?.busy);
     const showsForm = isOpen && !standing.cancelling && (!isSaved || isSending);
     // The ask's preview and arguments are from before that edit.
     const isEdited = !showsForm && ask.pending_decisions.some((made) => made.args);
@@ -59,6 +57,7 @@ export function detail(id, me, signal) {
     if (isOpen) {
       form.ondecided = () => {
         wasTold = !form.sent;
+        decisionsAnswered += 1;
         refresh();
       };
     } else form?.forget();
@@ -83,7 +82,7 @@ export function detail(id, me, signal) {
 
   /** Reads and draws the ask. Returns whether it may still change. */
   async function read() {
-    const wasBusy = isBusy();
+    const answeredBefore = decisionsAnswered;
     const [ask, standing] = await Promise.all([get(path), get(`${path}/standing`)]);
     // It changed between the two answers.
     if (ask.status !== standing.status.replace("pending", "open")) return (stale = true);
@@ -94,7 +93,9 @@ export function detail(id, me, signal) {
       context = await get(`${path}/context`);
     }
     contextOf = state;
-    if (!signal.aborted) draw(ask, standing, wasBusy);
+    // What was read may be from before a decision's answer.
+    if (decisionsAnswered !== answeredBefore) return (stale = true);
+    if (!signal.aborted) draw(ask, standing);
     return ask.status === "open" || standing.waits_for != null;
   }
 
