@@ -1,6 +1,7 @@
 """A checkpoint's folder on the branch. Every later release must read what this one writes."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from turnkeep.git.checkpoints.redaction import Redactor
 
 PROMPT_SEPARATOR = "\n\n---\n\n"
+_PARENT = re.compile(rb'"parent": ?"(\w*)"')
 _FILES = {
     "metadata": "metadata.json",
     "transcript": "full.jsonl",
@@ -91,10 +93,12 @@ def store(repo: Repo, checkpoint_id: str, branch_name: str | None, parts: Sequen
     from turnkeep.git.checkpoints.redaction import Redactor
 
     layout, redactor = branch.layout_of(repo), Redactor(repo)
-    transcripts = [
-        redactor.transcript(p.transcript, SessionFiles.of(repo, p.state.app, p.state.session_id))
-        for p in parts
-    ]
+    copies = [(p.transcript, SessionFiles.of(repo, p.state.app, p.state.session_id)) for p in parts]
+    # A secret in one session or approval may be repeated in another.
+    for part, copy in zip(parts, copies, strict=True):
+        redactor.learn(*copy)
+        redactor.value(part.state.approvals)
+    transcripts = [redactor.transcript(*copy) for copy in copies]
     with branch.writing(repo):
         tip = repo.resolve(layout.ref)
         summary, sessions = (tip and read(repo, tip, checkpoint_id)) or ({}, [])
@@ -144,14 +148,31 @@ def _metadata_of(part: Part, redactor: "Redactor") -> dict[str, Any]:
         "created_at": part.state.created_at,
         "files_touched": sorted(map(redactor.name, part.files)),
         "checkpoint_transcript_start": part.start,
-        "approvals": redactor.value(part.state.approvals),
+        "approvals": redactor.approvals(part.state.approvals),
         "agent_lines": {redactor.name(path): n for path, n in (part.agent_lines or {}).items()},
     }
 
 
+def continues(long: bytes, short: bytes) -> bool:
+    """Whether a transcript starts with another, though one may have more of it redacted."""
+    if long.startswith(short):
+        return True
+    ours, theirs = long.splitlines(), short.splitlines()
+    return len(ours) >= len(theirs) and all(map(_same_entry, ours, theirs))
+
+
+def _same_entry(one: bytes, other: bytes) -> bool:
+    if one == other:
+        return True
+    # Each entry has the hash of the one before it, as that was before redaction.
+    parents = _PARENT.findall(one)[:1], _PARENT.findall(other)[:1]
+    redacted = any(mark in one + other for mark in (b"REDACTED", b'"attachments"'))
+    return redacted and parents[0] == parents[1] != []
+
+
 def merge_versions(old: StoredSession, new: StoredSession) -> StoredSession:
     """Merge two versions of a session. A late writer never shortens the transcript."""
-    if old.transcript.startswith(new.transcript) and old.transcript != new.transcript:
+    if continues(old.transcript, new.transcript) and not continues(new.transcript, old.transcript):
         old, new = new, old
     before, after = old.metadata, new.metadata
     start = "checkpoint_transcript_start"

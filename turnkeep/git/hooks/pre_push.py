@@ -118,8 +118,9 @@ def _merge_checkpoint(repo: Repo, ours: str, theirs: str, checkpoint_id: str) ->
     _, others = folders.read(repo, theirs, checkpoint_id) or ({}, [])
     for other in others:
         for index, own in enumerate(sessions):
-            short, long = sorted((own.transcript, other.transcript), key=len)
-            if own.identity == other.identity and long.startswith(short):
+            pair = own.transcript, other.transcript
+            related = folders.continues(*pair) or folders.continues(*pair[::-1])
+            if own.identity == other.identity and related:
                 sessions[index] = folders.merge_versions(own, other)
                 break
         else:

@@ -1,0 +1,168 @@
+"""Finds secrets by where they stand: after a name, in a URL, or on a command line.
+
+Each repeat is bounded or consumes what it reads, so the time is linear in the text's length.
+"""
+
+import re
+from collections.abc import Iterator
+
+from turnkeep.git.checkpoints.secrets import names
+
+Span = tuple[int, int]
+
+_NAME_END = re.compile(rf"(?:{names.HINT})[\w.-]{{0,40}}+", re.IGNORECASE)
+_NAME_REVERSED = re.compile(r"[\w.-]*")
+_SEPARATOR = re.compile(
+    r"""(?P<pair>(?:\s{0,4}["'])?,?[ \t\r]{0,8}(?:\n[\s\d:+>|→-]{0,60}+|\s)?
+            ["']?[Vv]alue\s?["']?\s?[:=][ \t]{0,8})
+      | (?P<typed>:\ ?[A-Za-z][\w\[\]|\ ]{1,30}=\ {0,8}(?=["']))
+      | (?P<assign>(?:\ {0,4}["'])?\]?[ \t]{0,80}+(?:={1,3}>?|!==?|[:?]=|:(?!:))[ \t]{0,80}+)
+      | (?P<argument>(?:\ ?["'],\ {0,8}|\()(?=["']))
+      | (?P<element>>(?=[^<\n]{1,300}+</))
+      | (?P<space>[ \t]{1,80}+)""",
+    re.VERBOSE,
+)
+# What `cat -n`, grep, a diff, a comment or a list puts before a line's first word.
+_MARGIN = r"(?:[\w./-]{1,80}:(?=\S|\s{2}))?[\s\d:+<>|→#;-]*+"
+_STARTS_LINE = re.compile(_MARGIN + r"(?:export |set |ENV |ARG )?")
+_INDENT = re.compile(r"(?: *\d+[\t:→|])?[+-]? *")
+_DIRECTIVE = re.compile(r"requirepass|masterauth|rootpw|bindpw|auth_pass|[\w.]+\.password")
+_QUOTED = re.compile(
+    r'''[bfru]?(?:"""(.*?)(?:"""|\Z)|\'\'\'(.*?)(?:\'\'\'|\Z)|"((?:[^"\\\n]|\\.)*+)'''
+    r"""|'((?:[^'\\\n]|\\.|'')*+)|`([^`\n]*+))""",
+    re.DOTALL,
+)
+_CHARACTER = r"""(?:[^\s\\%s]|\\(?![\\]{0,8}[nrt"']))"""
+_WORD = re.compile(_CHARACTER % "" + "++")
+_PARAMETER = re.compile(_CHARACTER % "&\"'<>" + "++")
+_FIELD = re.compile(r"\{[^}\n]{1,200}\}(?=;)|(?:" + _CHARACTER % ';"' + r"| (?=\w++;))++")
+_REST_OF_LINE = re.compile(rf"(?:{_CHARACTER % ''}| (?![ #]|\w{{1,60}}=))++")
+_ELEMENT = re.compile(r"[^<\n]++")
+_DEFAULT = re.compile(r"\$\{\w+:[-=]?([^}$]+)\}")
+_CLOSERS = "\"'`,;)}"
+_PEEK = 300
+
+_ARGUMENT = r"""("[^"\n]{1,200}"|'[^'\n]{1,200}'|[^\s"'`\\-][^\s"'`\\]*+)"""
+_FORMS = [
+    re.compile(form)
+    for form in (
+        r"""://[^\s:/"'<>]{0,100}+:(?!\d{1,5}[/?#,])((?:(?!://)[^\s"<>]){1,300})@(?=[\w\[$/{])""",
+        r"""://([\w-]{20,200}+)@""",
+        r""":(?<=\w:)([^\s:"']{1,100})@(?:tcp|unix)\(""",
+        r"""(?i:authorization)[ "'\]]{0,4}[:=,][ "']{0,4}[A-Za-z-]{3,12} ([\w.~+/=:-]{6,}+)""",
+        r"""Bearer (?=[\w.~+/-]{0,60}\d)([\w.~+/=-]{8,}+)""",
+        r"""(?i:cookie): (\w{1,60}=[^\n"'\\]++)""",
+        r"""curl\b[^\n|;]{0,200}? (?:-u ?|--user[ =])["']?[^\s:]{0,100}+:([^\s"'`\\]++)""",
+        rf"""(?:mysql|mariadb)[\w-]{{0,8}}+(?= )[^\n|;]{{0,200}}? -p{_ARGUMENT}""",
+        rf"""(?:sshpass|(?:docker|podman|az) login|mongo\w{{0,8}}+)(?= )[^\n|;]{{0,200}}? -p {_ARGUMENT}""",
+        rf"""redis-cli\b[^\n|;]{{0,200}}? -a {_ARGUMENT}""",
+        r"""(?i:identified by) ('[^'\n]{1,200}')""",
+        r"""login \S{1,100}+\s[\s\d+]{0,20}password (\S++)(?! [a-z])""",
+        r"""["']([^\s"']{4,100}+)["'] ?[!=]==? ?[\w.]{0,40}(?i:password|secret|token)\b""",
+    )
+]
+
+
+def spans(text: str) -> Iterator[Span]:
+    yield from _named(text)
+    for form in _FORMS:
+        for match in form.finditer(text):
+            start, end = match.span(1)
+            if text[start] in "\"'" and text[start] == text[end - 1]:
+                start, end = start + 1, end - 1
+            if start < end and not names.is_reference(text[start:end]):
+                yield start, end
+
+
+def _named(text: str) -> Iterator[Span]:
+    at = 0
+    while hint := _NAME_END.search(text, at):
+        at = hint.end()
+        if not (separator := _SEPARATOR.match(text, at)):
+            continue
+        before = text[max(hint.start() - 120, 0) : hint.start()].rpartition("\n")[2]
+        head = _NAME_REVERSED.match(before[::-1])
+        cut = len(before) - (head.end() if head else 0)
+        name, before = before[cut:] + hint[0], before[:cut]
+        if names.strength(name.lstrip("-")) is names.Strength.NONE:
+            continue
+        # A glance decides. Only a secret is read to its end, and the search goes on from there.
+        limit = separator.end() + _PEEK
+        if found := _value(text, name, before, separator, limit):
+            if found[1] >= limit - 8:
+                found = _value(text, name, before, separator, len(text)) or found
+            yield found
+            at = found[1]
+
+
+def _value(text: str, name: str, before: str, separator: re.Match[str], limit: int) -> Span | None:
+    kind, at = separator.lastgroup, separator.end()
+    flag, name = name.startswith("-"), name.lstrip("-")
+    leads = bool(_STARTS_LINE.fullmatch(before))
+    quoted = _QUOTED.match(text, at, limit) if kind != "element" else None
+    if kind == "argument" and not (flag or name.isupper() or before.endswith(('put("', "put('"))):
+        if not (separator[0] == "(" and name.startswith(("set", "with")) or ".set" in name):
+            return None
+    if kind == "space":
+        statement = quoted and (leads or name == "PASSWORD" or before.endswith("with "))
+        option = flag and text[at : at + 1] != "-" and not (leads and name.isupper())
+        declared = before.endswith(("ENV ", " set ")) or (leads and _DIRECTIVE.fullmatch(name))
+        if not (statement or option or declared):
+            return None
+    if quoted:
+        # In `input("Password: ")` the quote closes a string.
+        if before.count(text[at]) % 2 and text[at] not in separator[0] and _closes(text, at):
+            return None
+        start, end = _stripped(text, *quoted.span(quoted.lastindex or 0))
+    else:
+        spaced = separator[0] != "="
+        if before.endswith(("?", "&")):
+            pattern = _PARAMETER
+        elif kind == "element":
+            pattern = _ELEMENT
+        elif before.rstrip().endswith(";") and not leads and not name.isupper():
+            pattern = _FIELD
+        elif kind == "pair" or (leads and kind == "assign" and (spaced or not name.isupper())):
+            pattern = _REST_OF_LINE
+        else:
+            pattern = _WORD
+        if not (bare := pattern.match(text, at, limit)):
+            return None
+        if bare[0].rstrip() in ("|", "|-", "|+", ">", ">-", ">+"):
+            strong = names.strength(name) is names.Strength.STRONG
+            return _block(text, separator.start(), bare.end()) if strong else None
+        value = bare[0].rstrip()
+        value = value if leads and name.isupper() and not spaced else value.rstrip(_CLOSERS)
+        start, end = at, at + len(value)
+        plain_data = (name.isupper() or flag) and not spaced and "(" not in before[-1:]
+        if not plain_data and names.is_code(name, value, text[end : end + 1]):
+            return None
+    if default := _DEFAULT.match(text, start, end + 1):
+        start, end = default.span(1)
+    return (start, end) if names.is_secret(name, text[start:end]) else None
+
+
+def _closes(text: str, quote: int) -> bool:
+    return text[quote + 1 : quote + 2] in ("", ")", ",", " ", "\n", ";")
+
+
+def _stripped(text: str, start: int, end: int) -> Span:
+    value = text[start:end]
+    return end - len(value.lstrip()), start + len(value.rstrip())
+
+
+def _block(text: str, name_end: int, at: int) -> Span | None:
+    """A YAML block: the lines after `at` that are indented further than the name's."""
+
+    def indent(line_start: int) -> int:
+        found = _INDENT.match(text, line_start)
+        return len(found[0]) if found else 0
+
+    if (line_end := text.find("\n", at, at + 4)) < 0:
+        return None
+    depth = indent(text.rfind("\n", 0, name_end) + 1)
+    start = end = line_end + 1 + indent(line_end + 1)
+    while line_end < len(text) and indent(line_end + 1) > depth:
+        following = text.find("\n", line_end + 1)
+        end = line_end = len(text) if following < 0 else following
+    return _stripped(text, start, end) if start < end else None
