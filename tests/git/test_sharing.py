@@ -41,7 +41,8 @@ def clone(box, origin):
 
 def push(box, origin):
     box.git("config", "turnkeep.remote", "origin")
-    return on_push(box.repo, "origin", str(origin))
+    sent = f"HEAD {box.git('rev-parse', 'HEAD')} refs/heads/work {'0' * 40}\n"
+    return on_push(box.repo, "origin", str(origin), sent)
 
 
 def cli(box, *words):
@@ -65,6 +66,7 @@ def test_two_clones_checkpoints_merge_without_loss(box, origin):
     store(other.repo, shared, "main", [part("t"), part(), part("u", turn("There"))])
     store(box.repo, shared, "main", [part("u", turn("Here"))])
     ours = linked(box)
+    other.commit(f"Amended\n\nTurnkeep-Checkpoint: {shared}", {"b.py": ""})
     for each in box, other, box:
         push(each, origin)
     assert box.tip() == other.tip()

@@ -72,6 +72,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "git explain": ("commands.git_explain", "Show the sessions behind a commit or a line"),
         "git rewind": ("commands.git_rewind", "Take files and conversation back to a snapshot"),
         "git resume": ("commands.git_resume", "Load a commit's session from git"),
+        "git forget": ("commands.git_forget", "Remove a checkpoint from this clone for good"),
         "git doctor": ("commands.git_doctor", "Check the hooks, and finish what they left undone"),
     },
     "Operate": {

@@ -94,9 +94,12 @@ def commit(
     parents: Sequence[str],
     message: str,
     files: Mapping[str, bytes | str],
+    *,
+    ref: str | None = None,
 ) -> None:
     """Add a commit that sets `files`: each path maps to its content or to a blob id.
 
+    It goes on the branch, or at `ref`.
     Git only fast-forwards the branch, so a concurrent writer that ignores our lock loses nothing.
     """
 
@@ -104,7 +107,7 @@ def commit(
         return b"data %d\n%b\n" % (len(content), content)
 
     who = f"turnkeep <turnkeep@localhost> {int(time.time())} +0000"
-    stream = [f"commit {layout.ref}\ncommitter {who}\n".encode(), data(f"{message}\n".encode())]
+    stream = [f"commit {ref or layout.ref}\ncommitter {who}\n".encode(), data(f"{message}\n".encode())]
     stream += [f"{'merge' if n else 'from'} {each}\n".encode() for n, each in enumerate(parents)]
     for path, content in files.items():
         quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(path))

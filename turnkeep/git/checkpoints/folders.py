@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from turnkeep.git.checkpoints import branch
+from turnkeep.git.checkpoints import branch, forgotten
 from turnkeep.git.repo import GitError, Repo
 from turnkeep.git.state import SessionFiles, SessionState
 
@@ -100,6 +100,8 @@ def store(repo: Repo, checkpoint_id: str, branch_name: str | None, parts: Sequen
         redactor.value(part.state.approvals)
     transcripts = [redactor.transcript(*copy) for copy in copies]
     with branch.writing(repo):
+        if checkpoint_id in forgotten.ids(repo):
+            return
         tip = repo.resolve(layout.ref)
         summary, sessions = (tip and read(repo, tip, checkpoint_id)) or ({}, [])
         summary.setdefault("branch", redactor.text(branch_name or ""))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from turnkeep.core.errors import InvalidInput, NotFound
-from turnkeep.git.checkpoints import branch, folders
+from turnkeep.git.checkpoints import branch, folders, forgotten
 from turnkeep.git.checkpoints.branch import Layout
 from turnkeep.git.checkpoints.folders import StoredSession
 from turnkeep.git.repo import GitError, Repo
@@ -52,7 +52,9 @@ def checkpoints_of(repo: Repo, commit: str) -> tuple[list[Checkpoint], list[str]
     tips = branch.tips(repo)
     found, missing = [], []
     for checkpoint_id, layout in trailers.items():
-        if copies := [copy for tip in tips if (copy := folders.read(repo, tip, checkpoint_id))]:
+        if checkpoint_id in forgotten.ids(repo):
+            missing.append(f"Checkpoint {checkpoint_id} was forgotten, with: turnkeep git forget")
+        elif copies := [copy for tip in tips if (copy := folders.read(repo, tip, checkpoint_id))]:
             # A copy that was pushed in mid-turn may have been completed elsewhere.
             fullest = max(copies, key=lambda copy: sum(len(each.transcript) for each in copy[1]))
             found.append(Checkpoint(checkpoint_id, *fullest))

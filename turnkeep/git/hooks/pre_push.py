@@ -1,4 +1,4 @@
-"""Sends the checkpoint branch along with a push to the one remote that the user chose."""
+"""Sends checkpoints along with their commits, to the one remote that the user chose."""
 
 import os
 import re
@@ -6,9 +6,11 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 
-from turnkeep.git.checkpoints import branch, folders
+from turnkeep.git.checkpoints import branch, exchange, links
 from turnkeep.git.checkpoints.branch import Layout
+from turnkeep.git.hooks import remotes
 from turnkeep.git.hooks.invocation import Invocation
 from turnkeep.git.repo import GitError, Repo
 
@@ -16,8 +18,9 @@ TIMEOUT_SECONDS = 20.0
 """The most that pushing checkpoints may add to the user's push."""
 
 _TRIES = 3
-_FETCHED = "refs/turnkeep/fetched"
-_IN_CHECKPOINT = re.compile("([0-9a-f]{2})/([0-9a-f]{10})/")
+_QUIET = "--quiet", "--recurse-submodules=no"
+_PUSH = "push", *_QUIET, "--no-verify", "--no-follow-tags", "--no-signed", "--"
+_FETCH = "fetch", *_QUIET, "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--"
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_ASKPASS": "",
@@ -28,16 +31,24 @@ _NO_PROMPTS = {
 
 
 def on_push(repo: Repo, remote: str, url: str, updates: str = "") -> str | None:
-    """Push the branch, or return a warning. `updates` is the pre-push hook's stdin."""
-    if repo.maybe("config", "--get", "turnkeep.remote") != remote or _is_dry_run():
+    """Push checkpoints, or return a warning. `updates` is the pre-push hook's stdin."""
+    chosen = repo.maybe("config", "--get", "turnkeep.remote")
+    if not chosen or not (chosen == remote or remotes.is_address_of(repo, chosen, url)):
         return None
+    if _is_dry_run():
+        return None
+    rows = [line.split()[-3:] for line in updates.splitlines() if line.strip()]
+    sent = {ref: commit for commit, ref, _ in rows}
     try:
         layout = branch.layout_of(repo)
+        push = _Push(repo, layout, url, time.monotonic() + TIMEOUT_SECONDS)
         # If the user's push holds the branch too, moving it first would make theirs fail.
-        if repo.resolve(layout.ref) and layout.ref not in updates.split():
-            _push(repo, layout, url, time.monotonic() + TIMEOUT_SECONDS)
+        if layout.ref in sent:
+            return push.warn_of_unnamed(sent)
+        if repo.resolve(layout.ref):
+            push.send(sent)
     except (GitError, OSError) as error:
-        return f"Checkpoints were not pushed to {remote}, and go with the next push: {error}"
+        return f"Checkpoints were not pushed to {chosen}, and go with the next push: {error}"
     return None
 
 
@@ -47,34 +58,91 @@ def _is_dry_run() -> bool:
     return short or git.has("--dry-run", "--dr")
 
 
-def _push(repo: Repo, layout: Layout, url: str, deadline: float) -> None:
-    common = "--quiet", "--recurse-submodules=no"
-    push = "push", *common, "--no-verify", "--no-follow-tags", "--no-signed", "--", url
-    fetch = "fetch", *common, "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--", url
-    for _ in range(_TRIES):
-        if not (refusal := _run_remote(repo, deadline, *push, f"{layout.ref}:{layout.ref}")):
-            return
-        if _run_remote(repo, deadline, *fetch, f"+{layout.ref}:{_FETCHED}"):
-            break
-        if not merge(repo, layout, repo.text("rev-parse", _FETCHED)):
-            break
-    raise GitError(refusal)
+@dataclass
+class _Push:
+    """In its methods, `sent` is what the user is pushing: a commit for each of the remote's refs."""
+
+    repo: Repo
+    layout: Layout
+    url: str
+    deadline: float
+
+    def send(self, sent: dict[str, str]) -> None:
+        fetched, outgoing = (f"refs/turnkeep/{use}-{os.getpid()}" for use in ("fetched", "outgoing"))
+        refs = self._remote_refs()
+        named, theirs = self._named(refs, sent), refs.get(self.layout.ref)
+        try:
+            for tries_left in reversed(range(_TRIES)):
+                if theirs:
+                    if not self._contains(theirs):
+                        self._remote(*_FETCH, self.url, f"+{self.layout.ref}:{fetched}")
+                        theirs = self.repo.text("rev-parse", fetched)
+                    exchange.merge(self.repo, self.layout, theirs)
+                self.repo.run("update-ref", "-d", outgoing)
+                commit = exchange.outgoing(self.repo, self.layout, theirs, named, outgoing)
+                try:
+                    if commit:
+                        self._remote(*_PUSH, self.url, f"{commit}:{self.layout.ref}")
+                    return
+                except GitError:
+                    # Try again only if another clone pushed first.
+                    before, theirs = theirs, self._remote_refs().get(self.layout.ref)
+                    if theirs == before or not tries_left:
+                        raise
+        finally:
+            self.repo.run("update-ref", "--stdin", data=f"delete {fetched}\ndelete {outgoing}\n".encode())
+
+    def warn_of_unnamed(self, sent: dict[str, str]) -> str | None:
+        if not (tip := sent[self.layout.ref]).strip("0"):
+            return None
+        refs = self._remote_refs()
+        theirs = refs.get(self.layout.ref)
+        new = exchange.ids_in_history(self.repo, tip, theirs and self.repo.resolve(f"{theirs}^0"))
+        if not (unnamed := sorted(new - self._named(refs, sent))):
+            return None
+        return (
+            f"You are pushing all of {self.layout.branch}, with checkpoints that no commit on the "
+            f"remote names: {', '.join(unnamed[:5])}{' and more' if unnamed[5:] else ''}. "
+            "To take one back, start with: turnkeep git forget CHECKPOINT"
+        )
+
+    def _contains(self, commit: str) -> bool:
+        return self.repo.maybe("merge-base", "--is-ancestor", commit, self.layout.ref) is not None
+
+    def _remote_refs(self) -> dict[str, str]:
+        listed = self._remote("ls-remote", "--heads", "--tags", "--refs", "--", self.url)
+        return {ref: commit for commit, ref in (row.split("\t") for row in listed.splitlines())}
+
+    def _named(self, refs: dict[str, str], sent: dict[str, str]) -> set[str]:
+        """The ids named by the commits that the remote will have after the user's push."""
+        commits = {each for ref, each in (refs | sent).items() if ref != self.layout.ref}
+        return links.ids_named_by(self.repo, self._present(commits))
+
+    def _present(self, commits: set[str]) -> list[str]:
+        asked = "".join(f"{each}\n" for each in commits).encode()
+        # A partial clone would fetch the missing ones, with no time limit.
+        offline = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+        rows = self.repo.text("cat-file", "--batch-check", data=asked, env=offline).splitlines()
+        return [row.split()[0] for row in rows if row.split()[1] in ("commit", "tag")]
+
+    def _remote(self, *args: str) -> str:
+        return _run_remote(self.repo, self.deadline, *args)
 
 
-def _run_remote(repo: Repo, deadline: float, *args: str) -> str | None:
-    """Run a git command that uses the network. Returns why it failed, or None."""
+def _run_remote(repo: Repo, deadline: float, *args: str) -> str:
+    """Run a git command that uses the network, and return its output."""
     # In a new process session, git has no terminal to prompt at, and is killed with its children.
     with subprocess.Popen(
         ["git", f"--git-dir={repo.git_dir}", *args],
         cwd=repo.root,
         env=os.environ | _NO_PROMPTS,
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,
     ) as process:
         try:
-            stderr = process.communicate(timeout=max(deadline - time.monotonic(), 0))[1]
+            stdout, stderr = process.communicate(timeout=max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
             raise GitError(f"the remote took more than {TIMEOUT_SECONDS:g} seconds.") from None
         finally:
@@ -82,48 +150,6 @@ def _run_remote(repo: Repo, deadline: float, *args: str) -> str | None:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
     if not process.returncode:
-        return None
+        return os.fsdecode(stdout)
     first = stderr.decode(errors="replace").strip().partition("\n")[0]
-    return "".join(filter(str.isprintable, first)) or f"git {args[0]} failed."
-
-
-def merge(repo: Repo, layout: Layout, theirs: str) -> bool:
-    """Bring another clone's checkpoints into the branch. False if it held them already."""
-    with branch.writing(repo):
-        ours = repo.text("rev-parse", layout.ref)
-        base = repo.maybe("merge-base", ours, theirs)
-        if base == theirs:
-            return False
-        if base == ours:
-            repo.run("update-ref", layout.ref, theirs, ours)
-            return True
-        files: dict[str, bytes | str] = {}
-        shared = set()
-        fields = repo.text("diff-tree", "-r", "-z", "--diff-filter=AM", ours, theirs).split("\0")
-        for change, path in zip(fields[::2], fields[1::2], strict=False):
-            *_, blob, kind = change.split()
-            if kind == "A":
-                files[path] = blob
-            elif found := _IN_CHECKPOINT.match(path):
-                shared.add(found[1] + found[2])
-        for checkpoint_id in shared:
-            files.update(_merge_checkpoint(repo, ours, theirs, checkpoint_id))
-        branch.commit(repo, layout, [ours, theirs], "Merge checkpoints", files)
-        return True
-
-
-def _merge_checkpoint(repo: Repo, ours: str, theirs: str, checkpoint_id: str) -> dict[str, bytes]:
-    """Merge the files of a checkpoint that both clones have, as after one amended its commit."""
-    summary, sessions = folders.read(repo, ours, checkpoint_id) or ({}, [])
-    _, others = folders.read(repo, theirs, checkpoint_id) or ({}, [])
-    for other in others:
-        for index, own in enumerate(sessions):
-            pair = own.transcript, other.transcript
-            related = folders.continues(*pair) or folders.continues(*pair[::-1])
-            if own.identity == other.identity and related:
-                sessions[index] = folders.merge_versions(own, other)
-                break
-        else:
-            # A new session, or one with the same identity whose transcript diverged.
-            sessions.append(other)
-    return folders.files_of(checkpoint_id, summary, sessions)
+    raise GitError("".join(filter(str.isprintable, first)) or f"git {args[0]} failed.")

@@ -51,7 +51,7 @@ if any stamps; then ours; fi
 theirs "$@"
 """,
     "pre-push": """\
-[ "$(git config turnkeep.remote)" = "$1" ] || { theirs "$@"; exit; }
+[ -n "$(git config turnkeep.remote)" ] || { theirs "$@"; exit; }
 updates=$(cat)
 replay() { [ -z "$updates" ] || printf '%s\\n' "$updates"; }
 replay | theirs "$@" || exit
