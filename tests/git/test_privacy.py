@@ -135,10 +135,14 @@ def test_a_forgotten_checkpoint_is_in_no_object_and_no_merge_brings_it_back(box,
     assert exchange.ids_in_history(box.repo, BRANCH) == {before, after, theirs, ours}
     assert b"Ours" in objects(box, origin)
 
+    box.git("fetch", "-q", "origin")
     box.git("push", "-q", "origin", "--delete", BRANCH)
     push(box, origin)
     box.git(f"--git-dir={origin}", "gc", "-q", "--prune=now")
-    assert (b"Theirs" in objects(box, origin), b"Regretted" in objects(box, origin)) == (True, False)
+    assert (b"Theirs" in objects(box, origin), b"Regretted" in objects(box, origin)) == (
+        True,
+        False,
+    )
 
 
 def test_neither_the_turns_end_nor_doctor_writes_a_forgotten_checkpoint_again(box):

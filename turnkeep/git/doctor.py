@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from turnkeep.git.checkpoints import branch
+from turnkeep.git.checkpoints import branch, forgotten
 from turnkeep.git.hooks import installer, plans
 from turnkeep.git.repo import GitError, Repo
 from turnkeep.git.state import SessionFiles
@@ -91,10 +91,13 @@ def _trailers(repo: Repo) -> Iterator[Finding]:
     rows = repo.text(
         "log", f"-{_RECENT}", "--no-show-signature", log_format, "HEAD", "--"
     ).splitlines()
+    gone = forgotten.ids(repo)
+    for checkpoint in sorted(gone.intersection(" ".join(rows).split())):
+        yield Finding(True, f"Checkpoint {checkpoint} was forgotten.")
     lost = [
         commit
         for commit, *ids in map(str.split, rows)
-        if any(branch.is_id(each) and not branch.exists(repo, each) for each in ids)
+        if any(branch.is_id(each) and not branch.exists(repo, each) for each in set(ids) - gone)
     ]
     if lost:
         yield Finding(

@@ -78,7 +78,9 @@ def _records(repo: Repo, checkpoint: str) -> list[Path]:
 
 
 def _refs_with(repo: Repo, checkpoint: str) -> list[str]:
-    patterns = [p for each in LAYOUTS.values() for p in (each.ref, f"refs/remotes/**/{each.branch}")]
+    patterns = [
+        p for each in LAYOUTS.values() for p in (each.ref, f"refs/remotes/**/{each.branch}")
+    ]
     scratch = "refs/turnkeep/fetched*", "refs/turnkeep/outgoing*"
     refs = repo.text("for-each-ref", "--format=%(refname)", *patterns, *scratch).splitlines()
     return [ref for ref in refs if checkpoint in exchange.ids_in_history(repo, ref)]
@@ -91,7 +93,9 @@ def _sessions(repo: Repo) -> set[tuple[str, tuple[str, str, str]]]:
     for (_, start, rest), data in zip(rows, repo.objects([row[0] for row in rows]), strict=True):
         with suppress(ValueError, AttributeError, RecursionError):
             said = json.loads(data or b"")
-            app, session, at = (str(said.get(key, "")) for key in ("app", "session_id", "created_at"))
+            app, session, at = (
+                str(said.get(key, "")) for key in ("app", "session_id", "created_at")
+            )
             found.add((start + rest, (app, session, at)))
     return found
 

@@ -54,7 +54,7 @@ def _beyond_reach(repo: Repo, traces: Traces) -> Iterator[tuple[str, list[list[s
         "Remotes that it was pushed to. With pushing enabled, these take in the others' "
         "checkpoints, delete the remote's branch, and send it again without this one. "
         "A host may keep old objects until you ask it to purge them.",
-        [push, [*push, "--delete", branch.layout_of(repo).branch], push],
+        [["git", "fetch", remote], push, [*push, "--delete", branch.layout_of(repo).branch], push],
     )
     yield (
         "The sessions in Redis, and their unredacted copies here. If one goes on, its next "

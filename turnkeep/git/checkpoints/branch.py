@@ -107,7 +107,10 @@ def commit(
         return b"data %d\n%b\n" % (len(content), content)
 
     who = f"turnkeep <turnkeep@localhost> {int(time.time())} +0000"
-    stream = [f"commit {ref or layout.ref}\ncommitter {who}\n".encode(), data(f"{message}\n".encode())]
+    stream = [
+        f"commit {ref or layout.ref}\ncommitter {who}\n".encode(),
+        data(f"{message}\n".encode()),
+    ]
     stream += [f"{'merge' if n else 'from'} {each}\n".encode() for n, each in enumerate(parents)]
     for path, content in files.items():
         quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(path))

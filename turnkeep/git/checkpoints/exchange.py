@@ -37,7 +37,9 @@ def merge(repo: Repo, layout: Layout, theirs: str) -> None:
             branch.commit(repo, layout, parents, "Merge checkpoints", files)
 
 
-def outgoing(repo: Repo, layout: Layout, theirs: str | None, named: Set[str], ref: str) -> str | None:
+def outgoing(
+    repo: Repo, layout: Layout, theirs: str | None, named: Set[str], ref: str
+) -> str | None:
     """The commit to push: `theirs`, which is merged already, and the `named` checkpoints.
 
     None if the remote lacks nothing. A commit that has to be made is put at `ref`.

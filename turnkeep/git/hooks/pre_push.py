@@ -68,7 +68,9 @@ class _Push:
     deadline: float
 
     def send(self, sent: dict[str, str]) -> None:
-        fetched, outgoing = (f"refs/turnkeep/{use}-{os.getpid()}" for use in ("fetched", "outgoing"))
+        fetched, outgoing = (
+            f"refs/turnkeep/{use}-{os.getpid()}" for use in ("fetched", "outgoing")
+        )
         refs = self._remote_refs()
         named, theirs = self._named(refs, sent), refs.get(self.layout.ref)
         try:
@@ -90,7 +92,9 @@ class _Push:
                     if theirs == before or not tries_left:
                         raise
         finally:
-            self.repo.run("update-ref", "--stdin", data=f"delete {fetched}\ndelete {outgoing}\n".encode())
+            self.repo.run(
+                "update-ref", "--stdin", data=f"delete {fetched}\ndelete {outgoing}\n".encode()
+            )
 
     def warn_of_unnamed(self, sent: dict[str, str]) -> str | None:
         if not (tip := sent[self.layout.ref]).strip("0"):

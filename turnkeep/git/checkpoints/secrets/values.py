@@ -54,7 +54,8 @@ _FORMS = [
         r"""(?i:cookie): (\w{1,60}=[^\n"'\\]++)""",
         r"""curl\b[^\n|;]{0,200}? (?:-u ?|--user[ =])["']?[^\s:]{0,100}+:([^\s"'`\\]++)""",
         rf"""(?:mysql|mariadb)[\w-]{{0,8}}+(?= )[^\n|;]{{0,200}}? -p{_ARGUMENT}""",
-        rf"""(?:sshpass|(?:docker|podman|az) login|mongo\w{{0,8}}+)(?= )[^\n|;]{{0,200}}? -p {_ARGUMENT}""",
+        rf"""(?:sshpass|(?:docker|podman|az) login|mongo\w{{0,8}}+)(?= )"""
+        rf"""[^\n|;]{{0,200}}? -p {_ARGUMENT}""",
         rf"""redis-cli\b[^\n|;]{{0,200}}? -a {_ARGUMENT}""",
         r"""(?i:identified by) ('[^'\n]{1,200}')""",
         r"""login \S{1,100}+\s[\s\d+]{0,20}password (\S++)(?! [a-z])""",
@@ -100,8 +101,9 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
     flag, name = name.startswith("-"), name.lstrip("-")
     leads = bool(_STARTS_LINE.fullmatch(before))
     quoted = _QUOTED.match(text, at, limit) if kind != "element" else None
-    if kind == "argument" and not (flag or name.isupper() or before.endswith(('put("', "put('"))):
-        if not (separator[0] == "(" and name.startswith(("set", "with")) or ".set" in name):
+    if kind == "argument":
+        setter = separator[0] == "(" and name.rpartition(".")[2].startswith(("set", "with"))
+        if not (setter or flag or name.isupper() or before.endswith(('put("', "put('"))):
             return None
     if kind == "space":
         statement = quoted and (leads or name == "PASSWORD" or before.endswith("with "))
