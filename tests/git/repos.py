@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 from turnkeep.git.repo import Repo
 
@@ -124,3 +125,23 @@ class Coder:
     @property
     def pending(self):
         return sorted(self.tracker.files.read().pending)
+
+
+class Direct(Sandbox):
+    """Calls the hooks' functions around each commit, which is quicker than a Python for each."""
+
+    def commit(self, message, files=None, add=(), options=(), source="message"):
+        from turnkeep.git.hooks import linker
+        from turnkeep.git.hooks.invocation import Invocation
+
+        self.write(files or {})
+        if paths := [*(files or {}), *add]:
+            self.git("--literal-pathspecs", "add", "--", *paths)
+        git, path = Invocation(os.getpid(), ("commit", *options)), self.repo.git_dir / "MESSAGE"
+        path.write_text(f"{message}\n")
+        with mock.patch.dict(os.environ, GIT_EDITOR=":"):
+            linker.prepare_commit_msg(self.repo, git, path, source)
+            self.git("commit", "-q", "--allow-empty", "-F", str(path), *options)
+            if any(self.repo.home.glob("stamps/*")):
+                linker.post_commit(self.repo, git)
+        return self.ids()

@@ -33,6 +33,8 @@ def main(hook: str, *args: str) -> None:
         elif warning and hook in ("prepare-commit-msg", "commit-msg"):
             write_atomically(saved_warning, warning.encode(errors="replace"))
             return
+        elif hook == "prepare-commit-msg":
+            saved_warning.unlink(missing_ok=True)  # It was about a commit that was aborted.
     if warning:
         print("turnkeep:", "".join(each if each.isprintable() else " " for each in warning))
 

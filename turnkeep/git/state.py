@@ -4,6 +4,7 @@ sessions/<key>/state.json    a `SessionState`
 sessions/<key>/full.jsonl    the transcript, unredacted, in turnkeep's export format
 sessions/<key>/state.lock    held to change either
 sessions/<key>/live.lock     shared by each tool call that is executing
+sessions/<key>/work-trees    the linked work trees that were made during its calls
 linkable/<key>               exists while a commit could link the session, so that a hook's
                              shell script can tell that it has nothing to do
 """
@@ -13,7 +14,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
@@ -132,10 +133,25 @@ class SessionFiles:
     @contextmanager
     def executing(self) -> Iterator[None]:
         with locked(self.folder / "live.lock", 30, fcntl.LOCK_SH):
-            yield
+            before = _work_trees(self.repo)
+            try:
+                yield
+            finally:
+                if made := _work_trees(self.repo) - before:
+                    with (self.folder / "work-trees").open("a") as file:
+                        file.writelines(f"{each}\n" for each in made)
+
+    def made(self, work_tree: Repo) -> bool:
+        """Whether a linked work tree was made during one of the session's finished calls."""
+        try:
+            return _identity(work_tree.git_dir) in (self.folder / "work-trees").read_text().split()
+        except OSError:
+            return False
 
     def is_executing(self) -> bool:
         """Whether one of the session's tool calls is running now, in a process that is alive."""
+        if not (self.folder / "live.lock").exists():
+            return False
         # Probe under the state lock, so that one hook does not mistake another's probe for a tool.
         with self.lock(2):
             try:
@@ -143,6 +159,20 @@ class SessionFiles:
                     return False
             except LockTimeout:
                 return True
+
+
+def _identity(git_dir: Path) -> str:
+    """Git reuses a removed work tree's name, but writes this file only once for each."""
+    found = (git_dir / "commondir").stat()
+    return f"{found.st_ino}-{found.st_mtime_ns}"
+
+
+def _work_trees(repo: Repo) -> set[str]:
+    found = set()
+    for git_dir in repo.common_dir.glob("worktrees/*"):
+        with suppress(OSError):
+            found.add(_identity(git_dir))
+    return found
 
 
 def work_tree_of(repo: Repo) -> str:

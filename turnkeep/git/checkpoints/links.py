@@ -37,6 +37,23 @@ def made_by_hand(repo: Repo) -> dict[str, list[str]]:
     return links
 
 
+def add(repo: Repo, checkpoint_id: str, commit: str) -> None:
+    """Link a commit to a checkpoint that is on the branch."""
+    layout = branch.layout_of(repo)
+    files = {f"{branch.folder_of(checkpoint_id)}/commits/{commit}": b""}
+    with branch.writing(repo):
+        tip = repo.text("rev-parse", layout.ref)
+        branch.commit(repo, layout, [tip], f"Link: {checkpoint_id}", files)
+
+
+def of_commit(repo: Repo, commit: str) -> dict[str, Layout]:
+    """The ids that one commit names. `commit` is its full hash."""
+    found = in_message(repo.text("log", "-1", "--no-show-signature", "--format=%B", commit, "--"))
+    for each in made_by_hand(repo).get(commit, ()):
+        found.setdefault(each, branch.layout_of(repo))
+    return found
+
+
 def ids_named_by(repo: Repo, revisions: Sequence[str]) -> set[str]:
     """The ids named by the commits that are reachable from `revisions`.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from turnkeep.core.errors import InvalidInput, NotFound
-from turnkeep.git.checkpoints import branch, folders, forgotten
+from turnkeep.git.checkpoints import branch, folders, forgotten, links
 from turnkeep.git.checkpoints.branch import Layout
 from turnkeep.git.checkpoints.folders import StoredSession
 from turnkeep.git.repo import GitError, Repo
@@ -43,11 +43,12 @@ def _blamed(repo: Repo, file: str, number: int) -> str:
 
 def checkpoints_of(repo: Repo, commit: str) -> tuple[list[Checkpoint], list[str]]:
     """The commit's checkpoints in this clone (at least one), and advice on fetching the rest."""
-    trailers = {found: layout for layout, found in branch.trailers_of(repo, commit)}
+    trailers = links.of_commit(repo, commit)
     if not trailers:
         raise NotFound(
             f"Commit {commit[:10]} is linked to no session. "
-            "List those that are: git log --grep=-Checkpoint:"
+            "List those that are: git log --grep=-Checkpoint:\n"
+            "If a link was lost, find out why with: turnkeep git status"
         )
     tips = branch.tips(repo)
     found, missing = [], []

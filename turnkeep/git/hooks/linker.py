@@ -1,26 +1,27 @@
 """Decides, once, which sessions a commit links, and puts the trailer in its message."""
 
-import json
 import os
 import re
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from turnkeep.git import overlap
 from turnkeep.git.checkpoints import branch
-from turnkeep.git.hooks import plans
+from turnkeep.git.checkpoints.links import made_by_hand
+from turnkeep.git.hooks import matching, plans, resets
 from turnkeep.git.hooks.invocation import Invocation
 from turnkeep.git.hooks.message import Message
-from turnkeep.git.hooks.plans import CheckpointPlan, SessionLink, WrittenCheckpoint
-from turnkeep.git.overlap import Changes
+from turnkeep.git.hooks.plans import CheckpointPlan, WrittenCheckpoint
 from turnkeep.git.repo import GitError, Repo
-from turnkeep.git.state import SessionFiles, work_tree_of
 
 # While one of these exists, git is replaying or merging commits that were already made.
 _REPLAYING = (
     "rebase-merge", "rebase-apply", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD",
 )  # fmt: skip
+
+
+def is_replaying(repo: Repo) -> bool:
+    """Whether the next commit is made of earlier ones, and so gets no new id."""
+    return any((repo.git_dir / name).exists() for name in _REPLAYING) or bool(_squashed(repo))
 
 
 def prepare_commit_msg(repo: Repo, git: Invocation, path: Path, source: str) -> None:
@@ -34,15 +35,28 @@ def prepare_commit_msg(repo: Repo, git: Invocation, path: Path, source: str) -> 
     squashed = _squashed(repo)
     parts = ["HEAD", *squashed] if amending else squashed
     inherited = _ids(repo, trailer, parts) if parts else []
-    if set(inherited) - set(message.ids()):
-        message.add(inherited)
+    # A link made by hand names the old commit's hash, so the new commit needs it as a trailer.
+    by_hand = _ids_by_hand(repo, parts) if parts else []
+    if {*inherited, *by_hand} - set(message.ids()):
+        message.add(list(dict.fromkeys([*inherited, *by_hand])))
         message.save()
-    if squashed or any((repo.git_dir / name).exists() for name in _REPLAYING):
+    if is_replaying(repo):
         return
 
     head = repo.resolve("HEAD")
-    present = message.ids()
+    changes = overlap.staged(repo, head, os.environ.get("GIT_INDEX_FILE"))
+    undone = resets.undone(repo, changes)
+    resets.make_pending(repo, undone)
+    present = [each for each in message.ids() if each not in by_hand]
+    # `commit -C` copies a message. Unless git's arguments are known, it may be an amend.
+    copied = source == "commit" and bool(git.pid) and not amending
+    if copied and head and (repeated := _repeated(repo, trailer, present)):
+        for each in repeated:
+            message.remove(each)
+            present.remove(each)
+        message.save()
     retried = next(filter(None, (_aborted_plan(repo, each) for each in present)), None)
+    redone = next((each for each in present if each in undone.ids), None)
     written = None
     if amending and inherited:
         own = ((each, _written_for_head(repo, trailer, each)) for each in reversed(inherited))
@@ -51,21 +65,24 @@ def prepare_commit_msg(repo: Repo, git: Invocation, path: Path, source: str) -> 
             return
     elif retried:
         checkpoint = retried.id
-    elif present:
+    elif redone:
+        checkpoint = redone
+    elif present and not copied:
         return
     else:
         checkpoint = os.urandom(6).hex()
 
-    changes = overlap.staged(repo, head, os.environ.get("GIT_INDEX_FILE"))
-    links, failures = _links(repo, changes)
+    links, failures = matching.sessions_for(repo, changes)
     if links:
         name = repo.maybe("symbolic-ref", "--quiet", "--short", "HEAD") or ""
         taken = {path: changes[path] for link in links.values() for path in link.state.pending}
         plan = CheckpointPlan(
             checkpoint, trailer, name, head, git.pid, taken, links, amends=amending
         )
+        if written or checkpoint == redone:
+            plan.carriers = [commit for commit, _ in plans.find_commits(repo, plan)]
         if written and head:
-            plan.carriers = [head, *(commit for commit, _ in plans.find_commits(repo, plan))]
+            plan.carriers.append(head)
             for key, link in links.items():
                 if written.created.get(key) == link.state.created_at:
                     link.start, link.earlier = written.starts[key], written.agent[key]
@@ -77,7 +94,7 @@ def prepare_commit_msg(repo: Repo, git: Invocation, path: Path, source: str) -> 
         if checkpoint not in present:
             message.add([checkpoint])
             message.save()
-    elif retried and not written:
+    elif (retried or redone) and not written:
         message.remove(checkpoint)
         message.save()
     if failures:
@@ -120,42 +137,9 @@ def post_commit(repo: Repo, git: Invocation) -> None:
     plans.finish(repo, committer=git.pid)
 
 
-def _links(repo: Repo, changes: Changes) -> tuple[dict[str, SessionLink], list[GitError]]:
-    links, failures = {}, []
-    for files in SessionFiles.all(repo, linkable=True):
-        try:
-            # Check before reading the state: a call records its files, then stops executing.
-            executing = files.is_executing()
-            state = files.read()
-            if not state or state.git_dir != work_tree_of(repo):
-                continue
-            work = overlap.included(repo, state.pending, changes)
-            live = executing and state.phase == "active"
-            if live:
-                work |= _unrecorded(files, changes)
-            if work or live:
-                links[files.key] = SessionLink(replace(state, pending=work), state.transcript_start)
-        except GitError as error:
-            failures.append(error)
-    return dict(sorted(links.items(), key=lambda each: each[1].state.created_at)), failures
-
-
-def _unrecorded(files: SessionFiles, changes: Changes) -> Changes:
-    """The changes made since the session's running calls began, which no snapshot shows yet."""
-    starts = []
-    for marker in (files.folder / "calls").glob("[0-9a-f]*"):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            starts.append(float(json.loads(marker.read_bytes())["started"]))
-    since = min(starts, default=0)
-    root = files.repo.root
-    return {path: each for path, each in changes.items() if _changed_at(root / path) >= since}
-
-
-def _changed_at(path: Path) -> float:
-    try:
-        return path.lstat().st_ctime
-    except OSError:
-        return float("inf")
+def _repeated(repo: Repo, trailer: str, ids: list[str]) -> list[str]:
+    """Those of `ids` that an ancestor has. Their work is in that commit, and not in this one."""
+    return [each for each in ids if plans.commits_with(repo, trailer, each, "HEAD")]
 
 
 def _squashed(repo: Repo) -> list[str]:
@@ -176,6 +160,12 @@ def _ids(repo: Repo, trailer: str, commits: list[str]) -> list[str]:
     options = "--no-walk=unsorted", "--no-show-signature", "--ignore-missing", "--stdin"
     found = repo.text("log", log_format, *options, data="\n".join([*commits, ""]).encode())
     return list(dict.fromkeys(re.findall(r"(?m)^[0-9a-f]{12}$", found)))
+
+
+def _ids_by_hand(repo: Repo, commits: list[str]) -> list[str]:
+    links = made_by_hand(repo)
+    hashes = [repo.resolve(each) if each == "HEAD" else each for each in commits] if links else []
+    return [found for commit in hashes for found in links.get(commit or "", ())]
 
 
 def _written_for_head(repo: Repo, trailer: str, checkpoint: str) -> WrittenCheckpoint | None:

@@ -21,7 +21,7 @@ from turnkeep.git import overlap
 from turnkeep.git.checkpoints import folders
 from turnkeep.git.checkpoints.folders import Part
 from turnkeep.git.hooks.invocation import is_running
-from turnkeep.git.overlap import Changes
+from turnkeep.git.overlap import Changes, followed_by
 from turnkeep.git.repo import GitError, Repo
 from turnkeep.git.state import (
     FileChange,
@@ -35,6 +35,10 @@ from turnkeep.git.state import (
 _PARSE_ERRORS = (ValueError, TypeError, KeyError, AttributeError)
 
 
+def _file_changes(found: dict[str, Any]) -> Changes:
+    return {name: FileChange(**each) for name, each in found.items()}
+
+
 @dataclass
 class SessionLink:
     state: SessionState
@@ -43,6 +47,10 @@ class SessionLink:
     """Lines of the transcript that earlier checkpoints cover."""
     earlier: dict[str, int] = field(default_factory=dict)
     """The agent's lines, by path, in the commit that this one amends."""
+    moved: dict[str, str] = field(default_factory=dict)
+    """The path at which the agent wrote each file that the commit has under another."""
+    elsewhere: bool = False
+    """The commit is in a work tree that the session made, where it has no pending work."""
 
 
 @dataclass
@@ -71,17 +79,14 @@ class CheckpointPlan:
 
     @classmethod
     def read(cls, path: Path) -> "CheckpointPlan | None":
-        def file_changes(found: dict[str, Any]) -> Changes:
-            return {name: FileChange(**each) for name, each in found.items()}
-
         try:
             found = json.loads(path.read_bytes())
             for key, link in found["links"].items():
                 state = SessionState(
-                    **link["state"] | {"pending": file_changes(link["state"]["pending"])}
+                    **link["state"] | {"pending": _file_changes(link["state"]["pending"])}
                 )
                 found["links"][key] = SessionLink(**link | {"state": state})
-            return cls(**found | {"changes": file_changes(found["changes"])})
+            return cls(**found | {"changes": _file_changes(found["changes"])})
         except FileNotFoundError:
             return None
         except _PARSE_ERRORS:
@@ -100,11 +105,15 @@ class WrittenCheckpoint:
     """The number of lines that the agent wrote, by session key and then by path."""
     created: dict[str, str] = field(default_factory=dict)
     """`created_at` by session key, to distinguish a later session that reuses the id."""
+    work: dict[str, Changes] = field(default_factory=dict)
+    """The work that the commit used up, by session key. A reset makes it pending again."""
 
     @classmethod
     def read(cls, repo: Repo, checkpoint: str) -> "WrittenCheckpoint | None":
         try:
-            return cls(**json.loads((repo.home / "written" / f"{checkpoint}.json").read_bytes()))
+            found = json.loads((repo.home / "written" / f"{checkpoint}.json").read_bytes())
+            work = {key: _file_changes(each) for key, each in found.get("work", {}).items()}
+            return cls(**found | {"work": work})
         except (FileNotFoundError, *_PARSE_ERRORS):
             return None
 
@@ -186,7 +195,7 @@ def _apply_plan(repo: Repo, path: Path, committer: int, *, may_abandon: bool) ->
     found = commits_with(repo, plan.trailer, plan.id, "--no-walk", "HEAD") if just_made else []
     found = found or [each for each in find_commits(repo, plan) if each[0] not in plan.carriers]
     if found:
-        _write(repo, plan, *found[-1])
+        write(repo, plan, *found[-1])
         path.unlink(missing_ok=True)
         return [plan.id]
     if just_made:
@@ -210,22 +219,28 @@ def _read(files: SessionFiles) -> tuple[SessionState | None, bytes]:
             return None, transcript
 
 
-def _write(repo: Repo, plan: CheckpointPlan, commit: str, authored: str) -> None:
+def write(
+    repo: Repo, plan: CheckpointPlan, commit: str, authored: str, *, counted: bool = True
+) -> None:
+    """Store the plan's checkpoint, and use up its work. `counted` adds the agent's share."""
     written = WrittenCheckpoint.read(repo, plan.id) or WrittenCheckpoint(
         plan.branch, authored, {}, {}, {}
     )
-    written.changed = overlap.changed_lines(repo, commit)
+    written.changed = overlap.changed_lines(repo, commit) if counted else {}
     parts = {}
     for key, link in plan.links.items():
         work = link.state.pending
         partly = {path for path in work if plan.amends or work[path] != plan.changes[path]}
-        lines = overlap.Lines(repo, (each[p] for p in partly for each in (work, plan.changes)))
+        blobs = overlap.Blobs(repo, (each[p] for p in partly for each in (work, plan.changes)))
         agent = dict(link.earlier)
         for path, change in work.items():
-            whole = written.changed.get(path, 0)
-            count = lines.shared(change, plan.changes[path]) if path in partly else whole
+            count = written.changed.get(path, 0)
+            if path in partly:
+                count = blobs.edit(plan.changes[path]).shared(blobs.edit(change))
             agent[path] = agent.get(path, 0) + count
         written.agent[key], written.starts[key] = agent, link.start
+        if not link.elsewhere:
+            written.work[key] = followed_by(written.work.get(key, {}), work)
         written.created[key] = link.state.created_at
         state, transcript = _read(SessionFiles(repo, key))
         parts[key] = written.part(key, state or link.state, transcript)
@@ -241,7 +256,11 @@ def _trim_pending(files: SessionFiles, plan: CheckpointPlan, stored: SessionStat
         with files.lock(5):
             if not (state := files.read()):
                 return
-            taken = {path: plan.changes[path] for path in plan.links[files.key].state.pending}
+            link = plan.links[files.key]
+            for new, old in link.moved.items():
+                if old in state.pending:
+                    state.pending.setdefault(new, state.pending.pop(old))
+            taken = {path: plan.changes[path] for path in link.state.pending if not link.elsewhere}
             state.pending = overlap.left_over(files.repo, state.pending, taken)
             if stored and stored.phase == "active" and plan.id not in state.unfinished:
                 state.unfinished.append(plan.id)

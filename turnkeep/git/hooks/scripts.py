@@ -31,6 +31,10 @@ may_amend() {
     if [ -r "/proc/$PPID/cmdline" ]; then grep -qa -e --am "/proc/$PPID/cmdline"
     else ps -ww -o args= -p "$PPID" | grep -q -e --am; fi 2>/dev/null
 }
+was_reset() {
+    case $(git log -g --no-show-signature --format=%gs --grep-reflog='^commit' \
+        --grep-reflog='^reset: ' -1 HEAD -- 2>/dev/null) in reset:*) ;; *) false ;; esac
+}
 
 """
 
@@ -38,7 +42,8 @@ BODIES = {
     "prepare-commit-msg": """\
 theirs "$@" || exit
 if { any linkable && [ ! -d "$here/rebase-merge" ]; } || [ -e "$here/SQUASH_MSG" ] ||
-    [ -s "$here/rebase-merge/current-fixups" ] || { [ "$2" = message ] && may_amend; }
+    [ -s "$here/rebase-merge/current-fixups" ] || { [ "$2" = message ] && may_amend; } ||
+    { [ ! -d "$here/rebase-merge" ] && any written && { [ "$2" = commit ] || was_reset; }; }
 then ours "$@" || warn "this commit is linked to no session"; fi
 exit 0
 """,
