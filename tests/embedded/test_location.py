@@ -147,6 +147,14 @@ async def test_what_the_user_put_at_that_name_stays(repo, tmp_path):
     assert await store(repo / "app") == disk
 
 
+async def test_a_store_that_was_copied_without_its_gitignore_is_hidden_and_moved(repo):
+    for name in ".turnkeep", "named":
+        made(made(repo / name, "servers.json") / "redis", "data")
+    assert (await store(repo)).is_relative_to(repo / ".git")
+    await store(repo, Settings(home=Path("named")))
+    assert git(repo, "status", "--porcelain") == ""
+
+
 async def test_work_trees_share_a_store_unless_they_had_their_own(repo, tmp_path):
     for name in "new", "old":
         git(repo, "worktree", "add", "-q", f"../{name}")

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
 
@@ -15,6 +16,10 @@ __all__ = ["main"]
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command as this process's whole job, and return its exit status."""
     try:
+        if "_ARGCOMPLETE" in os.environ:
+            from turnkeep.cli.completing import complete
+
+            complete()
         args = parse(sys.argv[1:] if argv is None else argv)
         if not hasattr(args.command, "prepare"):
             # Skip garbage collection at exit, which adds a fifth to a short command's time. Only

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.options import add_app
-from turnkeep.cli.registry import COMMANDS, by_name
+from turnkeep.cli.registry import COMMANDS, by_name, group_of
 from turnkeep.cli.render.escaping import escaped
 
 _EXITS = "Exit status: 0 done, 1 failed, 2 wrong use, 3 waiting for a person."
@@ -16,6 +16,10 @@ _EXITS = "Exit status: 0 done, 1 failed, 2 wrong use, 3 waiting for a person."
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments"):
+            from turnkeep.cli.suggestions import no_option
+
+            message += no_option(message.split(), self._option_string_actions)
         self.exit(Exit.WRONG_USE, f"Error: {escaped(message)}\nSee `{self.prog} --help`.\n")
 
 
@@ -32,26 +36,38 @@ def parse(argv: Sequence[str]) -> Namespace:
         root.print_help(sys.stderr)
         root.exit(Exit.WRONG_USE)
     name, *words = args.words
-    commands = by_name()
-    if group := {key: each for key, each in commands.items() if key.startswith(f"{name} ")}:
+    if group := group_of(name):
         root = _group(name, group)
         if not words or words[0].startswith("-"):
             args = root.parse_args(words, args)
             if not (words := args.words):
                 root.print_help(sys.stderr)
                 root.exit(Exit.WRONG_USE)
-        name, words, commands = f"{name} {words[0]}", words[1:], group
-    if name not in commands:
-        from difflib import get_close_matches
+        name, words = f"{name} {words[0]}", words[1:]
+    if name not in by_name():
+        from turnkeep.cli.suggestions import no_command
 
-        guess = "".join(f" Did you mean {near}?" for near in get_close_matches(name, commands, 1))
-        root.error(f"There is no command {name!r}.{guess}")
-    path, summary = commands[name]
+        root.error(no_command(name))
+    return _command(name).parse_args(words, Namespace(app=args.app, json=False))
+
+
+def parser_for(name: str) -> ArgumentParser | None:
+    """That of a command or a group, or for no name, that of `turnkeep` itself."""
+    if name in by_name():
+        return _command(name)
+    if group := group_of(name):
+        return _group(name, group)
+    return None if name else _root()
+
+
+def _command(name: str) -> ArgumentParser:
+    path, summary = by_name()[name]
     command = import_module(f"turnkeep.cli.{path}")
     # No abbreviations: a script that used one would break when an option is added.
     parser = _Parser(f"turnkeep {name}", description=f"{summary}.", allow_abbrev=False)
     command.configure(parser)
-    return parser.parse_args(words, Namespace(app=args.app, json=False, command=command))
+    parser.set_defaults(command=command)
+    return parser
 
 
 def _listed(group: dict[str, tuple[str, str]]) -> str:
@@ -78,7 +94,7 @@ def _root() -> ArgumentParser:
         "turnkeep",
         usage="turnkeep [--app NAME] COMMAND ...",
         description=f"Durable AI-agent turns with human approvals.\n\n{listing}",
-        epilog=f"`turnkeep COMMAND --help` lists a command's options.\n{_EXITS}",
+        epilog=f"`turnkeep help COMMAND` lists a command's options.\n{_EXITS}",
         formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )

@@ -27,10 +27,11 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "schedule delete": ("commands.schedule_delete", "End a schedule"),
     },
     "Read": {
+        "sessions": ("commands.sessions", "List sessions, the most recently used first"),
         "ps": ("commands.ps", "List turns, the newest first"),
         "search": ("commands.search", "List the turns whose message or answer holds some text"),
-        "show": ("commands.show", "Show a turn with its steps, or an ask in full"),
-        "tail": ("commands.tail", "Follow a turn's events until it ends"),
+        "show": ("commands.show", "Show a session, a turn with its steps, or an ask in full"),
+        "tail": ("commands.tail", "Follow a turn, or a session's latest, until it ends"),
         "export": ("commands.export", "Print a session, or what the model sees of it"),
         "state": ("commands.state", "Print the state that a session's tools have kept"),
     },
@@ -82,9 +83,17 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "delete": ("commands.delete", "Remove a session for good"),
         "reseal": ("commands.reseal", "Encrypt stored sessions with the first key"),
     },
+    "Get help": {
+        "help": ("commands.help", "List the commands, or one command's options"),
+        "completion": ("commands.completion", "Print the Tab completion for bash, zsh or fish"),
+    },
 }
 """Heading, then name, then (module, summary). A name of two words is one of a group."""
 
 
 def by_name() -> dict[str, tuple[str, str]]:
     return {name: entry for group in COMMANDS.values() for name, entry in group.items()}
+
+
+def group_of(word: str) -> dict[str, tuple[str, str]]:
+    return {name: entry for name, entry in by_name().items() if name.startswith(f"{word} ")}

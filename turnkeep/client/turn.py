@@ -18,7 +18,8 @@ from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.asks.standing import as_of
 from turnkeep.core.errors import InvalidInput, NotFound, TurnFailed, Unavailable
-from turnkeep.core.session.chain import Step, steps_of
+from turnkeep.core.messages import Message
+from turnkeep.core.session.chain import Link, Step, messages_of, steps_of
 from turnkeep.core.turn import protocol
 from turnkeep.core.turn.breakpoints import Breakpoint, Breakpoints
 from turnkeep.core.turn.protocol import Cancel
@@ -114,11 +115,7 @@ class Turn:
             yield Event(id=_END, type="turn.ended", data=state.ended_event())
 
     async def steps(self) -> list[Step]:
-        record, _ = await self._record()
-        links = await self._store.chains.read(
-            record.state.session, record.first_rev, record.last_rev
-        )
-        return steps_of(links)
+        return steps_of(await self._links())
 
     async def history(self) -> History:
         """Its steps, waits and sub-agents, with Temporal's events for as long as it keeps them."""
@@ -231,6 +228,12 @@ class Turn:
             await wake_if_stalled(self._backend, state, workflow)
         return workflow
 
+    async def _links(self) -> list[Link]:
+        record, _ = await self._record()
+        return await self._store.chains.read(
+            record.state.session, record.first_rev, record.last_rev
+        )
+
     async def _read(self) -> TurnState:
         """The state as Redis has it."""
         record, lookup = await self._record()
@@ -262,3 +265,8 @@ class Turn:
                 return record.with_text_hidden() if guarded else record, None
         app = self._backend.settings.app
         raise NotFound(f"App {app!r} has no turn {self.id!r}. List its turns with: turnkeep ps")
+
+
+async def messages_in(turn: Turn) -> list[Message]:
+    """What the turn added to its session. Not part of the public API."""
+    return messages_of(await turn._links())

@@ -36,6 +36,7 @@ class Home:
         self.redis = path / "redis"
         self.temporal = path / "temporal"
         self.database = path / "turnkeep.sqlite"
+        self._ignore = path / ".gitignore"
         self._status_file = path / "servers.json"
 
     def locks(self) -> list[Path]:
@@ -43,13 +44,21 @@ class Home:
         servers = [*self.redis.glob("*.lock"), *self.temporal.glob("*.lock")]
         return [self.lifecycle_lock, self.users_lock, self.supervisor_lock, *servers]
 
+    def is_all_ours(self) -> bool:
+        """Whether turnkeep made the folder, or it holds nothing of the user's."""
+        if self._ignore.is_file():
+            return self._ignore.read_bytes() == b"*\n"
+        names = [each.name for each in self.path.iterdir()]
+        ours = "gate.lock", "users.lock", "keeper.", "servers.", "turnkeep.sqlite"
+        return all(name in ("redis", "temporal") or name.startswith(ours) for name in names)
+
     def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             # A folder that holds the user's own files keeps its mode and its place in git.
-            if not any(self.path.iterdir()):
+            if not self._ignore.exists() and self.is_all_ours():
                 self.path.chmod(0o700)
-                (self.path / ".gitignore").write_text("*\n")
+                self._ignore.write_text("*\n")
             self.lifecycle_lock.touch(0o600)
         except OSError as error:
             raise InvalidInput(

@@ -84,7 +84,7 @@ def _movable(project: Project, repository: Repository) -> Path | None:
     local = project.local
     if not local.is_symlink():
         # One that holds the user's own files stays among them.
-        ours = local.is_dir() and ((local / ".gitignore").exists() or not any(local.iterdir()))
+        ours = local.is_dir() and Home(local).is_all_ours()
         return local if ours and not repository.tracks(project.folder) else None
     if (target := _link_target(local)) is None:
         return None

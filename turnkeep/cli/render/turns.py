@@ -8,7 +8,7 @@ from turnkeep.cli.render import flows
 from turnkeep.cli.render.escaping import json_text, name
 from turnkeep.cli.render.tables import Column, Table
 from turnkeep.cli.render.text import counted, fields, gist, line, relative, short, status, took
-from turnkeep.core.messages import Usage
+from turnkeep.core.messages import ToolResult, Usage
 from turnkeep.core.session.chain import Checkpoint, Step
 from turnkeep.core.turn.state import RunningStep, Stopping, TurnState
 
@@ -152,6 +152,15 @@ def _calls(taken: Sequence[Step]) -> list[str]:
         return "(flow code)" if step.is_flow else f"({step.kind})"
 
     return [call(step) for step in taken]
+
+
+def result(returned: ToolResult) -> Text:
+    """A tool's whole result. Its lines are not wrapped, so they can be searched and copied."""
+    title = line((f"Result of {name(returned.tool)}", "bold"), "  ", status(returned.status))
+    files = [f"attached: {name(f.name or f.media_type)}" for f in returned.attachments or ()]
+    lines = [*returned.shown.replace("\r\n", "\n").removesuffix("\n").split("\n"), *files]
+    # Indented, so that no result can pass for the next one's title.
+    return line(title, *(f"\n  {each}" for each in lines))
 
 
 def output(value: object) -> str:
