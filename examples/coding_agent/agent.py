@@ -1,9 +1,13 @@
 """A coding agent whose commits link to its session. Run it in a git repository:
 
 turnkeep git enable
-python path/to/agent.py                                        # a scripted model, no API key
-TURNKEEP_MODEL=openai:gpt-6.1-sol python path/to/agent.py "Fix the failing test"
+turnkeep dev path/to/agent.py        # a scripted stand-in for a model, with no API key
+turnkeep chat code                   # in another terminal; say "help"
 git add -A && git commit -m "Add a greeting" && turnkeep git explain
+
+For a real model, set TURNKEEP_MODEL. To do one task with no chat:
+
+TURNKEEP_MODEL=openai:gpt-6.1-sol python path/to/agent.py "Fix the failing test"
 """
 
 import asyncio
@@ -15,8 +19,9 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+import stand_in
+
 from turnkeep import Agent, App, Compaction, Context, Diff, Todos, ToolError, Workspace, tool
-from turnkeep.testing import ScriptedModel, call
 
 MODEL = os.environ.get("TURNKEEP_MODEL")
 workspace = Workspace(".")
@@ -63,28 +68,26 @@ def shell(command: str) -> str:
         ["sh", "-c", command],
         cwd=workspace.path,
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         errors="replace",
         timeout=600,
         check=False,
     )
-    return f"{(done.stdout + done.stderr)[-20_000:]}[exit {done.returncode}]"
+    output = f"{done.stdout[-20_000:]}[exit {done.returncode}]"
+    if done.returncode:
+        raise ToolError(output)
+    return output
 
 
-script = ScriptedModel(
-    call("read", path="."),
-    call("write", path="hello_turnkeep.sh", text="echo Hello\n"),
-    call("shell", command="sh hello_turnkeep.sh"),
-    "I added hello_turnkeep.sh, and it runs.",
-)
 coder = Agent(
     "coder",
-    model=MODEL or script,
+    model=MODEL or stand_in.coder,
     instructions="Read before you write, make small changes, and run the tests.",
     tools=[read, write, shell],
     workspace=workspace,
-    compaction=Compaction(window=100_000),
-    todos=Todos(model=MODEL or ScriptedModel.using(lambda _: "No change.")),
+    compaction=Compaction(window=100_000, model=MODEL or stand_in.summariser),
+    todos=Todos(model=MODEL or stand_in.todo_keeper),
 )
 app = App(coder)
 
