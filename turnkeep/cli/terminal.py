@@ -1,16 +1,27 @@
 """A command's stdin, stdout and stderr. All output goes through here, and is escaped."""
 
+import asyncio
 import codecs
 import json
-from typing import Any, TextIO
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, TextIO
 
 from pydantic_core import to_jsonable_python
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from turnkeep.cli import ctrl_c, keyboard
 from turnkeep.cli.render.escaping import escaped, json_text
-from turnkeep.cli.render.text import line
+from turnkeep.cli.render.text import ByDevice, line
 from turnkeep.cli.stdin import Stdin
+
+if TYPE_CHECKING:
+    from prompt_toolkit.history import History
+
+_REDRAW_SECONDS = 0.1
 
 
 class PipeClosed(Exception):
@@ -29,6 +40,7 @@ class _Console(Console):
 class Terminal:
     def __init__(self, stdin: TextIO, stdout: TextIO, stderr: TextIO) -> None:
         self.stdin = Stdin(stdin)
+        self._keys, self._stderr = stdin, stderr
         self.interactive = stdin.isatty() and stderr.isatty()
         self.out: Console = _Console(file=stdout, highlight=False)
         self.err: Console = _Console(file=stderr, highlight=False)
@@ -70,23 +82,111 @@ class Terminal:
             self._mid_line = False
             self._write(self.out, "\n")
 
+    @contextmanager
+    def busy(self, status: RenderableType) -> Iterator[None]:
+        """Keep `status` drawn below whatever `note` prints, if a person is there to see it."""
+        if not self.interactive or self.err.is_dumb_terminal:
+            yield
+            return
+        from rich.live import Live
+
+        live = Live(
+            status,
+            console=self.err,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+        # Not Rich's own thread, which would draw while an event changes `status`.
+        async def redraw() -> None:
+            while True:
+                await asyncio.sleep(_REDRAW_SECONDS)
+                live.refresh()
+
+        with keyboard.unechoed(self._keys), live:
+            redrawing = asyncio.create_task(redraw())
+            try:
+                yield
+            finally:
+                redrawing.cancel()
+
+    async def page(self, *things: RenderableType) -> None:
+        """Like `say`, but through the user's pager if a person is at the terminal."""
+        pager = os.environ.get("PAGER", shutil.which("less") and "less")
+        if not (pager and self.interactive and self.out.file.isatty()) or self.out.is_dumb_terminal:
+            self.say(*things)
+            return
+        with self.out.capture() as captured:
+            self.say(*things)
+        with ctrl_c.ignored():
+            child = await asyncio.create_subprocess_shell(
+                pager,
+                stdin=asyncio.subprocess.PIPE,
+                stdout=self.out.file,
+                # Show colours, and exit at once if it all fits.
+                env={**os.environ, "LESS": f"{os.environ.get('LESS', '-FX')} -R"},
+            )
+            await child.communicate(captured.get().encode(self.out.encoding, "backslashreplace"))
+        if child.returncode in (126, 127):  # the shell could not run it
+            self.say(*things)
+
     async def ask(
-        self, prompt: str, *, draft: str = "", fresh: bool = False, secret: bool = False
+        self,
+        prompt: str,
+        *,
+        draft: str = "",
+        fresh: bool = False,
+        secret: bool = False,
+        history: "History | None" = None,
+        commands: Mapping[str, str] | None = None,
     ) -> str | None:
         """A line from stdin, or None at its end.
 
         At a terminal, `draft` is there to be edited, and `fresh` drops what was typed ahead.
-        A `secret` is never shown or remembered.
+        A `secret` is never shown. The arrow keys recall `history`, and `commands`, which maps
+        each to its meaning, are completed.
         """
         self.end_line()
         if self.interactive:
+            if fresh:
+                await keyboard.drop_typed_ahead(self._keys)
+            if self.err.is_dumb_terminal:
+                return await self._ask_plainly(escaped(prompt), draft, secret=secret)
             from turnkeep.cli import line_editor  # slow to import
 
-            return await line_editor.read_line(escaped(prompt), draft, fresh=fresh, secret=secret)
+            return await line_editor.read_line(
+                self._keys,
+                self._stderr,
+                escaped(prompt),
+                draft,
+                fresh=fresh,
+                secret=secret,
+                history=history,
+                commands=commands or {},
+            )
         answer = await self.stdin.line()
         if answer is not None:
             self.note(line((prompt, "bold"), "(secret)" if secret else answer))
         return answer
+
+    async def _ask_plainly(self, prompt: str, draft: str, *, secret: bool) -> str | None:
+        """For a terminal that cannot move its cursor, and so edits each line by itself."""
+        if draft:
+            self.note(f"Type it again, with your changes: {draft}")
+
+        async def read() -> tuple[str | None]:
+            # A reader of its own, so that no line that it has buffered answers a later prompt.
+            return (await Stdin(self._keys).line(),)
+
+        with keyboard.unechoed(self._keys, by_line=True) if secret else nullcontext():
+            self._write(self.err, prompt)
+            while not (typed := await ctrl_c.unless_interrupted(read())):
+                self._write(self.err, f"\n{prompt}")
+        if secret or typed[0] is None:
+            self._write(self.err, "\n")
+        return typed[0]
 
     async def confirm(self, question: str) -> bool:
         answer = await self.ask(f"{question} [y/N] ", fresh=True)
@@ -94,7 +194,10 @@ class Terminal:
 
     def _print(self, console: Console, things: tuple[RenderableType, ...]) -> None:
         self.end_line()
-        for thing in things or ("",):
+        for given in things or ("",):
+            thing = given
+            if isinstance(given, ByDevice):
+                thing = given.terminal if console.file.isatty() else given.pipe
             # Lines are left for the terminal to wrap, so that a command or an id can be copied.
             console.print(thing, soft_wrap=isinstance(thing, str | Text), crop=False)
 

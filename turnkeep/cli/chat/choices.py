@@ -6,17 +6,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from turnkeep.cli.chat.editing import edited_arguments
+from turnkeep.cli.chat.slash import QUIT_COMMANDS, READING_COMMANDS
 from turnkeep.cli.options import json_object
 from turnkeep.cli.render import answers
-from turnkeep.cli.render.escaping import json_text
 from turnkeep.cli.terminal import Terminal
 from turnkeep.cli.turns import breakpoints
 from turnkeep.core.asks.models import Ask, AskKind, Outcome
 from turnkeep.core.errors import InvalidDecision
 from turnkeep.core.turn.breakpoints import Breakpoint
 from turnkeep.core.wire import JsonObject
-
-QUIT_COMMANDS = "/quit", "/exit"
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,14 @@ class RunToEnd:
     pass
 
 
-Action = JsonObject | CancelTurn | SetBreakpoints | RunToEnd | None
+@dataclass(frozen=True)
+class Read:
+    """Run a slash command that only shows something."""
+
+    command: str
+
+
+Action = JsonObject | Read | CancelTurn | SetBreakpoints | RunToEnd | None
 """A decision's fields, or something to do to the turn. None leaves the ask open."""
 
 
@@ -65,11 +71,13 @@ def _no_argument(name: str, key: str, action: Action, *aliases: str) -> Choice:
 
 def _edit(**fields: Any) -> Choice:
     async def edit(terminal: Terminal, ask: Ask, rest: str) -> Action:
-        text = rest or await terminal.ask("arguments> ", draft=json_text(ask.args), fresh=True)
         try:
-            return None if text is None else {**fields, "args": json_object(text)}
+            args = json_object(rest) if rest else await edited_arguments(terminal, ask.args)
         except ArgumentTypeError as error:
             raise InvalidDecision(f"Nothing was changed: {error}.") from None
+        if args is None and terminal.interactive:
+            raise InvalidDecision("Nothing was changed.")
+        return None if args is None else {**fields, "args": args}
 
     return Choice("edit", "e", edit)
 
@@ -77,7 +85,7 @@ def _edit(**fields: Any) -> Choice:
 async def _deny(terminal: Terminal, ask: Ask, rest: str) -> Action:
     if rest or not terminal.interactive:
         return {"verdict": "deny", "reason": rest or None}
-    reason = await terminal.ask("reason (optional)> ", fresh=True)
+    reason = await terminal.ask("reason (optional)> ")
     return None if reason is None else {"verdict": "deny", "reason": reason.strip() or None}
 
 
@@ -114,6 +122,8 @@ async def _leave(terminal: Terminal, ask: Ask, rest: str) -> Action:
 
 
 _DENY = Choice("deny", "d", _deny, ("no", "n"))
+# It has no shortcut, since a slip of one key would stop all later asks.
+_ALWAYS = _no_argument("always", "", {"verdict": "approve", "remember": True})
 _EXIT_CHOICES = Choice("cancel", "", _cancel), Choice("later", "l", _leave)
 
 _CHOICES: dict[AskKind, list[Choice]] = {
@@ -140,10 +150,14 @@ async def choose(terminal: Terminal, ask: Ask, draft: str = "") -> Action:
     choices = [c for c in (*_CHOICES[ask.kind], *_EXIT_CHOICES) if ask.tool or c.name != "edit"]
     if ask.kind == "question":
         return await _reply(terminal, ask, choices, draft)
+    if terminal.interactive and ask.kind == "approval" and ask.policy.allow_remember:
+        choices.insert(1, _ALWAYS)
     menu = ", ".join(choice.shown for choice in choices)
     if (typed := await terminal.ask(f"{menu}> ", fresh=True)) is None:
         return None
     name, _, rest = typed.strip().partition(" ")
+    if terminal.interactive and name in (*READING_COMMANDS, *QUIT_COMMANDS):
+        return Read(name) if name in READING_COMMANDS else None
     for choice in choices:
         if name and name.lower() in (choice.name, choice.key, *choice.aliases):
             return await choice.action(terminal, ask, rest.strip())

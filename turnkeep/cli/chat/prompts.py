@@ -5,8 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from turnkeep.cli.chat.choices import Action, CancelTurn, RunToEnd, SetBreakpoints, choose
+from turnkeep.cli.chat import slash
+from turnkeep.cli.chat.choices import Action, CancelTurn, Read, RunToEnd, SetBreakpoints, choose
 from turnkeep.cli.render import asks
+from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import counted, line
 from turnkeep.cli.terminal import Terminal
 from turnkeep.cli.turns.cancellation import cancel
@@ -42,7 +44,7 @@ class Prompter:
     async def prompt_for(self, ask: Ask) -> bool:
         """Prompt for a decision. Returns whether the ask was closed, here or elsewhere."""
         terminal = self.terminal
-        terminal.note(asks.card(ask, brief=True))
+        self._show(ask)
         draft = ""
         while True:
             choosing = asyncio.create_task(choose(terminal, ask, draft))
@@ -58,7 +60,7 @@ class Prompter:
                         # The rest of a half-typed secret must not become the next message.
                         await terminal.ask("Press Enter to go on> ", secret=True)
                     return True
-                terminal.note(asks.card(ask := changed, brief=True))
+                self._show(ask := changed)
                 continue
             try:
                 if (action := choosing.result()) is None:
@@ -76,9 +78,17 @@ class Prompter:
                 if not terminal.interactive:
                     return False
 
+    def _show(self, ask: Ask) -> None:
+        if self.terminal.interactive:
+            self.terminal.note("", asks.fitted_card(ask))
+        else:
+            self.terminal.note(asks.card(ask, brief=True))
+
     async def _perform(self, ask: Ask, action: Action) -> bool | None:
         """Carry out `action`. Returns whether the ask is closed, or None to prompt again."""
         match action:
+            case Read(command):
+                await slash.run(command, self.tk.session(ask.session), self.terminal)
             case CancelTurn(reason):
                 outermost = self.tk.turn([*ask.parents, ask.turn][0])
                 return (await cancel(outermost, self.terminal, self.by, reason)).ended
@@ -101,6 +111,9 @@ class Prompter:
                 if waiting := await left_open(self.tk, receipt):
                     self.terminal.note(asks.vote_counted(waiting))
                     return None if self.terminal.interactive else False
+                if action.get("remember") and receipt.status == "applied":
+                    allowed = f"{name(ask.tool or '')} is allowed for the rest of this session."
+                    self.terminal.note(line((allowed, "dim")))
                 return True
         return None
 

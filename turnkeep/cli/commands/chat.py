@@ -1,26 +1,38 @@
 """`turnkeep chat`: one turn for each line, with asks decided on the spot."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
+from rich.console import Group
+
 from turnkeep.cli import options
-from turnkeep.cli.chat.choices import QUIT_COMMANDS, on_interrupt
-from turnkeep.cli.chat.ctrl_c import unless_interrupted
+from turnkeep.cli.chat import slash
+from turnkeep.cli.chat.choices import on_interrupt
+from turnkeep.cli.chat.history import history_for
+from turnkeep.cli.chat.printer import ChatPrinter
 from turnkeep.cli.chat.prompts import Prompter
 from turnkeep.cli.connection import connect
+from turnkeep.cli.ctrl_c import unless_interrupted
 from turnkeep.cli.exits import Exit
-from turnkeep.cli.render import asks, events
+from turnkeep.cli.render import asks, turns
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import counted, line
+from turnkeep.cli.render.transcript import transcript
 from turnkeep.cli.terminal import Terminal
 from turnkeep.cli.turns import breakpoints
 from turnkeep.cli.turns.cancellation import cancel
 from turnkeep.cli.turns.follower import WORKER_TIMEOUT_SECONDS, Follower, FollowResult
 from turnkeep.cli.turns.printer import EventPrinter
 from turnkeep.core.errors import NotFound, TurnkeepError
+from turnkeep.core.messages import Usage
+from turnkeep.core.session.chain import Entry, Summary
 
 if TYPE_CHECKING:
     from turnkeep.client import Client, Turn
+
+_RECENT_REQUESTS = 3
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -39,15 +51,19 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
 
 class _Chat:
     def __init__(self, tk: "Client", args: Namespace, terminal: Terminal) -> None:
+        from turnkeep.client import backend_of  # slow, and not needed for the help
+
         self._tk = tk
         self._args = args
         self._terminal = terminal
         self._session = tk.session(args.session)
         self._agent: str | None = args.agent
+        self._history = history_for(backend_of(tk).settings) if terminal.interactive else None
         self._prompter = Prompter(tk, terminal, args.by, args.roles, args.app, args.break_on)
 
     async def run(self) -> Exit:
-        await self._greet()
+        if self._terminal.interactive:
+            await self._greet()
         status = Exit.DONE
         while True:
             existing = await self._open_turn()
@@ -60,19 +76,26 @@ class _Chat:
                 return Exit.INTERRUPTED
             if not result.state.ended:
                 return result.exit
-            if not self._terminal.interactive:
+            if self._terminal.interactive:
+                self._terminal.note(_cost(result.state.usage), "")
+            else:
                 status = max(status, result.exit)
 
     async def _greet(self) -> None:
-        if self._terminal.interactive:
-            try:
-                past = counted((await self._session.info()).turns, "earlier turn")
-            except NotFound:
-                past = "new"
-            greeting = (
-                f"Session {name(self._session.id)} ({past}). /compress compacts it; /quit leaves."
-            )
-            self._terminal.note(line((greeting, "dim")))
+        try:
+            info = await self._session.info()
+        except NotFound:
+            info = None
+        past = counted(info.turns, "earlier turn") if info else "new"
+        greeting = f"Session {name(self._session.id)} ({past}). /help lists the commands."
+        self._terminal.note(Group(line((greeting, "dim"))), "")
+        if not info or not info.entries:
+            return
+        entries = map(Entry.model_validate, await self._session.export("turnkeep"))
+        # The open turn is shown as it is followed.
+        bodies = [each.body for each in entries if not each.turn or each.turn != info.open_turn]
+        if messages := [body for body in bodies if not isinstance(body, Summary)]:
+            self._terminal.note(transcript(messages, last=_RECENT_REQUESTS, more="/transcript"), "")
 
     async def _open_turn(self) -> "Turn | None":
         try:
@@ -84,16 +107,18 @@ class _Chat:
     async def _new_turn(self) -> "Turn | None":
         """Read a message and send it. Returns None when the user quits."""
         draft = ""
-        while (text := await self._terminal.ask("you> ", draft=draft)) is not None:
-            if text.strip() in QUIT_COMMANDS:
+        ask = partial(self._terminal.ask, "you> ", history=self._history, commands=slash.COMMANDS)
+        while (text := await ask(draft=draft)) is not None:
+            draft = ""
+            if text.strip() in slash.QUIT_COMMANDS:
                 break
             if not text.strip():
                 continue
             try:
-                if await self._run_slash_command(text):
+                if (message := await slash.run(text, self._session, self._terminal)) is None:
                     continue
                 turn = await self._session.send(
-                    text,
+                    message,
                     agent=self._agent,
                     by=self._args.by,
                     roles=self._args.roles,
@@ -109,22 +134,21 @@ class _Chat:
                 return turn
         return None
 
-    async def _run_slash_command(self, text: str) -> bool:
-        """Run `text` if it is a slash command, and return whether it was."""
-        word, _, focus = text.strip().partition(" ")
-        if word not in ("/compress", "/compact"):
-            return False
-        result = await self._session.compact(focus.strip() or None)
-        self._terminal.note(events.compacted(result.model_dump()))
-        return True
-
     async def _follow_and_prompt(self, turn: "Turn", *, show_prompt: bool) -> FollowResult | None:
         """Follow the turn, prompting at each ask. Returns None if the user left it running."""
         terminal, app = self._terminal, self._args.app
-        follower = Follower(
-            self._tk, turn, terminal, EventPrinter(terminal, show_prompt=show_prompt), app=app
-        )
-        while (result := await self._follow(turn, follower)) and result.asks:
+        follow: Callable[[], Awaitable[FollowResult | None]]
+        if terminal.interactive:
+            printer = ChatPrinter(terminal, show_prompt=show_prompt)
+            follower = Follower(
+                self._tk, turn, terminal, printer, app=app, hint_if_interrupted=False
+            )
+            follow = partial(self._follow_on_screen, turn, follower, printer)
+        else:
+            show = EventPrinter(terminal, show_prompt=show_prompt)
+            follower = Follower(self._tk, turn, terminal, show, app=app)
+            follow = partial(follower.follow, worker_timeout=WORKER_TIMEOUT_SECONDS)
+        while (result := await follow()) and result.asks:
             if not await self._prompter.prompt_for(result.asks[0]):
                 terminal.note(asks.decision_commands(result.asks[0], app))
                 for ask in result.asks[1:]:
@@ -132,15 +156,28 @@ class _Chat:
                 break
         return result
 
-    async def _follow(self, turn: "Turn", follower: Follower) -> FollowResult | None:
-        if not self._terminal.interactive:
-            return await follower.follow(worker_timeout=WORKER_TIMEOUT_SECONDS)
-        while not (result := await unless_interrupted(follower.follow())):
-            match await on_interrupt(self._terminal):
+    async def _follow_on_screen(
+        self, turn: "Turn", follower: Follower, printer: ChatPrinter
+    ) -> FollowResult | None:
+        terminal = self._terminal
+        while True:
+            with terminal.busy(printer):
+                result = await unless_interrupted(follower.follow())
+                printer.flush()
+            if result:
+                return result
+            terminal.note(line(("The turn is still running.", "yellow")))
+            match await on_interrupt(terminal):
                 case "cancel":
-                    await cancel(turn, self._terminal, self._args.by, None)
+                    await cancel(turn, terminal, self._args.by, None)
                 case "pause":
                     await turn.pause(by=self._args.by)
                 case "leave":
-                    break
-        return result
+                    follower.print_tail_hint()
+                    return None
+
+
+def _cost(used: Usage) -> Group:
+    unpriced = ", price unknown" if used.unpriced_requests == used.requests else ""
+    words = turns.usage(used) + unpriced if used.requests else "No model requests"
+    return Group(line((words, "dim")))

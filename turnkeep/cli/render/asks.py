@@ -7,15 +7,27 @@ from typing import get_args
 from rich.text import Text
 
 from turnkeep.cli.render import answers
-from turnkeep.cli.render.escaping import json_text, name, source_line
+from turnkeep.cli.render.arguments import in_full, one_line
+from turnkeep.cli.render.escaping import json_text, name
+from turnkeep.cli.render.fitted import FittedFields
 from turnkeep.cli.render.tables import Column, Table
-from turnkeep.cli.render.text import command, counted, fields, gist, line, relative, short, status
+from turnkeep.cli.render.text import (
+    ByDevice,
+    command,
+    counted,
+    fields,
+    flagged,
+    gist,
+    line,
+    relative,
+    short,
+    status,
+)
 from turnkeep.clock import now
 from turnkeep.core.asks.audit import AuditRecord
 from turnkeep.core.asks.models import VERDICTS, Ask, Decision, Outcome, PreviewKind
 from turnkeep.core.asks.standing import status_of
 from turnkeep.core.flows.secrets import is_handle
-from turnkeep.core.text import clip
 
 PAST_TENSE = {
     "approve": "approved",
@@ -28,20 +40,9 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 _FIRST_CLAUSE = re.compile("[,:\n]")
 
 
-def arguments(args: object, length: int = 200) -> str:
-    """A call's arguments on one line. An ellipsis shows where they were cut."""
-    if not isinstance(args, dict):
-        return clip(json_text(args), length)
-    pairs = (
-        f"{name(key) if key.isidentifier() else json_text(key)}={json_text(value)}"
-        for key, value in args.items()
-    )
-    return clip(" ".join(pairs), length)
-
-
 def subject(ask: Ask) -> str:
     """The ask's arguments on one line, or a typed or secret question alone."""
-    return gist(ask.detail or "", 200) if answers.wanted(ask) else arguments(ask.args)
+    return gist(ask.detail or "", 200) if answers.wanted(ask) else one_line(ask.args)
 
 
 def table(asks: Sequence[Ask]) -> Table:
@@ -78,11 +79,23 @@ def table(asks: Sequence[Ask]) -> Table:
     return rows
 
 
-def card(ask: Ask, *, brief: bool = False) -> Text:
+def card(ask: Ask, *, brief: bool = False) -> ByDevice:
     """All that a person needs to decide. The arguments are never cut.
 
     `brief` leaves out what someone who is watching the turn knows.
     """
+    return ByDevice(
+        terminal=fields(*_fields(ask, brief, as_text=True)),
+        pipe=fields(*_fields(ask, brief, as_text=False)),
+    )
+
+
+def fitted_card(ask: Ask) -> FittedFields:
+    """The brief card, wrapped to the terminal's width."""
+    return FittedFields(_fields(ask, brief=True, as_text=True))
+
+
+def _fields(ask: Ask, brief: bool, *, as_text: bool) -> list[tuple[str, str | Text | None]]:
     is_open = ask.status == "open"
     where: list[tuple[str, str | Text | None]] = [
         ("Ask", line((ask.id, "cyan"), f"  {ask.kind}, ", status(status_of(ask, now())))),
@@ -91,9 +104,9 @@ def card(ask: Ask, *, brief: bool = False) -> Text:
         ("Sent by", name(ask.requested_by or "")),
         ("Opened", relative(ask.opened_at)),
     ]
-    return fields(
+    return [
         *([] if brief else where),
-        *_subject(ask),
+        *_subject(ask, as_text),
         ("Late result", ask.late_result.shown if ask.late_result else None),
         *(_policy_fields(ask) if is_open else []),
         ("Expires", relative(ask.expires_at) if is_open and ask.expires_at else None),
@@ -103,7 +116,7 @@ def card(ask: Ask, *, brief: bool = False) -> Text:
             for at, made in enumerate(ask.decisions)
         ),
         *(("Pending", decision(made)) for made in ask.pending_decisions),
-    )
+    ]
 
 
 def _policy_fields(ask: Ask) -> list[tuple[str, str | Text | None]]:
@@ -151,12 +164,12 @@ def audit(records: Sequence[AuditRecord]) -> Table:
     for each in records:
         edited = "[edited] " if each.args != each.asked_args else ""
         when = relative(each.at) if each.at else ""
-        call = each.tool or "(model)", edited + arguments(each.args)
+        call = each.tool or "(model)", edited + one_line(each.args)
         rows.add(each.id, when, each.by or "", each.verdict, each.session, *call)
     return rows
 
 
-def _subject(ask: Ask) -> list[tuple[str, str | Text | None]]:
+def _subject(ask: Ask, as_text: bool) -> list[tuple[str, str | Text | None]]:
     if ask.kind == "question":
         return [
             ("Question", ask.args.get("question") or ask.detail),
@@ -165,12 +178,25 @@ def _subject(ask: Ask) -> list[tuple[str, str | Text | None]]:
         ]
     stop = ask.kind == "breakpoint"
     call = line((name(ask.tool or "model call"), "bold"), (f"  for {name(ask.agent)}", "dim"))
+    before = ask.original_args
+    if as_text:
+        diff = ask.preview if ask.preview_kind == "diff" else None
+        # The preview comes last, so that a long argument does not push it off the screen.
+        effect: list[tuple[str, str | Text | None]] = [
+            ("Before edit", None if before is None else in_full(before)),
+            ("Arguments", ask.tool and in_full(ask.args, diff)),
+            *_previews(ask),
+        ]
+    else:
+        effect = [
+            *_previews(ask),
+            ("Arguments", ask.tool and json_text(ask.args, 2)),
+            ("Before edit", None if before is None else json_text(before, 2)),
+        ]
     return [
         ("Next step" if stop else "Tool", call),
         ("About", line((gist(ask.description, 200), "dim")) if ask.description else None),
-        *_previews(ask),
-        ("Arguments", ask.tool and json_text(ask.args, 2)),
-        ("Before edit", None if ask.original_args is None else json_text(ask.original_args, 2)),
+        *effect,
         ("Edited by", name(ask.edited_by or "")),
         ("Input" if stop and not ask.tool else "Detail", ask.detail),
     ]
@@ -192,7 +218,7 @@ def _preview(text: str | None, kind: PreviewKind | None) -> Text | None:
         return line((text, "red" if kind == "failed" else "bold"))
     # Only the first two lines name the file. A later "--- x" is a removed line.
     return Text("\n").join(
-        line((source_line(each), "bold" if at < 2 else _DIFF_STYLES.get(each[:1], "")))
+        flagged(each, "bold" if at < 2 else _DIFF_STYLES.get(each[:1], ""))
         for at, each in enumerate(text.removesuffix("\n").split("\n"))
     )
 
@@ -219,8 +245,9 @@ def decision_commands(ask: Ask, app: str | None) -> Text:
     return line(("Waiting for a person:", "yellow"), *(line("\n  ", way) for way in ways))
 
 
-def waiting(ask: Ask, app: str | None) -> Text:
-    return line(card(ask, brief=True), "\n", decision_commands(ask, app))
+def waiting(ask: Ask, app: str | None) -> ByDevice:
+    shown, ways = card(ask, brief=True), decision_commands(ask, app)
+    return ByDevice(line(shown.terminal, "\n", ways), line(shown.pipe, "\n", ways))
 
 
 def pending(app: str | None) -> Text:

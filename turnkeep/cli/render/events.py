@@ -5,7 +5,8 @@ from collections.abc import Callable
 from rich.text import Text
 
 from turnkeep.cli.render import flow_events, flows
-from turnkeep.cli.render.asks import PAST_TENSE, arguments
+from turnkeep.cli.render.arguments import one_line
+from turnkeep.cli.render.asks import PAST_TENSE
 from turnkeep.cli.render.escaping import json_text, name
 from turnkeep.cli.render.text import gist, line, short, span, status
 from turnkeep.core.turn.state import Event
@@ -66,7 +67,7 @@ def todos(data: JsonObject) -> Text:
 
 
 def tool_started(data: JsonObject) -> Text:
-    args = arguments(data.get("args") or {}, 100)
+    args = one_line(data.get("args") or {}, 100, count_lines=data.get("on_terminal", False))
     return line(("→ ", "cyan"), (name(data["tool"]), "bold"), (args and f" {args}", "dim"))
 
 
@@ -109,7 +110,9 @@ def _ask_escalated(data: JsonObject) -> Text:
 def _ask_closed(data: JsonObject) -> Text:
     about, verdict = name(data.get("tool") or data["agent"]), data.get("verdict")
     how = f"{PAST_TENSE.get(verdict, verdict)} by {name(data['by'])}" if verdict else data["status"]
-    edit = f", edited to {arguments(data['args'])}" if data.get("edited") else ""
+    edit = ""
+    if data.get("edited"):
+        edit = f", edited to {one_line(data['args'], count_lines=data.get('on_terminal', False))}"
     return line((f"• {about} {how}{edit}", "yellow"))
 
 

@@ -74,7 +74,7 @@ class Prose:
 
     def lines(self, console: Console, options: ConsoleOptions) -> list[Text]:
         """They have no padding, which a terminal would wrap once it is made narrower."""
-        lines = []
+        lines: list[Text] = []
         for row in console.render_lines(_Markdown(self._text), options.update(height=None)):
             text = Text.assemble(*((part.text, part.style or "") for part in row))
             text.rstrip()

@@ -1,6 +1,7 @@
 """Renders what a tool returned, for a terminal: its start and its end, and how much lies between."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
@@ -11,6 +12,8 @@ from turnkeep.cli.render.text import counted, line, status
 _FIRST_ROWS = 3
 _LAST_ROWS = 6
 _INDENT = "    "
+# The note that tells the model of an edit repeats the arguments as JSON.
+_EDIT_NOTE = re.compile(r"\A(\[.{1,200}? edited the arguments) to \{.*?(?:\}(?=\.[ \]])|…\Z)")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,9 @@ class Result:
     """How to see what is left out."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        if not self.whole and _EDIT_NOTE.match(self.text):
+            yield replace(self, text=_EDIT_NOTE.sub(r"\1", self.text))
+            return
         title = line(("  ✓ ", "green"), name(self.tool))
         if self.status != "ok":
             title = line(("  ✗ ", "bold red"), name(self.tool), " ", status(self.status))

@@ -2,11 +2,12 @@
 
 import re
 import shlex
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from rich.text import Text
 
-from turnkeep.cli.render.escaping import escaped, name
+from turnkeep.cli.render.escaping import escaped, name, source_line
 
 SHORT_ID_CHARS = 10
 
@@ -23,6 +24,17 @@ _COLOURS = {
 }
 
 
+@dataclass(frozen=True)
+class ByDevice:
+    """Text in two forms. `Terminal` prints the one that suits the stream."""
+
+    terminal: Text
+    pipe: Text
+
+    def __rich__(self) -> Text:
+        return self.pipe
+
+
 def line(*parts: str | Text | tuple[str, str]) -> Text:
     """Text from plain strings, `(string, style)` pairs and other lines."""
     text = Text()
@@ -33,6 +45,14 @@ def line(*parts: str | Text | tuple[str, str]) -> Text:
             words, style = (part, "") if isinstance(part, str) else part
             text.append(escaped(words), style)
     return text
+
+
+def flagged(text: str, style: str = "") -> Text:
+    """One line of a file. Its hidden characters are escaped, and stand out from typed escapes."""
+    if source_line(text) == text:
+        return line((text, style))
+    shown = ((char, source_line(char)) for char in text)
+    return line(*((seen, style if seen == char else "reverse red") for char, seen in shown))
 
 
 def short(id_: str) -> str:

@@ -64,4 +64,4 @@ def _call(call: ToolCall) -> RenderableType:
         args = json.loads(call.args)
     except (ValueError, RecursionError):
         args = call.args
-    return line("  ", events.tool_started({"tool": call.tool, "args": args}))
+    return line("  ", events.tool_started({"tool": call.tool, "args": args, "on_terminal": True}))

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from turnkeep.cli.render.status import Status
 from turnkeep.cli.render.text import line
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.turn.state import TurnState
@@ -17,6 +18,11 @@ _MAX_POLLS = 20
 
 async def cancel(turn: "Turn", terminal: Terminal, by: str, reason: str | None) -> TurnState:
     """Cancel the turn and return its state. If it has not ended, print why."""
+    with terminal.busy(Status("Cancelling")):
+        return await _cancel(turn, terminal, by, reason)
+
+
+async def _cancel(turn: "Turn", terminal: Terminal, by: str, reason: str | None) -> TurnState:
     await turn.cancel(by=by, reason=reason)
     for poll in range(_MAX_POLLS):
         with suppress(TimeoutError):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from turnkeep.cli import options
 from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
-from turnkeep.cli.render import answers, asks, standing
+from turnkeep.cli.render import answers, arguments, asks, standing
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import line, short
 from turnkeep.cli.terminal import Terminal
@@ -95,7 +95,15 @@ async def decide_found(
         edit = fields.get("args")
         if edit is not None:
             edit = masked(edit, ask.parameters or {})
-        about = asks.subject(ask) if edit is None else asks.arguments(edit)
+        about = asks.subject(ask) if edit is None else arguments.one_line(edit)
+        if (
+            terminal.out.file.isatty()
+            and verdict == "approve"
+            and (ask.preview or arguments.has_lines(edit or ask.args))
+        ):
+            # The preview is of the old arguments, so an edit is shown without it.
+            terminal.say(asks.card(ask, brief=True) if edit is None else arguments.in_full(edit))
+            about = ""
         call = about if answers.wanted(ask) else f"{name(ask.tool or ask.agent)} {about}"
         done = (
             asks.PAST_TENSE[verdict].capitalize()

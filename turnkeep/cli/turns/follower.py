@@ -49,7 +49,9 @@ class Follower:
         *,
         app: str | None,
         after: str | None = None,
+        hint_if_interrupted: bool = True,
     ) -> None:
+        self._hint_if_interrupted = hint_if_interrupted
         self._tk = tk
         self._turn = turn
         self._terminal = terminal
@@ -79,7 +81,8 @@ class Follower:
             if watching.done() and (result := watching.result()):
                 return result
         except asyncio.CancelledError:
-            self._print_tail_hint()
+            if self._hint_if_interrupted:
+                self.print_tail_hint()
             raise
         finally:
             await stop(watching, reading)
@@ -89,10 +92,10 @@ class Follower:
         self._explain(self._blocked_reason(state))
         self._explain_waits(state)
         self._terminal.error(f"Stopped waiting: the turn is still {state.status}.")
-        self._print_tail_hint()
+        self.print_tail_hint()
         return FollowResult(state, [] if to_end else state.asks)
 
-    def _print_tail_hint(self) -> None:
+    def print_tail_hint(self) -> None:
         tail = command(self._app, "tail", short(self._turn.id))
         self._terminal.note(line("The turn is safe, and goes on. Follow it: ", tail))
 

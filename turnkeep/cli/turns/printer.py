@@ -2,6 +2,7 @@
 
 from turnkeep.cli.render import events, flow_events, turns
 from turnkeep.cli.render.escaping import name
+from turnkeep.cli.render.results import Result
 from turnkeep.cli.render.text import gist, line
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.turn.state import Event
@@ -10,9 +11,19 @@ from turnkeep.core.wire import JsonObject
 
 class EventPrinter:
     def __init__(
-        self, terminal: Terminal, *, show_prompt: bool = False, all_to_stdout: bool = False
+        self,
+        terminal: Terminal,
+        *,
+        show_prompt: bool = False,
+        all_to_stdout: bool = False,
+        more: str = "",
     ) -> None:
-        """`show_prompt` also prints the user's message. `all_to_stdout` leaves stderr unused."""
+        """`show_prompt` also prints the user's message. `all_to_stdout` leaves stderr unused.
+
+        `more` says how to see all of a long result.
+        """
+        self._more = more
+        self._on_terminal = (terminal.out if all_to_stdout else terminal.err).file.isatty()
         self._terminal = terminal
         self._show_prompt = show_prompt
         self._print_status = terminal.say if all_to_stdout else terminal.note
@@ -39,13 +50,17 @@ class EventPrinter:
         elif event.type == "ask.closed" and "args" in data:
             edited = self._asked.pop(data["ask"], data["args"]) != data["args"]
             event = event.replace(data={**data, "edited": edited})
+        self._print(event.replace(data={**event.data, "on_terminal": self._on_terminal}))
+
+    def _print(self, event: Event) -> None:
+        data = event.data
         match None if data.get("subagent") else event.type:
             case "turn.started" if self._show_prompt and data.get("text"):
                 self._print_status(events.opening(data))
             # A pipe cannot take back text that is discarded, so it gets whole messages.
             case "text.delta" if self._terminal.out.is_terminal:
                 self._streamed.append(data["text"])
-                self._terminal.stream(data["text"])
+                self._write(data["text"])
             case "text.discarded" if self._streamed:
                 self._streamed.clear()
                 self._print_status(
@@ -55,10 +70,28 @@ class EventPrinter:
                 self._reply(data["text"])
             case "turn.ended":
                 self._ended(data)
+            case "tool.completed" if self._on_terminal and data["call"] not in self._builtins:
+                self._print_status(self._result(data))
             case _:
                 builtin = self._builtins.get(data.get("call") or "")
                 if described := events.describe(event, self._gutter(event), builtin):
                     self._print_status(described)
+
+    def _result(self, data: JsonObject) -> Result:
+        return Result(
+            data["tool"],
+            data["status"],
+            data.get("result") or "",
+            end=data.get("result_end"),
+            lines=data.get("result_lines"),
+            more=self._more,
+        )
+
+    def _write(self, text: str) -> None:
+        self._terminal.stream(text)
+
+    def _end_reply(self) -> None:
+        self._terminal.end_line()
 
     def _gutter(self, event: Event) -> str:
         """Parallel sub-agents' lines interleave, so each gets a number."""
@@ -83,14 +116,18 @@ class EventPrinter:
     def _reply(self, text: str) -> None:
         shown = "".join(self._streamed)
         if not text.startswith(shown):
-            self._terminal.end_line()
-        self._terminal.stream(text.removeprefix(shown))
-        self._terminal.end_line()
+            self._end_reply()
+        self._write(text.removeprefix(shown))
+        self._end_reply()
         self._streamed.clear()
         self._last_reply = text
 
+    def _output(self, text: str, *, is_json: bool) -> None:
+        self._reply(text)
+
     def _ended(self, data: JsonObject) -> None:
+        self._end_reply()
         if (output := turns.output(data.get("output"))) not in ("", self._last_reply):
-            self._reply(output)
+            self._output(output, is_json=not isinstance(data["output"], str))
         if ending := events.ending(data):
             self._print_status(ending)

@@ -144,6 +144,7 @@ class ToolCalls:
             agent=call.agent,
             status=result.status,
             result=clip(result.shown, PREVIEW_CHARS),
+            **_end_of(result.shown),
         )
         self._append_results()
 
@@ -314,3 +315,11 @@ def _shown_args(text: str) -> Any:
         with suppress(ValueError):
             return parse_storable(text)
     return clip(text, PREVIEW_CHARS)
+
+
+def _end_of(text: str) -> dict[str, Any]:
+    """What an event adds for a result that it cuts short. A run's verdict is at its end."""
+    if len(text) <= PREVIEW_CHARS:
+        return {}
+    text = text.rstrip()
+    return {"result_end": text[-PREVIEW_CHARS // 2 :], "result_lines": text.count("\n") + 1}

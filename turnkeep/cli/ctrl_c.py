@@ -2,7 +2,8 @@
 
 import asyncio
 import signal
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from turnkeep.tasks import stop
@@ -20,3 +21,13 @@ async def unless_interrupted(work: Coroutine[Any, Any, T]) -> T | None:
         signal.signal(signal.SIGINT, before)
         await stop(working, listening)
     return working.result() if working in done else None
+
+
+@contextmanager
+def ignored() -> Iterator[None]:
+    """For while a child process has the terminal. Unlike SIG_IGN, the child does not inherit it."""
+    before = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
