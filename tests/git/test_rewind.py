@@ -223,7 +223,7 @@ async def test_files_that_the_user_creates_during_a_call(box, monkeypatch):
     monkeypatch.chdir("sub")
     assert "matches no file" in (await cli("0", "--keep", "kpet", "--yes")).text
     text = await rewind("0", "--keep", "kept")
-    assert "cannot tell a file that you created" in text
+    assert "cannot tell from the agent's" in text
     assert sorted(tree(box)) == ["README", "sub/draft", "sub/kept"]
     await undo()
     assert read("notes") == b"mine"
@@ -421,3 +421,14 @@ async def test_refs_point_at_commits_and_those_of_the_first_release_are_converte
     await rewind()
     assert (kinds(), list(tree(box)), read("README")) == ({"commit"}, ["README"], b"mine\n")
     assert box.git("show", f"{old}:README") == "mine"
+
+
+async def test_a_users_later_file_that_the_agent_moved_is_kept(box):
+    coder = Coder(box).turn({"README": "agent\n", "own": "agent's"})
+    box.write({"notes": "mine"})
+    for step in "1", "2":
+        with coder.call():
+            for path in list(Path().glob("[!.]*")):
+                os.utime(path.rename(f"{path}{step}"), (1e9, 1e9))
+    await rewind()
+    assert sorted(tree(box)) == ["README", "notes12"]

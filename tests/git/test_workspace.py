@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.driving import Command
+from tests.git.parts import linked
 from tests.support.processes import Ledger, WorkerProcess
 from tests.support.waiting import eventually, finished, next_ask, results_of
 from turnkeep import Agent, App, InvalidInput, Settings, Workspace, tool
@@ -203,6 +205,19 @@ async def test_rewind_previews_forks_and_can_be_undone(box, tk, serve):
     await python(box, *rewind, "--undo", "--yes")
     assert files() == before
     await finished(await tk.session("again").send("Try another way"))
+
+
+async def test_resume_changes_no_file_and_no_session_in_use(box, tk, serve, monkeypatch):
+    linked(box)
+    box.write({"a.py": "mine\n"})
+    monkeypatch.chdir(box.root)
+    await serve(coder(box.root))
+    await finished(await tk.session("s").send("Hello"))
+    before = await tk.session("s").export("turnkeep")
+    assert (await Command("git", "resume", "HEAD", "--session", "s")).status != 0
+    assert await tk.session("s").export("turnkeep") == before
+    assert (await Command("git", "resume", "HEAD")).status == 0
+    assert (box.root / "a.py").read_text() == "mine\n"
 
 
 async def test_the_coding_agent_example_leaves_work_that_a_commit_links(box, env):

@@ -17,6 +17,7 @@ from turnkeep.core.errors import InvalidInput, SessionBusy
 from turnkeep.core.ids import root_of
 from turnkeep.git.repo import Repo
 from turnkeep.git.workspace import rewinder, saves
+from turnkeep.git.workspace.planning import Rewind, SessionPoints, Undo
 
 _LAST = object()
 
@@ -48,7 +49,7 @@ def configure(parser: ArgumentParser) -> None:
 async def run(args: Namespace, terminal: Terminal) -> Exit:
     repo = Repo.find()
     keep = [_from_root(repo, path) for path in args.keep]
-    plan: rewinder.Rewind | rewinder.Undo
+    plan: Rewind | Undo
     if args.undo is not None:
         if args.point is not None:
             raise InvalidInput("--undo takes no point. Give one or the other.")
@@ -68,7 +69,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
                 f"--keep {given!r} matches no file that would change. Check it against the preview."
             )
     _show(plan, terminal, full=args.full)
-    undoing = isinstance(plan, rewinder.Undo)
+    undoing = isinstance(plan, Undo)
     if undoing and not plan.changes:
         return Exit.DONE
     question = "Undo?" if undoing else "Rewind?"
@@ -76,7 +77,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
         terminal.note("Nothing was changed. To go ahead without a question, add --yes.")
         return Exit.FAILED
     # Fork before changing files: the fork can be refused, and is harmless if the rest fails.
-    if isinstance(plan, rewinder.Rewind) and not args.files_only:
+    if isinstance(plan, Rewind) and not args.files_only:
         rewinder.check(plan)
         await _fork(plan, args.to, terminal)
     if save := rewinder.apply(plan):
@@ -94,7 +95,7 @@ def _from_root(repo: Repo, path: str) -> str:
     return os.path.relpath(Path(folder).resolve() / last, repo.root)
 
 
-async def _fork(rewind: rewinder.Rewind, to: str | None, terminal: Terminal) -> None:
+async def _fork(rewind: Rewind, to: str | None, terminal: Terminal) -> None:
     state = rewind.history.state
     to = to or f"{root_of(state.session_id)[:100]}-{secrets.token_hex(3)}"
     async with connect(Namespace(app=state.app)) as tk:
@@ -106,7 +107,7 @@ async def _fork(rewind: rewinder.Rewind, to: str | None, terminal: Terminal) -> 
     terminal.note(line("Go on from there: ", command(state.app, "send", to, "TEXT")))
 
 
-def _list(found: list[rewinder.SessionPoints], terminal: Terminal) -> None:
+def _list(found: list[SessionPoints], terminal: Terminal) -> None:
     if not found:
         terminal.note("No points yet. One is made before each call with effects in a Workspace.")
     for history in found:
@@ -135,22 +136,22 @@ def _action(save: saves.Save) -> str:
     return "an undo" if save.undoes else "a rewind"
 
 
-def _show(plan: rewinder.Rewind | rewinder.Undo, terminal: Terminal, *, full: bool) -> None:
-    if isinstance(plan, rewinder.Rewind):
+def _show(plan: Rewind | Undo, terminal: Terminal, *, full: bool) -> None:
+    if isinstance(plan, Rewind):
         terminal.say(f"Back to point {plan.point.number}, {name(plan.point.label)}:")
     else:
         when = relative(datetime.fromisoformat(plan.save.at))
         terminal.say(f"Back to save {plan.save.number}, before {_action(plan.save)} {when}:")
     for row in rewinds.preview(plan, full=full):
         terminal.say(row)
-    if isinstance(plan, rewinder.Undo):
+    if isinstance(plan, Undo):
         if plan.kept.keys() & plan.save.bits.keys():
             terminal.note(f"To read a kept file as it was saved: git show {plan.save.ref}:PATH")
     elif plan.changes:
         terminal.note(
-            "\nturnkeep cannot tell a file that you created or edited while a call ran from the "
-            "agent's work, and restoring a file also takes out your later edits to it. Everything "
-            "is saved first. To leave a file as it is, add --keep PATH."
+            "\nThis may include your own work: later edits to these files, and files that you "
+            "created or edited while a call ran, which turnkeep cannot tell from the agent's. "
+            "They are all saved first. To leave a file as it is, add --keep PATH."
         )
     listed = plan.files.repo.text("diff", "--cached", "--name-only", "--no-renames", "-z")
     if staged := plan.changes.keys() & listed.split("\0"):

@@ -8,7 +8,7 @@ from turnkeep.cli.render.escaping import name, source_line
 from turnkeep.cli.render.text import counted, line
 from turnkeep.git.workspace import diffs
 from turnkeep.git.workspace.disk import File
-from turnkeep.git.workspace.rewinder import Plan, Replacement
+from turnkeep.git.workspace.planning import Plan, Replacement
 
 _FILE_LINES, _ALL_LINES, _LINE_CHARS = 60, 300, 300
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}

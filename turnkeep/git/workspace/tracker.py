@@ -184,15 +184,10 @@ class Tracker:
             pin_pending(self.files, state)
 
     def _record_created(self, call: _OpenCall, changes: dict[str, Change], made: set[str]) -> None:
-        blobs = {p: (c.before, c.after) for p, c in changes.items() if c.after and p in made}
-        replaced = {change.before for change in changes.values()}
-        # Moving a file keeps its mtime. If it came from an ignored path, this is the only copy.
-        moved_in = {
-            path
-            for path, (_, blob) in blobs.items()
-            if blob not in replaced and _written_at(self.repo.root / path) < call.started
-        }
-        created.record(self.files, blobs, moved_in)
+        paths = [path for path, change in changes.items() if change.after and path in made]
+        # Moving a file keeps its mtime.
+        moved = {path for path in paths if _written_at(self.repo.root / path) < call.started}
+        created.record(self.files, changes, paths, moved)
 
     def _call_made_commits(self, call: _OpenCall, head: str | None) -> bool:
         """Whether the call made any new commits itself. False after a pull or a branch switch."""
