@@ -26,12 +26,12 @@ from turnkeep.service import deletion, notifying, sending
 from turnkeep.service.backend import Backend
 
 
-def _transcript(source: object) -> transcripts.Transcript:
+def _transcript(source: object, name: str | None) -> transcripts.Transcript:
     if isinstance(source, transcripts.Transcript):
         return source
     if isinstance(source, PathLike):
-        return transcripts.read_file(source.__fspath__())
-    return transcripts.read_messages(source)
+        return transcripts.read_file(source.__fspath__(), name)
+    return transcripts.read_messages(source, name)
 
 
 def _attached(given: object) -> list[Attachment]:
@@ -143,14 +143,18 @@ class Session:
         """
         return transcripts.export(await self._links(), format)
 
-    async def load(self, messages: object) -> transcripts.Loaded:
-        """Fill an empty session with a conversation in any format of `export`, all or nothing.
+    async def load(self, messages: object, *, format: str | None = None) -> transcripts.Loaded:  # noqa: A002
+        """Fill an empty session with a conversation from elsewhere, all or nothing.
+
+        The result's `warnings` name whatever was left out.
 
         Args:
             messages: a list, an object that holds one, a file's `Path`, or its bytes.
+            format: one of `export`'s, "langchain", "openai-responses" or "claude-code".
+                The default is to detect it.
         """
         check_not_subsession(self.id)
-        transcript = await asyncio.to_thread(_transcript, messages)
+        transcript = await asyncio.to_thread(_transcript, messages, format)
         links = await asyncio.to_thread(transcript.chain)
         size = sum(link.size for link in links)
         check_size("The conversation", size, limits.MAX_SESSION_BYTES, "Import a part of it.")

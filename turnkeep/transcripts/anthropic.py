@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from turnkeep.core.messages import Message, ModelReply, ToolResult, UserMessage
 from turnkeep.core.wire import JsonObject
+from turnkeep.transcripts import blocks
 from turnkeep.transcripts.transcript import Builder
 
 _PROVIDER = "anthropic"
@@ -22,12 +23,8 @@ def recognises(messages: Sequence[JsonObject]) -> bool:
     return any(
         isinstance(block, dict) and block.get("type") in (*_OWN_BLOCKS, *_OTHER_BLOCKS)
         for message in messages
-        for block in _as_list(message.get("content"))
+        for block in blocks.as_list(message.get("content"))
     )
-
-
-def _as_list(content: object) -> list[object]:
-    return content if isinstance(content, list) else [] if content is None else [content]
 
 
 def read(message: JsonObject, into: Builder) -> None:
@@ -37,54 +34,24 @@ def read(message: JsonObject, into: Builder) -> None:
         raise into.error(f"has {found}. Use user or assistant.")
     if "content" not in message:
         raise into.error('has no "content". Put its text under that key.')
-    blocks = _blocks(message["content"], into)
+    into.unread(message, ["content"])
+    if role == "user":
+        blocks.read_user(message["content"], into)
+        return
+    content = blocks.parse(message["content"], into)
     if role == "assistant":
-        into.reply(ModelReply(parts=[_part(block, into) for block in blocks]))
-    elif role == "system":
-        into.instructions(_text(blocks, into))
+        into.reply(ModelReply(parts=[reply_part(block, into) for block in content]))
     else:
-        others = [block for block in blocks if block["type"] != "tool_result"]
-        for block in blocks:
-            if block["type"] == "tool_result":
-                text = _text(_blocks(block.get("content"), into), into)
-                failed = block.get("is_error") is True
-                into.result(
-                    ToolResult(text=text, status="error" if failed else "ok"),
-                    into.text(block, "tool_use_id"),
-                )
-        if others or not blocks:
-            into.user(_text(others, into))
+        into.instructions(blocks.text(content, into))
 
 
-def _blocks(content: object, into: Builder) -> list[JsonObject]:
-    blocks = []
-    for given in _as_list(content):
-        block = {"text": given} if isinstance(given, str) else given
-        if not isinstance(block, dict) or not isinstance(block.get("type", "text"), str):
-            raise into.error(f"has the content {given!r:.60}. Give text, or a list of blocks.")
-        if "text" in block and block.get("type", "text") != "text":
-            raise into.error(f'has text in a block of type {block["type"]!r:.60}. Use "text".')
-        blocks.append({"type": "text", **block})
-    return blocks
-
-
-def _text(blocks: Sequence[JsonObject], into: Builder) -> str:
-    return "\n".join(
-        into.text(block, "text") if block["type"] == "text" else into.left_out(block["type"])
-        for block in blocks
-    )
-
-
-def _part(block: JsonObject, into: Builder) -> JsonObject:
+def reply_part(block: JsonObject, into: Builder) -> JsonObject:
     thinking = {"part_kind": "thinking", "provider_name": _PROVIDER}
     match block["type"]:
         case "tool_use":
-            return {
-                "part_kind": "tool-call",
-                "tool_name": into.text(block, "name"),
-                "tool_call_id": into.text(block, "id"),
-                "args": into.arguments(block.get("input")),
-            }
+            into.unread(block, ["input"])
+            name, call_id = into.text(block, "name"), into.text(block, "id")
+            return blocks.call(call_id, name, into.arguments(block.get("input")))
         case "thinking" if block.get("signature"):
             content, signature = into.text(block, "thinking"), into.text(block, "signature")
             return {**thinking, "content": content, "signature": signature}
@@ -96,7 +63,7 @@ def _part(block: JsonObject, into: Builder) -> JsonObject:
         case "tool_result":
             raise into.error("is the assistant's, but holds a result. Move it to a user message.")
         case _:
-            return {"part_kind": "text", "content": _text([block], into)}
+            return {"part_kind": "text", "content": blocks.text([block], into)}
 
 
 def write(messages: Sequence[Message]) -> list[JsonObject]:
@@ -121,9 +88,9 @@ def write(messages: Sequence[Message]) -> list[JsonObject]:
         if isinstance(message, UserMessage):
             written.append({"role": "user", "content": [{"type": "text", "text": message.as_text}]})
         elif message.calls or message.text.strip():
-            blocks = [block for part in message.parts if (block := _block(part, uses))]
-            waiting = deque(block["id"] for block in blocks if block["type"] == "tool_use")
-            written.append({"role": "assistant", "content": blocks})
+            content = [block for part in message.parts if (block := _block(part, uses))]
+            waiting = deque(block["id"] for block in content if block["type"] == "tool_use")
+            written.append({"role": "assistant", "content": content})
     return written
 
 

@@ -44,6 +44,9 @@ class Reader(Builder):
         if due == 1 and not isinstance(entry.body, UserMessage):
             raise self.error(f"is not a user's message, as a session's first is. {_EXPORT_AGAIN}")
         self._check(entry)
+        self.unread(given, Entry.model_fields)
+        fields = type(entry.body).model_fields
+        self.unread(given["body"], [field.alias or name for name, field in fields.items()])
         parent = self._links[-1].ref if self._links else ""
         if entry.parent != parent and not self._changed:
             self._changed = True
@@ -108,4 +111,4 @@ class Reader(Builder):
     def finish(self) -> Transcript:
         if not (messages := without_opener(messages_of(self._links))):
             raise InvalidInput("The conversation has no user or assistant message. Add one.")
-        return Transcript("", messages, self._warnings, NAME, self._links)
+        return Transcript("", messages, self.warnings(), NAME, self._links)

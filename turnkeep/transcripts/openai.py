@@ -1,18 +1,17 @@
 """Reads and writes OpenAI's chat messages."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from turnkeep.core.attachments import Attachment
 from turnkeep.core.messages import Message, ModelReply, ToolCall, ToolResult, UserMessage
 from turnkeep.core.wire import JsonObject
+from turnkeep.transcripts import blocks
 from turnkeep.transcripts.transcript import Builder
 
-_TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 _MEDIA = ("image_url", "input_image", "input_audio", "file", "input_file")
-_DATA_URL = re.compile(r"data:([^,]+);base64,(.+)")
 _DROPPED_KEYS = ("audio", "reasoning", "reasoning_content", "thinking_blocks")
+_REPLY_KEYS = ("tool_calls", "function_call", *_DROPPED_KEYS)
 
 
 def recognises(messages: Sequence[JsonObject]) -> bool:
@@ -37,40 +36,30 @@ def read(message: JsonObject, into: Builder) -> None:
     else:
         found = "no role" if role is None else f"the role {role!r:.60}"
         raise into.error(f"has {found}. Use system, developer, user, assistant or tool.")
+    known = ["content", "refusal", *(_REPLY_KEYS if role == "assistant" else ())]
+    action = message.get("action")
+    if action and (message.get("tool_calls") or str(action) in str(message.get("content"))):
+        # SWE-agent repeats a reply's text and its call under these keys.
+        known += ["thought", "action"]
+    into.unread(message, known)
 
 
 def _read_user(message: JsonObject, into: Builder) -> None:
     files: list[Attachment] = []
     if isinstance(parts := message.get("content"), list):
-        found = [_file(part) for part in parts]
+        found = [blocks.attachment(part) for part in parts]
         files = [file for file in found if file]
         rest = [part for part, file in zip(parts, found, strict=True) if not file]
         message = {**message, "content": rest}
     into.user(_text(message, into), files=files)
 
 
-def _file(part: object) -> Attachment | None:
-    """The image or PDF in a part's data URL. Any other URL is never fetched."""
-    match part:
-        case {"type": "image_url", "image_url": {"url": str(url)}}:
-            name = None
-        case {"type": "file", "file": {"file_data": str(url), **rest}}:
-            name = rest.get("filename")
-        case _:
-            return None
-    if not (found := _DATA_URL.fullmatch(url)):
-        return None
-    try:
-        file = Attachment.model_validate({"media_type": found[1], "data": found[2], "name": name})
-    except ValueError:
-        return None
-    return file if file.kind else None
-
-
 def _text(message: JsonObject, into: Builder) -> str:
     if not message.keys() & {"content", "refusal", "tool_calls", "function_call"}:
         raise into.error('has no "content". Put its text under that key.')
-    content = message.get("content") or message.get("refusal") or message.get("content")
+    content = message.get("content")
+    if refusal := message.get("refusal"):
+        content = [*blocks.as_list(content), "\n", refusal] if content else refusal
     if content is None or isinstance(content, str):
         return content or ""
     parts = [content] if isinstance(content, dict) else content
@@ -87,9 +76,10 @@ def _part_text(part: object, into: Builder) -> str:
     kind = part.get("type", "text") if isinstance(part, dict) else None
     if kind in _MEDIA:
         return into.left_out(str(kind))
-    if isinstance(part, dict) and isinstance(kind, str) and kind in _TEXT_KEYS:
-        text = part.get(_TEXT_KEYS[kind])
+    if isinstance(part, dict) and isinstance(kind, str) and kind in blocks.TEXT_KEYS:
+        text = part.get(key := blocks.TEXT_KEYS[kind])
         if isinstance(text, str):
+            into.unread(part, [key])
             return text
     found = f"of type {kind!r:.60}" if kind and kind != "text" else "with no text"
     raise into.error(
@@ -101,7 +91,7 @@ def _part_text(part: object, into: Builder) -> str:
 def _result_text(message: JsonObject, into: Builder) -> str:
     content = message.get("content")
     parts = content if isinstance(content, list) else [content]
-    known = (*_TEXT_KEYS, *_MEDIA)
+    known = (*blocks.TEXT_KEYS, *_MEDIA)
     in_parts = any(isinstance(part, dict) and part.get("type") in known for part in parts)
     if in_parts or content is None or isinstance(content, str):
         return _text(message, into)
@@ -110,10 +100,12 @@ def _result_text(message: JsonObject, into: Builder) -> str:
 
 def _calls(message: JsonObject, into: Builder) -> list[ToolCall]:
     calls = message.get("tool_calls") or []
-    if not calls and message.get("function_call"):
-        calls = [{"function": message["function_call"]}]
     if not isinstance(calls, list):
         raise into.error("has tool_calls that are not a list. Put them in one.")
+    # Some gateways repeat a call under the older key.
+    older = message.get("function_call")
+    if older and not any(isinstance(c, dict) and c.get("function") == older for c in calls):
+        calls = [*calls, {"function": older}]
     return [_call(call, number, into) for number, call in enumerate(calls, 1)]
 
 
@@ -125,9 +117,10 @@ def _call(call: Any, number: int, into: Builder) -> ToolCall:
             f"names no tool in call {number}. "
             'A call is {"id": "...", "function": {"name": "...", "arguments": "{}"}}.'
         )
+    into.unread({**call, **function}, ["function", "arguments", "parsed_arguments"])
     args = function.get("arguments")
     text = "{}" if args is None else args if isinstance(args, str) else into.json(args)
-    return ToolCall(_id(call.get("id"), into) or f"call_{number}", name, text)
+    return ToolCall(into.call_id(call.get("id")) or f"call_{number}", name, text)
 
 
 def _answered_id(message: JsonObject, into: Builder) -> str | None:
@@ -138,13 +131,7 @@ def _answered_id(message: JsonObject, into: Builder) -> str | None:
         if len(given) > 1:
             raise into.error(f"answers {len(given)} calls at once. Give each its own result.")
         given = given[0] if given else None
-    return _id(given, into)
-
-
-def _id(given: object, into: Builder) -> str | None:
-    if given is not None and not isinstance(given, str | int):
-        raise into.error(f"has the call id {given!r:.60}. Give it as text.")
-    return None if given is None else str(given)
+    return into.call_id(given)
 
 
 def write(messages: Sequence[Message]) -> list[JsonObject]:

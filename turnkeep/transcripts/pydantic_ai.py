@@ -1,7 +1,6 @@
 """pydantic-ai's messages, as the JSON that its `ModelMessagesTypeAdapter` reads and writes."""
 
 import json
-import sys
 from collections.abc import Sequence
 
 from turnkeep.core.messages import Message, ModelReply, ToolResult, ToolStatus, UserMessage
@@ -11,6 +10,7 @@ from turnkeep.transcripts.transcript import Builder
 _MEDIA = ("image-url", "audio-url", "video-url", "document-url", "binary", "uploaded-file")
 _PROVIDER_FIELDS = ("model_name", "provider_name", "provider_url", "canonical_system")
 _PART_FIELDS = {"id": str, "signature": str, "provider_name": str, "provider_details": dict}
+_METADATA = ("metadata", "provider_details", "vendor_details")
 _OUTCOMES: dict[ToolStatus, str] = {
     "ok": "success",
     "error": "failed",
@@ -24,27 +24,6 @@ _STATUSES: dict[str, ToolStatus] = {outcome: status for status, outcome in _OUTC
 }
 
 
-def as_json(data: object) -> object:
-    """Convert pydantic-ai's messages in `data` to JSON, without importing pydantic-ai."""
-    module = sys.modules.get("pydantic_ai.messages")
-
-    def dumped(value: object) -> object:
-        if module is None or not isinstance(value, list | tuple):
-            return value
-        adapter, kinds = (
-            module.ModelMessagesTypeAdapter,
-            (module.ModelRequest, module.ModelResponse),
-        )
-        return [
-            adapter.dump_python([item], mode="json", fallback=str)[0]
-            if isinstance(item, kinds)
-            else item
-            for item in value
-        ]
-
-    return {k: dumped(v) for k, v in data.items()} if isinstance(data, dict) else dumped(data)
-
-
 def recognises(messages: Sequence[JsonObject]) -> bool:
     return any("parts" in m and m.get("kind") in ("request", "response") for m in messages)
 
@@ -55,6 +34,11 @@ def read(message: JsonObject, into: Builder) -> None:
         raise into.error(f"has the kind {kind!r:.60}. Use request or response.")
     if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
         raise into.error('has no list of objects under "parts". Put its parts there.')
+    into.unread(message, ["parts", "instructions", *_METADATA])
+    for part in parts:
+        into.unread(
+            part, ["args" if "call" in str(part.get("part_kind")) else "content", *_METADATA]
+        )
     if kind == "response":
         provider = {k: message[k] for k in _PROVIDER_FIELDS if isinstance(message.get(k), str)}
         kept = [stored for part in parts if (stored := _response_part(part, into))]

@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,15 @@ from turnkeep.core.attachments import Attachment, stored_size
 from turnkeep.core.errors import InvalidInput, TooLarge
 from turnkeep.core.limits import MAX_MESSAGE_BYTES
 from turnkeep.core.messages import Message, ModelReply, ToolCall, ToolResult, UserMessage
-from turnkeep.core.session.chain import NewLink, chain_of
+from turnkeep.core.session.chain import Body, NewLink, Summary, chain_of
 from turnkeep.core.text import storable
 from turnkeep.core.wire import JsonObject, Wire
+from turnkeep.transcripts import unread
 
+Placed = tuple[str, JsonObject]
+"""A message of the file, after the words that name it in an error."""
+
+_MOST_REPEATS = 5
 NO_RESULT = "The recording holds no result for this call."
 OPENER = UserMessage(text="[The conversation begins.]", synthetic=True)
 """Stored before a history that the assistant opens: providers want the user to speak first."""
@@ -37,12 +43,18 @@ class Transcript:
     format: str = "openai"
     links: Sequence[NewLink] = ()
     """The entries themselves, in turnkeep's own format."""
+    summaries: Sequence[tuple[int, str]] = ()
+    """The recording's compactions: how many messages each stands for, and its text."""
 
     def chain(self) -> Sequence[NewLink]:
         if self.links or not self.messages:
             return self.links
         opener = [] if isinstance(self.messages[0], UserMessage) else [OPENER]
-        return chain_of([*opener, *self.messages])
+        bodies: list[Body] = [*opener, *self.messages]
+        for earlier, (count, text) in enumerate(self.summaries):
+            through = len(opener) + count + earlier
+            bodies.insert(through, Summary(text=text, covers_through=through))
+        return chain_of(bodies)
 
 
 class Loaded(Wire):
@@ -76,13 +88,35 @@ class Builder:
         self._items: list[UserMessage | ModelReply | _ResultSlot] = []
         self._latest: list[_ResultSlot] = []
         self._open: dict[str, list[_ResultSlot]] = {}
-        self._warnings: list[str] = []
+        self._summaries: list[tuple[int, str]] = []
+        self._warnings: list[tuple[str, str]] = []
 
     def error(self, problem: str) -> InvalidInput:
         return InvalidInput(f"{self.place} {problem}")
 
     def warn(self, problem: str) -> None:
-        self._warnings.append(f"{self.place} {problem}")
+        self._warnings.append((self.place, problem))
+
+    def warnings(self) -> list[str]:
+        """In order. A problem that keeps coming back is counted, so that it hides no other."""
+        totals = Counter(problem for _, problem in self._warnings)
+        seen: Counter[str] = Counter()
+        lines = []
+        for place, problem in self._warnings:
+            seen[problem] += 1
+            if seen[problem] <= _MOST_REPEATS:
+                more = totals[problem] - _MOST_REPEATS if seen[problem] == _MOST_REPEATS else 0
+                rest = f" The same goes for {more:,} more." if more else ""
+                lines.append(storable(f"{place} {problem}{rest}"))
+        return lines
+
+    def unread(self, given: JsonObject, known: Collection[str], kept: object = None) -> None:
+        """Warn of the other keys of `given` that may hold a call, a result or a reply.
+
+        Every reader calls it for each message, block and call that it takes apart.
+        """
+        for key in unread.keys(given, known, kept):
+            self.warn(f"has {key!r:.60}, which was left out. It may hold calls, results or text.")
 
     def left_out(self, kind: str) -> str:
         """Name a part that cannot be kept, and return the text that may stand for it."""
@@ -93,6 +127,11 @@ class Builder:
         if not isinstance(value := part.get(key), str):
             raise self.error(f'has a part with no text under "{key}". Add it, or remove the part.')
         return value
+
+    def call_id(self, given: object) -> str | None:
+        if given is not None and not isinstance(given, str | int):
+            raise self.error(f"has the call id {given!r:.60}. Give it as text.")
+        return None if given is None else str(given)
 
     def arguments(self, value: object) -> str | JsonObject:
         if value is not None and not isinstance(value, str | dict):
@@ -135,6 +174,13 @@ class Builder:
         else:
             self.warn("is empty, and was left out.")
 
+    def summary(self, text: str) -> None:
+        """From here on, the model sees `text` in place of the messages so far."""
+        if self._items and text.strip():
+            self._summaries.append((len(self._items), self._storable_text(text)))
+        else:
+            self.user(text, synthetic=True)
+
     def reply(self, reply: ModelReply) -> None:
         reply = reply.replace(parts=self.plain(reply.parts), provider=self.plain(reply.provider))
         thinks = any(part["part_kind"] == "thinking" for part in reply.parts)
@@ -173,9 +219,13 @@ class Builder:
             for item in self._items
         ]
         # Calls at the very end stay open, as the recording left them.
-        while isinstance(last := self._items[len(messages) - 1], _ResultSlot) and not last.result:
+        covered = self._summaries[-1][0] if self._summaries else 0
+        for item in reversed(self._items[covered:]):
+            if not isinstance(item, _ResultSlot) or item.result:
+                break
             messages.pop()
-        return Transcript("\n\n".join(filter(None, self._instructions)), messages, self._warnings)
+        instructions = "\n\n".join(filter(None, self._instructions))
+        return Transcript(instructions, messages, self.warnings(), summaries=self._summaries)
 
     def _unanswered(self, slot: _ResultSlot) -> ToolResult:
         self.place = slot.place

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from rich.text import Text
 
 from turnkeep.cli import options
+from turnkeep.cli.commands.importing import add_format
 from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render.text import command, counted, gist, line, short, status
@@ -25,12 +26,13 @@ def configure(parser: ArgumentParser) -> None:
         default=[],
         help="gate this tool and approve its calls; takes patterns like 'update_*'; repeatable",
     )
+    add_format(parser)
     options.add_app(parser)
     options.add_json(parser)
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
-    transcript = read_file(args.file)
+    transcript = read_file(args.file, args.format)
     from turnkeep.testing.replay import replay  # loads pydantic-ai
 
     def show(progress: TurnState | Ask) -> None:

@@ -134,7 +134,7 @@ class Head(Wire):
         return checkpoint_id(self.rev, self.ref)
 
 
-def chain_of(messages: Iterable[Message]) -> list[NewLink]:
+def chain_of(messages: Iterable[Body]) -> list[NewLink]:
     """Messages from outside as a new chain."""
     links: list[NewLink] = []
     for rev, message in enumerate(messages, 1):

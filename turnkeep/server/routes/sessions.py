@@ -30,7 +30,8 @@ router = APIRouter(tags=["sessions"])
 
 class Load(Body):
     session: str
-    messages: list[dict[str, Any]]
+    messages: list[Any] | dict[str, Any]
+    format: str | None = None
 
 
 class Fork(Body):
@@ -97,7 +98,7 @@ async def export(
 
 @router.post("/messages")
 async def load(body: Load, who: Sender, tk: Tk) -> transcripts.Loaded:
-    return await session_for(tk, who, body.session).load(body.messages)
+    return await session_for(tk, who, body.session).load(body.messages, format=body.format)
 
 
 @router.get("/entries")
