@@ -12,6 +12,7 @@ from turnkeep.agents.user_code import invoke
 from turnkeep.core.session.chain import Head, Link
 from turnkeep.core.turn.snapshot import Call
 from turnkeep.core.turn.transaction import Journal, TurnTransaction
+from turnkeep.git.hooks import installer
 from turnkeep.git.repo import GitError, Repo
 from turnkeep.git.state import SessionFiles, SessionState, work_tree_of
 from turnkeep.git.workspace.tracker import Tracker
@@ -50,6 +51,8 @@ async def before_write(worker: WorkerContext, tx: TurnTransaction) -> None:
     if not snapshot.seq and (tracker := _tracker(worker, session, snapshot.agent)):
         with _logging_errors(session):
             await invoke(tracker.begin_turn, tx.turn)
+            if warning := await invoke(installer.warning, tracker.repo):
+                log.warning("%s", warning)
     # Not only this agent's: an earlier one may have worked there, and handed the turn on.
     for repo in _repos(worker):
         tracker = Tracker(repo, worker.backend.settings.app, session)

@@ -70,6 +70,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Link commits to sessions": {
         "git enable": ("commands.git_enable", "Install the hooks in this repository"),
         "git disable": ("commands.git_disable", "Remove the hooks, keeping all checkpoints"),
+        "git status": ("commands.git_status", "Show what the next commit would link, and why"),
+        "git link": ("commands.git_link", "Link a commit to a session, without rewriting it"),
         "git explain": ("commands.git_explain", "Show the sessions behind a commit or a line"),
         "git rewind": ("commands.git_rewind", "Take files and conversation back to a snapshot"),
         "git resume": ("commands.git_resume", "Load a commit's session from git"),

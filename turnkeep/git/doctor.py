@@ -9,6 +9,7 @@ from turnkeep.git.checkpoints import branch, forgotten
 from turnkeep.git.hooks import installer, plans
 from turnkeep.git.repo import GitError, Repo
 from turnkeep.git.state import SessionFiles
+from turnkeep.git.status import status
 
 _RECENT = 200
 
@@ -36,6 +37,8 @@ def _hooks(repo: Repo) -> Iterator[Finding]:
     elif missing := installer.missing(repo):
         installer.install(repo)
         yield Finding(True, f"Installed these hooks again: {', '.join(missing)}.")
+        for lost in status(repo).lost:
+            yield Finding(True, f"A commit was made without them. To link it, run: {lost.command}")
     else:
         yield Finding(True, "The hooks are installed.")
 

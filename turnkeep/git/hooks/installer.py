@@ -69,15 +69,34 @@ def is_enabled(repo: Repo) -> bool:
     return repo.maybe("config", "--local", "turnkeep.name") is not None
 
 
-def missing(repo: Repo) -> list[str]:
-    """The hooks that git would not run, or that another installation of turnkeep wrote."""
+def displaced(repo: Repo) -> list[str]:
+    """The hooks that git would not run, as after another tool has set `core.hooksPath`."""
     folder = _active_folder(repo)
-    python = os.fsencode(f"\npython={quote(sys.executable)}\n")
+    paths = {hook: _script_path(folder, hook) for hook in BODIES}
+    return [hook for hook, at in paths.items() if not (_is_ours(at) and os.access(at, os.X_OK))]
 
-    def works(path: Path) -> bool:
-        return _is_ours(path) and os.access(path, os.X_OK) and python in path.read_bytes()
 
-    return [hook for hook in BODIES if not works(_script_path(folder, hook))]
+def missing(repo: Repo) -> list[str]:
+    """The hooks that git would not run, or that another installation or release wrote."""
+    folder, gone = _active_folder(repo), displaced(repo)
+    python = f"\npython={quote(sys.executable)}\n"
+
+    def is_current(hook: str) -> bool:
+        text = os.fsdecode(_script_path(folder, hook).read_bytes())
+        return python in text and BODIES[hook] in text
+
+    return [hook for hook in BODIES if hook in gone or not is_current(hook)]
+
+
+def warning(repo: Repo) -> str | None:
+    """What to tell a person whose hooks are displaced. No hook can, since none runs."""
+    if not (is_enabled(repo) and displaced(repo)):
+        return None
+    return (
+        f"Git no longer runs turnkeep's hooks in {repo.root}, so commits are not linked to "
+        "sessions. Another tool may have replaced them, or set core.hooksPath. "
+        "Run: turnkeep git doctor"
+    )
 
 
 def install(repo: Repo) -> Path:
