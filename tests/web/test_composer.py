@@ -224,7 +224,11 @@ async def test_unsent_text_outlasts_back_a_reload_and_a_new_sign_in(store, token
     await expect(message_box(page)).to_have_value("Half a thought")
     await expect(page.locator(".composer")).to_contain_text("Attach them again: cat.png")
 
-    await store.tokens.revoke("sam")
+    async def end_the_sign_in(route):
+        await store.tokens.revoke("sam")
+        await route.continue_()
+
+    await page.route("**/v1/turns", end_the_sign_in, times=1)
     await message_box(page).press("Control+Enter")
     await page.get_by_label("Access token").fill(await token("sam", "sender"))
     await button(page, "Sign in").click()
