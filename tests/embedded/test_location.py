@@ -18,6 +18,8 @@ from turnkeep.embedded import located
 from turnkeep.embedded.home import Home
 from turnkeep.embedded.locks import Lock
 from turnkeep.embedded.project import git_risk
+from turnkeep.git.repo import Repo
+from turnkeep.git.workspace import snapshots
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +87,7 @@ async def test_git_neither_shows_nor_removes_the_store(repo, words, old):
     else:
         await fill(repo)
     assert (repo / ".turnkeep/data").read_text() == "sessions"
+    assert snapshots.take(Repo.find(repo)).tree == git(repo, "rev-parse", "HEAD^{tree}").strip()
     git(repo, "add", "-A")
     assert git(repo, "status", "--porcelain") == ""
     git(repo, *words.split())
