@@ -50,7 +50,8 @@ class Home:
             return self._ignore.read_bytes() == b"*\n"
         names = [each.name for each in self.path.iterdir()]
         ours = "gate.lock", "users.lock", "keeper.", "servers.", "turnkeep.sqlite"
-        return all(name in ("redis", "temporal") or name.startswith(ours) for name in names)
+        folders = ("redis", "temporal", "chat")
+        return all(name in folders or name.startswith(ours) for name in names)
 
     def create(self) -> None:
         try:
