@@ -2,6 +2,7 @@ import asyncio
 import os
 import pty
 import signal
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -82,6 +83,8 @@ async def type_at_a_terminal(script):
     loop.add_reader(ours, lambda: screen.extend(os.read(ours, 4096)))
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     plain = {**os.environ, "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    state = TemporaryDirectory()
+    plain["XDG_STATE_HOME"] = state.name  # for the chat's history
     try:
         async with process("chat", "s", env=plain, **streams) as chat:
             for prompt, keys in script:
@@ -98,3 +101,4 @@ async def type_at_a_terminal(script):
         loop.remove_reader(ours)
         os.close(ours)
         os.close(theirs)
+        state.cleanup()

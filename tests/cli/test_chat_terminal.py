@@ -21,7 +21,7 @@ from turnkeep.cli.app_loader import load_app
 from turnkeep.cli.chat.history import history_for
 from turnkeep.cli.parser import parse
 from turnkeep.cli.render import asks
-from turnkeep.cli.render.markdown import Prose, split_finished
+from turnkeep.cli.render.markdown import Prose, open_fence, split_finished
 from turnkeep.cli.render.results import Result
 from turnkeep.cli.runner import run_command
 from turnkeep.cli.terminal import Terminal
@@ -154,6 +154,10 @@ def test_markdown_wraps_at_words_and_hides_nothing():
 )
 def test_only_finished_blocks_leave_the_stream(done, rest):
     assert split_finished(done + rest) == (done, rest)
+
+
+def test_code_that_is_interrupted_goes_on_as_code():
+    assert [open_fence(text) for text in ("```py\nx", "```py\nx\n```", "")] == ["```py\n", "", ""]
 
 
 def test_one_long_line_shows_both_of_its_ends():

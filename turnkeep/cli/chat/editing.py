@@ -12,7 +12,7 @@ async def edited_arguments(terminal: Terminal, args: JsonObject) -> JsonObject |
     # A text with hidden characters is edited as JSON, where they can be seen.
     texts = {k: v for k, v in args.items() if isinstance(v, str) and source_line(v) == v}
     is_mostly_text = len(texts) == len(args) == 1 or any("\n" in text for text in texts.values())
-    if not (terminal.interactive and is_mostly_text):
+    if not (terminal.interactive and is_mostly_text) or terminal.err.is_dumb_terminal:
         typed = await terminal.ask("arguments> ", draft=json_text(args), fresh=True)
         return None if typed is None else json_object(typed)
     terminal.note(line(("Enter accepts. Ctrl-J adds a line.", "dim")))

@@ -5,7 +5,7 @@ from collections import Counter
 from rich.console import Console, ConsoleOptions, RenderResult
 
 from turnkeep.cli.render.escaping import name
-from turnkeep.cli.render.markdown import Prose, split_finished
+from turnkeep.cli.render.markdown import Prose, open_fence, split_finished
 from turnkeep.cli.render.status import Status
 from turnkeep.cli.render.text import line
 from turnkeep.cli.terminal import Terminal
@@ -28,7 +28,7 @@ class ChatPrinter(EventPrinter):
 
     def __call__(self, event: Event) -> None:
         if event.type == "text.discarded":
-            self.flush()
+            self._end_reply()
         super().__call__(event)
         if (doing := self._doing(event)) != self._status.doing:
             self._status = Status(doing, _HINT)
@@ -41,9 +41,10 @@ class ChatPrinter(EventPrinter):
         yield self._status
 
     def flush(self) -> None:
-        """Print the unfinished block for good."""
-        block, self._unfinished = self._unfinished, ""
-        self._print_block(block)
+        """Print the unfinished block for good. If it is code, so is the text that follows."""
+        block, self._unfinished = self._unfinished, open_fence(self._unfinished)
+        if block != self._unfinished:
+            self._print_block(block)
         self._mid_reply = False
 
     def _print(self, event: Event) -> None:
@@ -62,6 +63,7 @@ class ChatPrinter(EventPrinter):
 
     def _end_reply(self) -> None:
         self.flush()
+        self._unfinished = ""
         super()._end_reply()
 
     def _output(self, text: str, *, is_json: bool) -> None:

@@ -97,3 +97,10 @@ def split_finished(text: str) -> tuple[str, str]:
         return "", text
     rest = text.split("\n", starts[-1])[-1]
     return text[: len(text) - len(rest)], rest
+
+
+def open_fence(text: str) -> str:
+    """The line that opens the code block in which `text` ends, if it ends in one."""
+    # A probe that lands inside the last block shows that nothing has closed it.
+    last = _PARSER.parse(f"{text}\n\nprobe")[-1]
+    return f"{last.markup}{last.info}\n" if last.type == "fence" else ""

@@ -24,7 +24,7 @@ def transcript(
     starts = [at for at, message in enumerate(messages) if _is_request(message)]
     shown: list[RenderableType] = []
     if last and len(starts) > last:
-        shown.append(line((f"… {counted(starts[-last], 'earlier message')} left out", "dim")))
+        shown.append(line((f"… {counted(len(starts) - last, 'earlier exchange')} left out", "dim")))
         messages = messages[starts[-last] :]
     calls: list[ToolCall] = []
     for message in messages:

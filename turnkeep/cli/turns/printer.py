@@ -16,7 +16,7 @@ class EventPrinter:
         *,
         show_prompt: bool = False,
         all_to_stdout: bool = False,
-        more: str = "",
+        more: str = "turnkeep show SESSION --full",
     ) -> None:
         """`show_prompt` also prints the user's message. `all_to_stdout` leaves stderr unused.
 
