@@ -44,7 +44,7 @@ def test_a_wrong_preview_is_refused_where_the_tool_is_defined(preview):
         tool(lambda: None, name="pay", preview=preview)
 
 
-def test_the_terminal_colours_a_diff_above_the_arguments_and_escapes_it():
+def test_the_terminal_colours_a_diff_and_escapes_it():
     diff = str(Diff("-- old\r\n", "\x1b[2Jnew\u202e\n", name="f"))
     ask = Ask(
         **dict.fromkeys(["id", "session", "turn", "agent", "tool"], "x"),
@@ -56,7 +56,8 @@ def test_the_terminal_colours_a_diff_above_the_arguments_and_escapes_it():
         preview_changed=True,
         approved_preview="Before\x07",
     )
-    text = card(ask)
+    text, piped = card(ask).terminal, card(ask).pipe.plain
     styles = {text.plain[span.start : span.end]: span.style for span in text.spans}
     assert (styles["--- old\\r"], styles["+\\x1b[2Jnew\\u202e"]) == ("red", "green")
-    assert text.plain.index("+++") < text.plain.index("Before\\x07") < text.plain.index("Arguments")
+    assert styles["\\u202e"] == "reverse"
+    assert piped.index("+++") < piped.index("Before\\x07") < piped.index("Arguments")

@@ -85,7 +85,7 @@ def chat(env, monkeypatch, tmp_path):
     """Runs `chat` in this process, on a pseudo-terminal."""
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("PROMPT_TOOLKIT_NO_CPR", "1")
-    monkeypatch.setenv("PAGER", "cat")
+    monkeypatch.setenv("PAGER", "")
     monkeypatch.setenv("TURNKEEP_HOME", str(tmp_path))
 
     @asynccontextmanager

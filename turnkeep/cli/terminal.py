@@ -3,8 +3,6 @@
 import asyncio
 import codecs
 import json
-import os
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TextIO
@@ -111,26 +109,6 @@ class Terminal:
                 yield
             finally:
                 redrawing.cancel()
-
-    async def page(self, *things: RenderableType) -> None:
-        """Like `say`, but through the user's pager if a person is at the terminal."""
-        pager = os.environ.get("PAGER", shutil.which("less") and "less")
-        if not (pager and self.interactive and self.out.file.isatty()) or self.out.is_dumb_terminal:
-            self.say(*things)
-            return
-        with self.out.capture() as captured:
-            self.say(*things)
-        with ctrl_c.ignored():
-            child = await asyncio.create_subprocess_shell(
-                pager,
-                stdin=asyncio.subprocess.PIPE,
-                stdout=self.out.file,
-                # Show colours, and exit at once if it all fits.
-                env={**os.environ, "LESS": f"{os.environ.get('LESS', '-FX')} -R"},
-            )
-            await child.communicate(captured.get().encode(self.out.encoding, "backslashreplace"))
-        if child.returncode in (126, 127):  # the shell could not run it
-            self.say(*things)
 
     async def ask(
         self,

@@ -1,11 +1,16 @@
 """The slash commands of `turnkeep chat`."""
 
+import asyncio
+import os
 from difflib import get_close_matches
+from shutil import which
 from typing import TYPE_CHECKING
 
 from rich.console import Group
 from rich.table import Table
 
+from turnkeep.cli import ctrl_c
+from turnkeep.cli.pager import page
 from turnkeep.cli.render import events
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.status import Status
@@ -77,7 +82,9 @@ async def _page(session: "Session", terminal: Terminal, *, latest: bool) -> None
     if latest:
         messages = _latest_with_results(messages)
     if messages:
-        await terminal.page(transcript(messages, whole=True))
+        pager = None if terminal.out.is_dumb_terminal else os.environ.get("PAGER", which("less"))
+        with ctrl_c.ignored():
+            await asyncio.to_thread(page, terminal, pager, transcript(messages, whole=True))
     else:
         terminal.note("No tool has returned anything yet." if latest else "The session is empty.")
 

@@ -51,8 +51,12 @@ def flagged(text: str, style: str = "") -> Text:
     """One line of a file. Its hidden characters are escaped, and stand out from typed escapes."""
     if source_line(text) == text:
         return line((text, style))
-    shown = ((char, source_line(char)) for char in text)
-    return line(*((seen, style if seen == char else "reverse red") for char, seen in shown))
+    shown, at = line((source_line(text), style)), 0
+    for char in text:
+        if (size := len(source_line(char))) > 1:
+            shown.stylize("reverse", at, at + size)
+        at += size
+    return shown
 
 
 def short(id_: str) -> str:
