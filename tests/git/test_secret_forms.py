@@ -13,32 +13,11 @@ from turnkeep.git.checkpoints.secrets import settings
 from turnkeep.git.repo import GitError
 from turnkeep.transcripts import read_messages
 
-FORMS = (
-    """\
-redis://:§@host
-postgres://me:§@db:5432/app
-POSTGRES_PASSWORD: §
-DB_PASSWORD = §
-db_password=§
-DB_PASS=§
-APIKEY=§
-Server=db;Password=§;Pooling=true
-run --password=§ --verbose
-run --password § --verbose
-export MYSQL_PWD='§'
-spring.datasource.password=§
-  clientSecret: "§"
-https://host/path?api_key=§&page=2
-mysql -u root -p§ app
-curl -u me:§ https://host
-<password>§</password>
-DB_PASSWORD=${DB_PASSWORD:-§}
-password: str = "§"
-define('DB_PASSWORD', '§');
-CREATE USER me WITH PASSWORD '§';
-requirepass §""".splitlines()
-    + ["- name: DB_PASSWORD\n  value: §", "password: |\n  §"]
-)
+FORMS = [
+    *"""redis://:§@host\npostgres://me:§@db:5432/app\nPOSTGRES_PASSWORD: §\nDB_PASSWORD = §\ndb_password=§\nDB_PASS=§\nAPIKEY=§\nServer=db;Password=§;Pooling=true\nrun --password=§ --verbose\nrun --password § --verbose\nexport MYSQL_PWD='§'\nspring.datasource.password=§\n  clientSecret: \"§\"\nhttps://host/path?api_key=§&page=2\nmysql -u root -p§ app\ncurl -u me:§ https://host\n<password>§</password>\nDB_PASSWORD=${DB_PASSWORD:-§}\npassword: str = \"§\"\ndefine('DB_PASSWORD', '§');\nCREATE USER me WITH PASSWORD '§';\nrequirepass §""".splitlines(),
+    "- name: DB_PASSWORD\n  value: §",
+    "password: |\n  §",
+]
 
 
 def each_line(prefix):
@@ -78,6 +57,11 @@ def test_a_password_is_redacted_in_every_form_and_place(repo, form):
             assert secret not in Redactor(repo).value(place(form.replace("§", secret)))
 
 
+@pytest.mark.parametrize("form", ['token = "§"', "github_token: §", "Authorization: Basic §"])
+def test_a_token_of_only_letters_is_redacted(repo, form):
+    assert Redactor(repo).text(form.replace("§", "swordfish")) == form.replace("§", "REDACTED")
+
+
 def test_code_and_facts_about_secrets_are_kept(repo):
     text = """\
 def login(password: str, token: Token | None = None):
@@ -88,6 +72,10 @@ DB_PASSWORD=${DB_PASSWORD}
 PASSWORD_MIN_LENGTH=12
 PWD=/home/me
 max_tokens: 4096
+def refresh(token: OAuth2Token):
+    :param client_secret: Client secret
+    ssl_password: Password for unlocking a key
+    self.password = given
 sort_key = "created_at"
 http://localhost:8080/@me
 docker login --password-stdin host"""

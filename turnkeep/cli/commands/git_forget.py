@@ -51,14 +51,18 @@ def _beyond_reach(repo: Repo, traces: Traces) -> Iterator[tuple[str, list[list[s
     remote = repo.maybe("config", "--get", "turnkeep.remote") or "REMOTE"
     push = ["git", "push", remote]
     yield (
-        "Remotes that it was pushed to. With pushing enabled, these take in the others' "
-        "checkpoints, delete the remote's branch, and send it again without this one. "
-        "A host may keep old objects until you ask it to purge them.",
+        (
+            "Remotes that it was pushed to. With pushing enabled, these take in the others' "
+            "checkpoints, delete the remote's branch, and send it again without this one. "
+            "A host may keep old objects until you ask it to purge them."
+        ),
         [["git", "fetch", remote], push, [*push, "--delete", branch.layout_of(repo).branch], push],
     )
     yield (
-        "The sessions in Redis, and their unredacted copies here. If one goes on, its next "
-        "checkpoint holds the same text. Once you no longer need them:",
+        (
+            "The sessions in Redis, and their unredacted copies here. If one goes on, its next "
+            "checkpoint holds the same text. Once you no longer need them:"
+        ),
         [["turnkeep", "--app", app, "delete", "--", session] for app, session in traces.sessions]
         + [["rm", "-r", str(folder)] for folder in traces.copies],
     )
@@ -67,8 +71,10 @@ def _beyond_reach(repo: Repo, traces: Traces) -> Iterator[tuple[str, list[list[s
         [["git", "log", "--all", f"--grep={traces.checkpoint}"]],
     )
     yield (
-        "Git's unreachable objects, until it prunes them. If you ever checked out, tagged or "
-        "copied the branch, those refs and reflogs keep them: delete those first. Then, while "
-        "nothing else writes here:",
+        (
+            "Git's unreachable objects, until it prunes them. If you ever checked out, tagged or "
+            "copied the branch, those refs and reflogs keep them: delete those first. Then, while "
+            "nothing else writes here:"
+        ),
         [["git", "gc", "--prune=now"]],
     )

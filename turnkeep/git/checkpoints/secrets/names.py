@@ -27,7 +27,7 @@ _ABOUT = re.compile(
     r"(?:file|path|dir|url|uri|endpoint|host|port|name|id|arn|ref|type|kind|length|len|size|min|max"
     r"|count|limit|ttl|timeout|lifetime|expiry|expires|expiration|age|policy|field|label|prompt"
     r"|header|prefix|algorithm|encoder|hasher|validator|method|mode|provider|backend|enabled"
-    r"|required|env|var|stdin|command|user|username|error|message|format|version|rate|usage)s?"
+    r"|required|env|var|stdin|command|user|username|error|message|format|version|rate|usage|tag)s?"
 )
 _STILL_SECRET = re.compile(r"prod|production|dev|staging|test|old|new|value|base|b|hex|key|string")
 
@@ -39,12 +39,14 @@ _TYPE = re.compile(
     r"(?:str|string|String|bytes|int|bool|boolean|number|any|Any|SecretStr|await|new|lambda|yes|no"
     r"|required|optional|Optional|[Tt]he|[Aa]n?(?= )|[Yy]our|[Ii]f|not)(?![^\s,;)\[|=.])"
 )
-_CALL = re.compile(r"""[A-Za-z_][A-Za-z_.:]*(?:64\w*)?[(\[](?:["']|$|[\w., *=-]*[)\](,"'])""")
+_CALL = re.compile(r"""[A-Za-z_][\w.:]*+[(\[](?:["']|$|[\w., *=-]*[)\](,"'])""")
 _ATTRIBUTE = re.compile(
     r"(?:self|this|cls|args|opts|options|config|cfg|conf|settings|process|os|env|var|request|req"
     rf"|user|params)\.[\w.]+|[A-Za-z]+[_.][A-Za-z_.]*(?i:{HINT})[A-Za-z_]*"
 )
 _IDENTIFIER = re.compile(r"[A-Za-z_.]+")
+_CLASS = re.compile(r"[A-Z]\w{0,40}Token\b")
+_PROSE = re.compile(r"[A-Z][a-z]+ (?:[\w,]+ ){0,5}(?:for|of|to|the|a|which|that|used) ")
 _PATH = re.compile(r"(?:~|\.\.?)?(?:/[a-z_.-]+){2,}|https?://[^@?]*")
 _MIXED = re.compile(r"[A-Za-z]\d+[A-Za-z]|[a-z][A-Z]+[a-z]{0,2}[A-Z]")
 
@@ -81,6 +83,8 @@ def is_secret(name: str, value: str) -> bool:
         return True
     if len(value) < 8 or " " in value or _PATH.fullmatch(value):
         return False
+    if name.lower().endswith("token"):
+        return not _CLASS.match(value)
     if name.lower() in ("key", "sig", "signature"):
         return len(value) >= 16 and len(_MIXED.findall(value[:200])) >= 3
     return any(map(str.isdigit, value)) and any(map(str.isalpha, value))
@@ -91,9 +95,11 @@ def is_reference(value: str) -> bool:
     return bool(_REFERENCE.fullmatch(value))
 
 
-def is_code(name: str, value: str, after: str) -> bool:
-    """Whether an unquoted value is a type, an expression or prose. `after` is what follows it."""
+def is_code(before: str, name: str, value: str, after: str) -> bool:
+    """Whether an unquoted value is a type, an expression or prose, given the text around it."""
     value = value[:200]
+    if name.startswith(("self.", "this.")) or before.endswith(":param ") or _PROSE.match(value):
+        return True
     if _TYPE.match(value) or _CALL.match(value + after) or _ATTRIBUTE.fullmatch(value):
         return True
     if name.isupper() or not _IDENTIFIER.fullmatch(value):

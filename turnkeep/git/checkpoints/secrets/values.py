@@ -54,8 +54,10 @@ _FORMS = [
         r"""(?i:cookie): (\w{1,60}=[^\n"'\\]++)""",
         r"""curl\b[^\n|;]{0,200}? (?:-u ?|--user[ =])["']?[^\s:]{0,100}+:([^\s"'`\\]++)""",
         rf"""(?:mysql|mariadb)[\w-]{{0,8}}+(?= )[^\n|;]{{0,200}}? -p{_ARGUMENT}""",
-        rf"""(?:sshpass|(?:docker|podman|az) login|mongo\w{{0,8}}+)(?= )"""
-        rf"""[^\n|;]{{0,200}}? -p {_ARGUMENT}""",
+        (
+            rf"""(?:sshpass|(?:docker|podman|az) login|mongo\w{{0,8}}+)(?= )"""
+            rf"""[^\n|;]{{0,200}}? -p {_ARGUMENT}"""
+        ),
         rf"""redis-cli\b[^\n|;]{{0,200}}? -a {_ARGUMENT}""",
         r"""(?i:identified by) ('[^'\n]{1,200}')""",
         r"""login \S{1,100}+\s[\s\d+]{0,20}password (\S++)(?! [a-z])""",
@@ -130,6 +132,8 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
             pattern = _WORD
         if not (bare := pattern.match(text, at, limit)):
             return None
+        if text.startswith("# ", at):
+            return None
         if bare[0].rstrip() in ("|", "|-", "|+", ">", ">-", ">+"):
             strong = names.strength(name) is names.Strength.STRONG
             return _block(text, separator.start(), bare.end()) if strong else None
@@ -137,7 +141,7 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
         value = value if leads and name.isupper() and not spaced else value.rstrip(_CLOSERS)
         start, end = at, at + len(value)
         plain_data = (name.isupper() or flag) and not spaced and "(" not in before[-1:]
-        if not plain_data and names.is_code(name, value, text[end : end + 1]):
+        if not plain_data and names.is_code(before, name, value, text[end : end + 1]):
             return None
     if default := _DEFAULT.match(text, start, end + 1):
         start, end = default.span(1)
