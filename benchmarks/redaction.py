@@ -28,42 +28,115 @@ LINES_OF_EACH_KIND = 3
 
 # In a form, NAME, name, n.ame, n-ame and nAme are spellings of a name, and § is its value.
 FORMS = {
-    "env": ["NAME=§", 'NAME="§"', "export NAME='§'", "NAME = §", "name=§", "NAME=§ # staging"],
-    "YAML": ["NAME: §", "  name: §", '  nAme: "§"', "  - NAME=§", "- name: NAME\n  value: §"],
-    "properties": ["n.ame=§", "app.n.ame = §", "spring.n-ame: §"],
-    "URLs": ["https://example.com/v1?name=§&page=2", "jdbc:mysql://db/app?ssl=true&nAme=§"],
-    "command lines": ["run --n-ame=§ -v", "run --n-ame '§' -v", "docker run -e NAME=§ app"],
-    "JSON": ['{"name": "§"}', '  "nAme": "§",', '{"name": "NAME", "value": "§"}'],
-    "TOML": ['name = "§"', "n-ame = '§'", 'db = { host = "db", name = "§" }'],
-    "INI": ["name = §", "name=§", "nAme: §", "dsn = Server=db;nAme=§;Pooling=true"],
+    "env": [
+        "NAME=§",
+        'NAME="§"',
+        "export NAME='§'",
+        "NAME = §",
+        "name=§",
+        "NAME=§ # staging",
+        "declare -x NAME='§'",
+        "setenv NAME §",
+        "$env:NAME = '§'",
+        "# NAME=§",
+    ],
+    "YAML": [
+        "NAME: §",
+        "  name: §",
+        '  nAme: "§"',
+        "  - NAME=§",
+        "- name: NAME\n  value: §",
+        "  name: &shared §",
+        "db: {host: db, name: §}",
+        "name: >-\n  §",
+        "  'name': '§'",
+    ],
+    "properties": [
+        "n.ame=§",
+        "app.n.ame = §",
+        "spring.n-ame: §",
+        "n.ame §",
+        "n.ame:§",
+        "n.ame=\\\n    §",
+        "systemProp.nAme=§",
+    ],
+    "URLs": [
+        "https://example.com/v1?name=§&page=2",
+        "jdbc:mysql://db/app?ssl=true&nAme=§",
+        "https://example.com/cb#name=§&state=1",
+        "jdbc:sqlserver://db;nAme=§;encrypt=true",
+    ],
+    "command lines": [
+        "run --n-ame=§ -v",
+        "run --n-ame '§' -v",
+        "docker run -e NAME=§ app",
+        "java -Dn.ame=§ -jar a.jar",
+        "helm install --set app.nAme=§",
+        "run -nAme §",
+    ],
+    "JSON": [
+        '{"name": "§"}',
+        '  "nAme": "§",',
+        '{"name": "NAME", "value": "§"}',
+        '{"args": ["--n-ame", "§"]}',
+        '{"name": {"value": "§"}}',
+        '"name":\n  "§",',
+    ],
+    "TOML": [
+        'name = "§"',
+        "n-ame = '§'",
+        'db = { host = "db", name = "§" }',
+        'name = """§"""',
+        '"n.ame" = "§"',
+        'name = ["§"]',
+    ],
+    "INI": [
+        "name = §",
+        "name=§",
+        "nAme: §",
+        "dsn = Server=db;nAme=§;Pooling=true",
+        "name\t=\t§",
+        "name = § ; staging",
+        "Environment=NAME=§",
+        "php_value[n.ame] = §",
+    ],
 }
 # Forms that make their value a secret with no name to say so.
 NAMELESS = {
-    "URLs": ["redis://:§@cache:6379/0", "postgres://app:§@db/app", "amqps://me:§@mq.example.com"],
-    "command lines": ["mysql -u root -p'§' app", "curl -u 'me:§' https://example.com"],
+    "URLs": [
+        "redis://:§@cache:6379/0",
+        "postgres://app:§@db/app",
+        "amqps://me:§@mq.example.com",
+        "mongodb+srv://me:§@a.example.com,b.example.com/app",
+        "jdbc:oracle:thin:me/§@db:1521",
+    ],
+    "command lines": [
+        "mysql -u root -p'§' app",
+        "curl -u 'me:§' https://example.com",
+        "ldapsearch -D cn=me -w '§'",
+        "openssl rsa -passin 'pass:§' -in a.pem",
+    ],
 }
-NAMES = "db password,password,db pass,apikey,api key,client secret,auth token,secret key,smtp pwd"
-
-# Do not change a rule to suit the three tables below, or they no longer measure anything.
-HELD_OUT_FORMS = {
-    "env": ["declare -x NAME='§'", "setenv NAME §", "$env:NAME = '§'", "# NAME=§"],
-    "YAML": ["  name: &shared §", "db: {host: db, name: §}", "name: >-\n  §", "  'name': '§'"],
-    "properties": ["n.ame §", "n.ame:§", "n.ame=\\\n    §", "systemProp.nAme=§"],
-    "URLs": ["https://example.com/cb#name=§&state=1", "jdbc:sqlserver://db;nAme=§;encrypt=true"],
-    "command lines": ["java -Dn.ame=§ -jar a.jar", "helm install --set app.nAme=§", "run -nAme §"],
-    "JSON": ['{"args": ["--n-ame", "§"]}', '{"name": {"value": "§"}}', '"name":\n  "§",'],
-    "TOML": ['name = """§"""', '"n.ame" = "§"', 'name = ["§"]'],
-    "INI": ["name\t=\t§", "name = § ; staging", "Environment=NAME=§", "php_value[n.ame] = §"],
-}
-HELD_OUT_NAMELESS = {
-    "URLs": ["mongodb+srv://me:§@a.example.com,b.example.com/app", "jdbc:oracle:thin:me/§@db:1521"],
-    "command lines": ["ldapsearch -D cn=me -w '§'", "openssl rsa -passin 'pass:§' -in a.pem"],
-}
-HELD_OUT_NAMES = (
-    "ldap bind pw,keystore passphrase,webhook secret,jwt signing key,github pat,sendgrid key,"
-    "root password,access code,service credentials"
-)
-
+NAMES = [
+    "db password",
+    "password",
+    "db pass",
+    "apikey",
+    "api key",
+    "client secret",
+    "auth token",
+    "secret key",
+    "smtp pwd",
+    "ldap bind pw",
+    "keystore passphrase",
+    "webhook secret",
+    "jwt signing key",
+    "github pat",
+    "sendgrid key",
+    "root password",
+    "access code",
+    "service credentials",
+]
 INNOCENT = {
     "db host": ["db.internal", "10.0.3.17"],
     "password min length": ["12"],
@@ -75,8 +148,6 @@ INNOCENT = {
     "db password": ["${DB_PASSWORD}", "<your-password>"],
     "auth enabled": ["true"],
     "revision": ["9fceb02d0ae598e95dc970b74767f19372d61af8"],
-}
-HELD_OUT_INNOCENT = {
     "password hash rounds": ["12"],
     "token refresh interval": ["30m"],
     "key serializer": ["org.apache.kafka.common.serialization.StringSerializer"],
@@ -87,6 +158,50 @@ HELD_OUT_INNOCENT = {
     "ssh key": ["~/.ssh/id_ed25519"],
     "keyboard layout": ["us-intl"],
     "api key": ["{{api_key}}", "$API_KEY"],
+}
+
+# Do not change a rule to suit the four tables below, or they no longer measure anything.
+HELD_OUT_FORMS = {
+    "env": ["set -gx NAME '§'", "readonly NAME=§", "NAME ?= §", 'set "NAME=§"'],
+    "YAML": ["  name: !!str §", "  - {name: NAME, value: '§'}", "name:\n  §", "    NAME:   '§'"],
+    "properties": ["%prod.n.ame=§", "app.users[0].n-ame=§", "n.ame : §", "! n.ame=§"],
+    "URLs": ["wss://example.com/live?v=2&n-ame=§", "https://example.com/?user[name]=§&a=1"],
+    "command lines": [
+        "tf apply -var 'name=§'",
+        "kubectl create --from-literal=n-ame=§",
+        "a /nAme:§",
+    ],
+    "JSON": ['{"Env": ["A=1", "NAME=§"]}', '"App:nAme" : "§",', '["NAME", "§"],'],
+    "TOML": ["name = '''§'''", 'env.NAME = "§" # live', 'name = { default = "§" }'],
+    "INI": [";name=§", "n-ame    = §", 'env[NAME] = "§"', "option name '§'"],
+}
+HELD_OUT_NAMELESS = {
+    "URLs": ["smtp://me%40example.com:§@mail:587", "git+https://oauth2:§@example.com/a.git"],
+    "command lines": ["smbclient -U 'me%§' //files/a", "htpasswd -b users me '§'"],
+}
+HELD_OUT_NAMES = [
+    "mail passwd",
+    "replica password",
+    "consumer secret",
+    "hmac key",
+    "slack bot token",
+    "cookie salt",
+    "admin pin",
+    "recovery phrase",
+    "s3 secret access key",
+    "proxy pass",
+]
+HELD_OUT_INNOCENT = {
+    "password reset template": ["reset_v2.html"],
+    "token issuer": ["accounts-eu1"],
+    "key rotation days": ["90"],
+    "secret engine": ["kv-v2"],
+    "passive mode": ["enabled"],
+    "oauth scopes": ["read:user"],
+    "translation key": ["checkout.title"],
+    "credentials source": ["environment"],
+    "author": ["ana1987"],
+    "image": ["registry.example.com/app:1.4.2"],
 }
 WORDS = ["amber", "falcon", "orchid", "winter", "copper", "meadow", "violet", "harbor", "tiger"]
 
@@ -132,7 +247,7 @@ def shown(text: str, draw: random.Random) -> str:
 def measure(repo: Repo, kind: str, seed: int, *, held_out: bool, show: bool) -> Counter[str]:
     forms = (HELD_OUT_FORMS if held_out else FORMS)[kind]
     nameless = (HELD_OUT_NAMELESS if held_out else NAMELESS).get(kind, [])
-    names = (HELD_OUT_NAMES if held_out else NAMES).split(",")
+    names = HELD_OUT_NAMES if held_out else NAMES
     innocent = HELD_OUT_INNOCENT if held_out else INNOCENT
     draw, counts = random.Random(f"{seed} {kind}"), Counter[str]()
     for _ in range(FILES_PER_FORMAT):
@@ -143,12 +258,10 @@ def measure(repo: Repo, kind: str, seed: int, *, held_out: bool, show: bool) -> 
             secret = quote(made_up(draw), safe="!*") if kind == "URLs" else made_up(draw)
             rows.append((filled(draw.choice(forms + nameless), draw.choice(names), secret), secret))
         draw.shuffle(rows)
-        clean = Redactor(repo).value(shown("\n".join(row for row, _ in rows), draw))
+        clean = Redactor(repo).value(shown("\n####\n".join(row for row, _ in rows), draw))
         if clean.startswith('{"path"'):
             clean = json.loads(clean)["content"]
-        lines = clean.splitlines()
-        for row, secret in rows:
-            own, lines = "\n".join(lines[: row.count("\n") + 1]), lines[row.count("\n") + 1 :]
+        for (_, secret), own in zip(rows, clean.split("####"), strict=True):
             # A secret is missed if any six of its characters in a row are left.
             pieces = [secret[at : at + 6] for at in range(len(secret) - 5)]
             wrong = any(piece in own for piece in pieces) if secret else "REDACTED" in own

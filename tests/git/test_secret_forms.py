@@ -14,9 +14,39 @@ from turnkeep.git.repo import GitError
 from turnkeep.transcripts import read_messages
 
 FORMS = [
-    *"""redis://:§@host\npostgres://me:§@db:5432/app\nPOSTGRES_PASSWORD: §\nDB_PASSWORD = §\ndb_password=§\nDB_PASS=§\nAPIKEY=§\nServer=db;Password=§;Pooling=true\nrun --password=§ --verbose\nrun --password § --verbose\nexport MYSQL_PWD='§'\nspring.datasource.password=§\n  clientSecret: \"§\"\nhttps://host/path?api_key=§&page=2\nmysql -u root -p§ app\ncurl -u me:§ https://host\n<password>§</password>\nDB_PASSWORD=${DB_PASSWORD:-§}\npassword: str = \"§\"\ndefine('DB_PASSWORD', '§');\nCREATE USER me WITH PASSWORD '§';\nrequirepass §""".splitlines(),
+    "redis://:§@host",
+    "postgres://me:§@db:5432/app",
+    "POSTGRES_PASSWORD: §",
+    "DB_PASSWORD = §",
+    "db_password=§",
+    "DB_PASS=§",
+    "APIKEY=§",
+    "Server=db;Password=§;Pooling=true",
+    "run --password=§ --verbose",
+    "run --password § --verbose",
+    "export MYSQL_PWD='§'",
+    "spring.datasource.password=§",
+    '  clientSecret: "§"',
+    "https://host/path?api_key=§&page=2",
+    "mysql -u root -p§ -h db",
+    "curl -u me:§ https://host",
+    "<password>§</password>",
+    "DB_PASSWORD=${DB_PASSWORD:-§}",
+    'password: str = "§"',
+    "define('DB_PASSWORD', '§');",
+    "CREATE USER me WITH PASSWORD '§';",
+    "requirepass §",
     "- name: DB_PASSWORD\n  value: §",
     "password: |\n  §",
+    "ADMIN_PASS=§",
+    "PASS=§",
+    "Driver=x;UID=me;PWD=§;Encrypt=yes",
+    "Set db_password=§, then run it",
+    "db: {password: §, port: 1}",
+    "setenv DB_PASSWORD §",
+    'password = ["§"]',
+    "  password: &shared §",
+    "password = § ; staging",
 ]
 
 
@@ -51,7 +81,7 @@ def messages(box, checkpoint):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_password_is_redacted_in_every_form_and_place(repo, form):
-    for secret in "Z", "swordfish", "p@ss!W0rd":
+    for secret in "Z", "swordfish", "p@ss!W0rd", "my_secret_password":
         assert Redactor(repo).text(form.replace("§", secret)) == form.replace("§", "REDACTED")
         for place in PLACES:
             assert secret not in Redactor(repo).value(place(form.replace("§", secret)))
@@ -71,11 +101,14 @@ DB_PASSWORD = os.environ["DB_PASSWORD"]
 DB_PASSWORD=${DB_PASSWORD}
 PASSWORD_MIN_LENGTH=12
 PWD=/home/me
+--- PASS: TestLogin
+SSH_KEY=~/.ssh/id_ed25519
 max_tokens: 4096
 def refresh(token: OAuth2Token):
     :param client_secret: Client secret
     ssl_password: Password for unlocking a key
     self.password = given
+    cache[item_key] = item_value
 sort_key = "created_at"
 http://localhost:8080/@me
 docker login --password-stdin host"""
@@ -89,6 +122,13 @@ def test_a_secret_found_once_is_removed_everywhere_in_the_checkpoint(box):
     one, two = part("s", first, approvals=approvals), part("t", turn(result="DB_PASS=swordfish"))
     linked(box, one, two)
     assert everything(box).count("swordfish") == everything(box).count("swordfishes") == 1
+
+
+@pytest.mark.parametrize(
+    "found", ["Use DB_PASS=hunter22.", "Password=hunter22;Server=db", "The password is hunter22"]
+)
+def test_what_follows_a_secret_does_not_hide_its_repeats(repo, found):
+    assert "hunter22" not in str(Redactor(repo).value(["hunter22 failed", found]))
 
 
 def test_a_password_that_is_a_word_of_the_format_leaves_it_readable(box):

@@ -52,7 +52,7 @@ class Redactor:
     def _secrets(self) -> KnownSecrets:
         """The known secrets, with the lines of the withheld files."""
         for content in self._withheld.contents():
-            self._known.add(content)
+            self._known.add(content, exact=True)
         return self._known
 
     def learn(self, data: bytes, files: SessionFiles) -> None:

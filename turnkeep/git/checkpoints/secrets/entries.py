@@ -32,16 +32,18 @@ class Walker:
             label = value.get("name") or value.get("Name") or value.get("key") or value.get("Key")
             paired = dict.fromkeys(("value", "Value"), label) if isinstance(label, str) else {}
             return {
-                self.text(key, ""): self.value(item, paired.get(key, key))
+                self.text(key, ""): self.value(item, str(paired.get(key, key)))
                 for key, item in value.items()
             }
         if isinstance(value, list):
             # In a command's list of words, an option names the word after it.
             return [
-                self.value(item, before if _is_option(before) and not _is_option(item) else name)
+                self.value(
+                    item, str(before) if _is_option(before) and not _is_option(item) else name
+                )
                 for before, item in zip([None, *value], value, strict=False)
             ]
-        if type(value) is int and names.strength(name) is names.Strength.STRONG:
+        if type(value) is int and value > 999 and names.strength(name) is names.Strength.STRONG:
             return value if self.text(str(value), name) == str(value) else REDACTED
         if not isinstance(value, str):
             return value

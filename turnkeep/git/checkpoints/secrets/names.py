@@ -4,7 +4,7 @@ import re
 from enum import Enum
 from functools import lru_cache
 
-HINT = "pass|pwd|pw(?![a-z])|secret|token|key|cred|auth|salt|sig|psk|contrase"
+HINT = "pass|pwd|pw(?![a-z])|secret|token|key|cred|auth|salt|sig|psk|contrase|pat(?![a-z])|access.?code"
 """Every name that `strength` accepts contains this, in some case."""
 
 _WORDS = re.compile(r"[A-Z]+(?![a-zñ])|[A-Z]?[a-zñ]+")
@@ -12,15 +12,18 @@ _ALWAYS = re.compile(
     r".*(?:password|passwd|passphrase|passcode|secret|contrase[nñ]a)|pw|psk|masterauth"
     r"|(?:db|pg|my|ssh|smtp|ftp|key|store|root|user|admin|require|redis|mysql|bind)?(?:pass|pwd|pw)"
 )
-_PERHAPS = re.compile(r".*token|.*key|passwords|secrets|credentials?|creds|auth|salt|sig|signature")
+_PERHAPS = re.compile(
+    r".*token|.*key|passwords|secrets|credentials?|creds|auth|salt|sig|signature|pat"
+)
 _CREDENTIAL = re.compile(
     r"(?:api|app|auth|access|account|admin|bearer|bot|client|database|db|deploy|encryption|license"
     r"|master|priv|private|refresh|secret|service|session|shared|signing|subscription)(?:key|token)$"
+    r"|accesscode$"
 )
 _NO_CREDENTIAL = re.compile(
-    r"(?:public|pub|publishable|primary|foreign|sort|partition|cache|idempotency|routing|hot|mon"
+    r"\b(?:public|pub|publishable|primary|foreign|sort|partition|cache|idempotency|routing|hot|mon"
     r"|page|next|eos|bos|pad|unk|max|min|first|second|last|one|two|single|multi|low|high)"
-    r"(?:key|token|pass)$|^(?:allow|has|is|use|require|show|enable|no)(?:empty)?(?:password|secret)"
+    r" ?(?:key|token|pass)$|^(?:allow|has|is|use|require|show|enable|no) (?:empty )?(?:password|secret)"
 )
 # After the secret word, these make the value a fact about a secret.
 _ABOUT = re.compile(
@@ -42,12 +45,17 @@ _TYPE = re.compile(
 _CALL = re.compile(r"""[A-Za-z_][\w.:]*+[(\[](?:["']|$|[\w., *=-]*[)\](,"'])""")
 _ATTRIBUTE = re.compile(
     r"(?:self|this|cls|args|opts|options|config|cfg|conf|settings|process|os|env|var|request|req"
-    rf"|user|params)\.[\w.]+|[A-Za-z]+[_.][A-Za-z_.]*(?i:{HINT})[A-Za-z_]*"
+    rf"|user|params)\.[\w.]+|[A-Za-z_]+\.[A-Za-z_.]*(?i:{HINT})[A-Za-z_]*"
 )
 _IDENTIFIER = re.compile(r"[A-Za-z_.]+")
-_CLASS = re.compile(r"[A-Z]\w{0,40}Token\b")
+_SYMBOL = re.compile(
+    r"[A-Za-z]*+[_.][A-Za-z_.]*+|(?=[A-Z])\w{0,40}(?:Token|Key|Cred|Auth)[a-zA-Z]*+[):]*+"
+)
 _PROSE = re.compile(r"[A-Z][a-z]+ (?:[\w,]+ ){0,5}(?:for|of|to|the|a|which|that|used) ")
-_PATH = re.compile(r"(?:~|\.\.?)?(?:/[a-z_.-]+){2,}|https?://[^@?]*")
+_PLACE = re.compile(
+    r"(?:~|\.\.?)?(?:/[a-z_.-][a-z0-9_.-]*+){2,}|https?://[^@?]*"
+    r"|[a-z0-9_./-]+\.(?:com|org|net|io|pem|key|crt|pub|json|ya?ml|csv|txt)"
+)
 _MIXED = re.compile(r"[A-Za-z]\d+[A-Za-z]|[a-z][A-Z]+[a-z]{0,2}[A-Z]")
 
 
@@ -55,21 +63,26 @@ class Strength(Enum):
     NONE = 0
     WEAK = 1
     """The value is a secret if it looks like one."""
-    STRONG = 2
+    LIKELY = 2
+    """The value is a secret unless it is short, a phrase or a path."""
+    STRONG = 3
 
 
 @lru_cache(4096)
 def strength(name: str) -> Strength:
     words = [word.lower() for word in _WORDS.findall(name[-80:])]
-    if name in ("PWD", "OLDPWD", "PASS") or _NO_CREDENTIAL.search("".join(words)):
-        return Strength.WEAK if name == "PASS" else Strength.NONE
+    if _NO_CREDENTIAL.search(" ".join(words)):
+        return Strength.NONE
     last = True
     while words and not _ABOUT.fullmatch(word := words[-1]):
         if _ALWAYS.fullmatch(word) or _CREDENTIAL.search("".join(words[-2:])):
             return Strength.STRONG if last else Strength.WEAK
         if _PERHAPS.fullmatch(word):
             variable = name.isupper() and name != "KEY" and word.endswith(("key", "token"))
-            return Strength.STRONG if last and variable else Strength.WEAK
+            if last and variable:
+                return Strength.STRONG
+            vague = word in ("auth", "sig", "signature", "pat", "key") and len(words) == 1
+            return Strength.LIKELY if last and not vague else Strength.WEAK
         last = last and bool(_STILL_SECRET.fullmatch(word))
         words.pop()
     return Strength.NONE
@@ -79,15 +92,17 @@ def is_secret(name: str, value: str) -> bool:
     """Whether `value`, which is data and not code, is a secret under this name."""
     if not value or (found := strength(name)) is Strength.NONE or is_reference(value):
         return False
+    if name in ("PWD", "OLDPWD"):
+        return not value.startswith("/")
     if found is Strength.STRONG:
-        return True
-    if len(value) < 8 or " " in value or _PATH.fullmatch(value):
+        return not (name.lower().endswith("key") and _PLACE.fullmatch(value))
+    if len(value) < 8 or " " in value or _PLACE.fullmatch(value) or _SYMBOL.fullmatch(value):
         return False
-    if name.lower().endswith("token"):
-        return not _CLASS.match(value)
-    if name.lower() in ("key", "sig", "signature"):
+    if name.lower() in ("key", "sig", "signature", "pat"):
         return len(value) >= 16 and len(_MIXED.findall(value[:200])) >= 3
-    return any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+    return found is Strength.LIKELY or (
+        any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+    )
 
 
 def is_reference(value: str) -> bool:
@@ -102,6 +117,9 @@ def is_code(before: str, name: str, value: str, after: str) -> bool:
         return True
     if _TYPE.match(value) or _CALL.match(value + after) or _ATTRIBUTE.fullmatch(value):
         return True
+    if value.startswith(f"{name} or "):
+        return True
     if name.isupper() or not _IDENTIFIER.fullmatch(value):
         return False
-    return after[:1] in (",", ")") or value == name.rpartition(".")[2]
+    in_call = after in (",", ")") and ("(" in before or before.endswith("  "))
+    return in_call or value == name.rpartition(".")[2]

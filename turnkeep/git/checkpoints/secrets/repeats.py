@@ -8,6 +8,7 @@ from turnkeep.git.checkpoints.secrets.values import Span
 
 _SHORTEST = 6
 _START = re.compile(rf"(?=((?<![^\W_])\S.{{{_SHORTEST - 1}}}|[^\w\s].{{{_SHORTEST - 1}}}))")
+_FOLLOWS = re.compile(r"[;&,]\w{1,40}=| ")
 _PLAIN = re.compile(r"[A-Za-z0-9]+")
 # Defaults that are also everyday words. Removing each mention would only reveal them.
 _COMMON = re.compile(
@@ -22,8 +23,11 @@ class KnownSecrets:
         self._lengths: dict[str, set[int]] = {}
         self._marks: set[bytes] = set()
 
-    def add(self, secret: str) -> None:
+    def add(self, secret: str, *, exact: bool = False) -> None:
         lines = [line.strip() for line in secret.splitlines()]
+        # The rules take too much rather than too little, such as a full stop or the next field.
+        starts = [_FOLLOWS.split(line, 1)[0].rstrip(".,;:") for line in lines if not exact]
+        lines += [each for each in starts if not each.isalpha() or each + "." in lines]
         for value in {*lines, *map(unquote, lines), *(line.replace("\\", "") for line in lines)}:
             if len(value) >= _SHORTEST and not _COMMON.fullmatch(value):
                 self.values.add(value)

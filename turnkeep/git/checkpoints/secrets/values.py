@@ -26,7 +26,8 @@ _SEPARATOR = re.compile(
 _MARGIN = r"(?:[\w./-]{1,80}:(?=\S|\s{2}))?[\s\d:+<>|→#;-]*+"
 _STARTS_LINE = re.compile(_MARGIN + r"(?:export |set |ENV |ARG )?")
 _INDENT = re.compile(r"(?: *\d+[\t:→|])?[+-]? *")
-_DIRECTIVE = re.compile(r"requirepass|masterauth|rootpw|bindpw|auth_pass|[\w.]+\.password")
+_DIRECTIVE = re.compile(r"requirepass|masterauth|rootpw|bindpw|auth_pass|\w+\.[\w.]+")
+_ONE_WORD = re.compile(r"(?=[^\s\d]*+\d)[^\s(\[]{6,}+ *+$", re.MULTILINE)
 _QUOTED = re.compile(
     r'''[bfru]?(?:"""(.*?)(?:"""|\Z)|\'\'\'(.*?)(?:\'\'\'|\Z)|"((?:[^"\\\n]|\\.)*+)'''
     r"""|'((?:[^'\\\n]|\\.|'')*+)|`([^`\n]*+))""",
@@ -36,7 +37,13 @@ _CHARACTER = r"""(?:[^\s\\%s]|\\(?![\\]{0,8}[nrt"']))"""
 _WORD = re.compile(_CHARACTER % "" + "++")
 _PARAMETER = re.compile(_CHARACTER % "&\"'<>" + "++")
 _FIELD = re.compile(r"\{[^}\n]{1,200}\}(?=;)|(?:" + _CHARACTER % ';"' + r"| (?=\w++;))++")
-_REST_OF_LINE = re.compile(rf"(?:{_CHARACTER % ''}| (?![ #]|\w{{1,60}}=))++")
+_REST_OF_LINE = re.compile(rf"(?:{_CHARACTER % ''}| (?![ #]|; |\w{{1,60}}=))++")
+# What may stand between the separator and the value: an anchor, a list, a wrapper, a line break.
+_LEAD_IN = re.compile(
+    r"""&\w{1,40}\ (?=\S) | \[\ {0,4}(?=["']) | \{\ ?"value":\ ?(?=")
+      | \\\r?\n(?:\ *+\d++\t|[+-])?[ \t]*+ | \r?\n(?:\ *+\d++\t|[+-])?\ ++(?="[^"\n]++"(?!:))""",
+    re.VERBOSE,
+)
 _ELEMENT = re.compile(r"[^<\n]++")
 _DEFAULT = re.compile(r"\$\{\w+:[-=]?([^}$]+)\}")
 _CLOSERS = "\"'`,;)}"
@@ -59,6 +66,9 @@ _FORMS = [
             rf"""[^\n|;]{{0,200}}? -p {_ARGUMENT}"""
         ),
         rf"""redis-cli\b[^\n|;]{{0,200}}? -a {_ARGUMENT}""",
+        rf"""ldap[a-z]{{1,8}}+(?= )[^\n|;]{{0,200}}? -w {_ARGUMENT}""",
+        r"""(?:oracle:\w{1,8}:|sqlplus )\w{1,60}+/([^\s@]{1,100}+)@""",
+        r"""(?i:password) is:? ["'`]?(?=[^\s\d]{0,60}+\d)([^\s"'`\\]{6,}+)""",
         r"""(?i:identified by) ('[^'\n]{1,200}')""",
         r"""login \S{1,100}+\s[\s\d+]{0,20}password (\S++)(?! [a-z])""",
         r"""["']([^\s"']{4,100}+)["'] ?[!=]==? ?[\w.]{0,40}(?i:password|secret|token)\b""",
@@ -102,6 +112,10 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
     kind, at = separator.lastgroup, separator.end()
     flag, name = name.startswith("-"), name.lstrip("-")
     leads = bool(_STARTS_LINE.fullmatch(before))
+    if name == "PASS" and separator[0] != "=":  # a test's result
+        return None
+    if kind == "assign" and (lead_in := _LEAD_IN.match(text, at, limit)):
+        at = lead_in.end()
     quoted = _QUOTED.match(text, at, limit) if kind != "element" else None
     if kind == "argument":
         setter = separator[0] == "(" and name.rpartition(".")[2].startswith(("set", "with"))
@@ -110,7 +124,10 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
     if kind == "space":
         statement = quoted and (leads or name == "PASSWORD" or before.endswith("with "))
         option = flag and text[at : at + 1] != "-" and not (leads and name.isupper())
-        declared = before.endswith(("ENV ", " set ")) or (leads and _DIRECTIVE.fullmatch(name))
+        declared = before.endswith(("ENV ", " set ", "setenv ")) or (
+            leads and _DIRECTIVE.fullmatch(name)
+        )
+        declared = declared or (leads and _ONE_WORD.match(text, at, limit))
         if not (statement or option or declared):
             return None
     if quoted:
@@ -120,11 +137,11 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
         start, end = _stripped(text, *quoted.span(quoted.lastindex or 0))
     else:
         spaced = separator[0] != "="
-        if before.endswith(("?", "&")):
+        if before.endswith(("?", "&")) or (before.endswith("#") and "://" in before):
             pattern = _PARAMETER
         elif kind == "element":
             pattern = _ELEMENT
-        elif before.rstrip().endswith(";") and not leads and not name.isupper():
+        elif not leads and before.endswith(";" if name.isupper() else (";", "; ")):
             pattern = _FIELD
         elif kind == "pair" or (leads and kind == "assign" and (spaced or not name.isupper())):
             pattern = _REST_OF_LINE
@@ -132,11 +149,11 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
             pattern = _WORD
         if not (bare := pattern.match(text, at, limit)):
             return None
-        if text.startswith("# ", at):
+        if text.startswith("# ", at) or separator[0].strip() in ("==", "!=", "===", "!=="):
             return None
         if bare[0].rstrip() in ("|", "|-", "|+", ">", ">-", ">+"):
-            strong = names.strength(name) is names.Strength.STRONG
-            return _block(text, separator.start(), bare.end()) if strong else None
+            block = _block(text, separator.start(), bare.end())
+            return block if block and names.is_secret(name, text[slice(*block)][:_PEEK]) else None
         value = bare[0].rstrip()
         value = value if leads and name.isupper() and not spaced else value.rstrip(_CLOSERS)
         start, end = at, at + len(value)
