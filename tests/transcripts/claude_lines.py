@@ -26,6 +26,8 @@ class Lines(list):
     def reply(self, reply_id, block, **fields):
         message = {"id": reply_id, "type": "message", "role": "assistant", "content": [block]}
         message |= {"model": "claude", "stop_reason": None, "usage": {"output_tokens": 3}}
+        if block["type"] == "tool_use":
+            fields["wireToolInputs"] = {block["id"]: {"n": str(block["input"]["n"])}}
         return self.add("assistant", message=message, requestId=f"req_{reply_id}", **fields)
 
     def result(self, call_id, said, is_error=False, **fields):

@@ -120,7 +120,7 @@ def test_only_the_last_line_may_be_cut_off(cut):
     data = saved(lines)[:-cut]
     read = read_messages(data)
     assert write(read.messages, "openai") == CHAT
-    assert read.warnings == ["The last line is cut off, and was left out."]
+    assert read.warnings == ["The last line is cut off or broken, and was left out."]
     with pytest.raises(InvalidInput, match="ine 13"):
         read_messages(data + b"\n" + saved(lines[-1:]))
     with pytest.raises(InvalidInput, match="Invalid JSON at line 6"):

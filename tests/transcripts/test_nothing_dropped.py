@@ -141,6 +141,11 @@ def test_arguments_under_another_key_and_further_choices_are_named():
     assert "'response'" in warning
 
 
+def test_a_call_with_an_empty_name_is_named():
+    reply = says([{"type": "tool_use", "id": "a", "name": "", "input": {}}])
+    assert "names no tool" in read_messages([reply]).warnings[0]
+
+
 def test_a_repeated_warning_is_counted():
     warnings = read_messages([user("Hi") | {"output": "x"}] * 100).warnings
     assert (len(warnings), warnings[-1].endswith("The same goes for 95 more.")) == (5, True)

@@ -18,6 +18,7 @@ from tests.transcripts.claude_lines import session
 from tests.transcripts.recordings import result, says, user
 from turnkeep import Agent
 from turnkeep.core.errors import InvalidInput
+from turnkeep.testing.replay import replay
 from turnkeep.transcripts import NAMES, READABLE, read_messages, write
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -61,6 +62,10 @@ def snapshot_of_objects():
         *(sample(f"langchain-{name}") for name in ("to-dict", "dumpd", "model-dump")),
         sample("langgraph-snapshot"),
         {"messages": sample("langchain-dumpd"), "remaining_steps": 3},
+        {
+            "channel_values": {"messages": sample("langchain-dumpd")},
+            "channel_versions": {"messages": "0003"},
+        },
         snapshot_of_objects(),
     ],
 )
@@ -208,6 +213,15 @@ async def test_an_imported_session_goes_on_and_exports_in_every_format(tk, serve
         assert (back.format, back.warnings) == (each, [])
         assert [message.kind for message in back.messages] == kinds
     ModelMessagesTypeAdapter.validate_python(await imported.export("pydantic-ai"))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("name", "calls"), [("langchain", 2), ("openai-responses", 4)])
+async def test_a_recording_replays(tk, name, calls):
+    done = await replay(tk, read_messages(EACH[name]))
+    assert (done.completed, done.calls) == (True, calls)
+    # The engine answers LangChain's invalid call itself.
+    assert len(done.warnings) == (name == "langchain")
 
 
 @pytest.mark.parametrize("command", ["import", "replay"])

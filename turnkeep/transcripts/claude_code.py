@@ -21,7 +21,8 @@ _NOT_CONVERSATION = (
     "file-history-snapshot",
     "attribution-snapshot",
 )
-_KNOWN = ("message", "toolUseResult", "tool_use_result", "todos", "mcpMeta", "planContent")
+# Beside the message, a line keeps its own copies of the calls' inputs and results.
+_COPIES = ("wireToolInputs", "toolUseResult", "tool_use_result", "todos", "mcpMeta", "planContent")
 _NOT_TYPED = ("[Request interrupted by user", "<local-command-", "<task-notification>")
 
 
@@ -88,7 +89,7 @@ def _content(line: Line, into: Builder) -> object:
     into.place = line.place
     if "content" not in line.message:
         raise into.error('has no "content" in its "message". Add it, or remove the line.')
-    into.unread(line.fields, _KNOWN)
+    into.unread(line.fields, ["message", *_COPIES])
     into.unread(line.message, ["content"])
     return line.message["content"]
 

@@ -27,8 +27,12 @@ _BESIDE = (
         "output_config",
     ),
 )
-# SWE-agent's and tau-bench's logs keep other views of the run beside it.
-_VIEWS = {"history": ("trajectory", "info", "replay_config"), "traj": ("info",)}
+# What SWE-agent, tau-bench and LangGraph also record of a run, by the key of its messages.
+_VIEWS = {
+    "history": ("trajectory", "info", "replay_config"),
+    "traj": ("info",),
+    "channel_values": ("channel_versions", "versions_seen"),
+}
 _TOO_DEEP = f"The JSON is nested over {MAX_DEPTH} levels deep. Flatten it, or remove that part."
 
 

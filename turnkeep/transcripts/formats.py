@@ -151,7 +151,7 @@ def _built(document: Document, found: documents.Conversation, name: str) -> Tran
         builder.unread(rest, [], found.messages)
     if document.cut_off:
         builder.place = "The last line"
-        builder.warn("is cut off, and was left out.")
+        builder.warn("is cut off or broken, and was left out.")
     return replace(builder.finish(), format=name)
 
 

@@ -187,6 +187,8 @@ class Builder:
         if not (thinks or reply.calls or reply.text.strip()):
             self.warn("is empty, and was left out.")
             return
+        if not all(call.tool for call in reply.calls):
+            self.warn("has a call that names no tool, which a provider may refuse.")
         self._latest = [_ResultSlot(call, self.place) for call in reply.calls]
         self._items += [reply, *self._latest]
         # Ids repeat, so a result goes to the latest reply with its id, and to the first such call.
