@@ -9,6 +9,8 @@ import pytest
 from tests.cli.driving import Command
 from tests.git.parts import linked, part, turn
 from tests.git.repos import Coder, Direct, Sandbox
+from tests.support.waiting import finished
+from turnkeep import Agent, Workspace
 from turnkeep.git.checkpoints import links, lookup
 from turnkeep.git.checkpoints.explanations import explain
 from turnkeep.git.doctor import doctor
@@ -16,6 +18,7 @@ from turnkeep.git.hooks import installer
 from turnkeep.git.mending import link
 from turnkeep.git.status import status
 from turnkeep.git.workspace.tracker import Tracker
+from turnkeep.testing import ScriptedModel
 
 pytestmark = pytest.mark.seam
 
@@ -67,6 +70,13 @@ def test_doctor_renews_an_earlier_releases_hooks(box):
     assert (status(box.repo).hooks, installer.warning(box.repo)) == ("outdated", None)
     doctor(box.repo)
     assert status(box.repo).hooks == "installed"
+
+
+async def test_a_worker_warns_when_the_hooks_no_longer_run(box, tk, serve, caplog):
+    box.enable().git("config", "core.hooksPath", ".husky/_")
+    await serve(Agent("coder", model=ScriptedModel("Done."), workspace=Workspace(box.root)))
+    await finished(await tk.session("s").send("Hello"))
+    assert caplog.text.count("Git no longer runs turnkeep's hooks") == 1
 
 
 async def test_a_link_that_husky_lost_is_mended_for_every_clone(box, tmp_path):

@@ -58,6 +58,18 @@ def _common(lines: list[bytes], others: list[bytes]) -> list[bytes]:
     return [line for at, line in enumerate(lines) if at in places or _bare(line) in joined]
 
 
+def _sections(lines: list[bytes], dividers: set[bytes]) -> dict[bytes, list[bytes]]:
+    """The lines that follow each divider. Those before the first are under an empty key."""
+    sections: dict[bytes, list[bytes]] = {b"": []}
+    current = sections[b""]
+    for line in lines:
+        if (bare := _bare(line)) in dividers:
+            current = sections[bare] = []
+        else:
+            current.append(line)
+    return sections
+
+
 def resemble(one: bytes, other: bytes) -> bool:
     """Whether half of the telling lines of either text are in the other."""
     a, b = one.splitlines(), other.splitlines()
@@ -96,15 +108,13 @@ class Edit:
 
     def _deleted(self) -> list[bytes]:
         """The removed lines that nothing replaces. Two people may replace a line differently."""
-        from difflib import SequenceMatcher  # slow to load, and seldom needed
-
-        matcher = SequenceMatcher(None, list(map(_bare, self._old)), list(map(_bare, self._new)))
-        gone = [
-            line
-            for kind, start, end, new_start, new_end in matcher.get_opcodes()
-            if kind != "equal" and not any(map(_bare, self._new[new_start:new_end]))
-            for line in self._old[start:end]
-        ]
+        # Lines that each side has once divide the file. A real diff can take minutes on a lock file.
+        old, new = (Counter(map(_bare, lines)) for lines in (self._old, self._new))
+        dividers = {line for line, count in old.items() if line and count == new[line] == 1}
+        replacements, gone = _sections(self._new, dividers), []
+        for divider, lines in _sections(self._old, dividers).items():
+            if not any(map(_bare, _without(replacements[divider], lines, bare=True))):
+                gone += _without(lines, replacements[divider], bare=True)
         return _common(gone, self._dropped)
 
     def holds(self, work: "Edit") -> bool:
