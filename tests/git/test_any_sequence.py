@@ -31,6 +31,7 @@ class Story:
         self.box, self.chance, self.numbers = box, random.Random(seed), itertools.count()
         self.coder = Coder(box)
         self.agents = set()  # "+line" for each that it added, and "-line" for each that it deleted
+        self.deletions = {}  # by deleted line: the rest of its file, as added lines
         self.log = []
 
     def files(self):
@@ -43,6 +44,7 @@ class Story:
         lines = files.get(name, "").splitlines(keepends=True)
         if who == "agent" and len(lines) > 2 and self.chance.random() < 0.2:
             change = "-" + lines.pop(self.chance.randrange(len(lines)))
+            self.deletions[change[1:].strip()] = {f"+{each.strip()}" for each in lines}
         else:
             change = f"+{who}_{next(self.numbers)} = 1\n"
             lines.insert(self.chance.randint(0, len(lines)), change[1:])
@@ -99,7 +101,13 @@ class Story:
             assert ids
             self.agents.update(row for row in shown if row[0] in "+-")
         elif ids and not options:  # An amend keeps its id.
-            assert self.agents.intersection(shown)
+            assert self.agents.intersection(shown) or self.moves_a_deletion(shown)
+
+    def moves_a_deletion(self, shown):
+        return "--- /dev/null" in shown and any(
+            rest.intersection(shown) and f"+{gone}" not in shown
+            for gone, rest in self.deletions.items()
+        )
 
     def commit(self):
         self.git("add", self.chance.choice([".", ".", *self.files()]))

@@ -65,6 +65,13 @@ def test_a_moved_file_is_linked(box, name):
     assert (share(box)[0], coder.pending) == (1 if name == "a.py" else 10, [])
 
 
+def test_a_deletion_counts_in_a_moved_file(box):
+    Coder(box).turn({"a.py": BASE.replace("line_3 = 3\n", "")})
+    box.git("mv", "a.py", "moved.py")
+    assert box.commit("Moved", add=["."])
+    assert share(box)[0] == 1
+
+
 def test_a_file_that_is_moved_without_the_agents_lines_is_not_linked(box):
     Coder(box).turn({"a.py": AGENTS})
     box.git("restore", ".")

@@ -236,7 +236,10 @@ def write(
         for path, change in work.items():
             count = written.changed.get(path, 0)
             if path in partly:
-                count = blobs.edit(plan.changes[path]).shared(blobs.edit(change))
+                made = plan.changes[path]
+                if path in link.moved:
+                    made = FileChange(change.before, made.after)
+                count = blobs.edit(made).shared(blobs.edit(change))
             agent[path] = agent.get(path, 0) + count
         written.agent[key], written.starts[key] = agent, link.start
         if not link.elsewhere:
