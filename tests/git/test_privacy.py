@@ -67,6 +67,15 @@ def test_a_checkpoint_whose_trailer_was_removed_never_reaches_the_remote(box, or
     assert not box.git("for-each-ref", "refs/turnkeep")
 
 
+@pytest.mark.thorough
+def test_with_real_hooks_a_trailer_deleted_in_the_editor_keeps_its_checkpoint_here(box, origin):
+    Coder(box.enable(remote="origin")).turn({"a.py": "x = 1\n"})
+    assert box.commit("Add a", add=["a.py"])
+    box.git("commit", "-q", "--amend", env={"GIT_EDITOR": "sed -i.old /Checkpoint/d"})
+    box.git("push", "-q", "origin", "main")
+    assert (box.ids(), box.git("ls-remote", "origin", BRANCH)) == ([], "")
+
+
 def test_a_private_branchs_checkpoint_goes_when_its_commit_does(box, origin, other):
     box.git("switch", "-qc", "private")
     said(box, "Private")
