@@ -114,6 +114,14 @@ def test_an_amend_turns_a_link_made_by_hand_into_a_trailer(box):
     assert (first, box.metadata(second)["files_touched"]) == (checkpoint, ["b"])
 
 
+def test_a_commit_that_was_linked_by_hand_is_linked_again_after_a_reset(box):
+    Coder(box).turn({"a": "a\n"})
+    box.commit("A", add=["a"])
+    link(box.repo, "HEAD", "s1")
+    box.git("reset", "--soft", "HEAD~")
+    assert Direct(box.root).commit("Again")
+
+
 async def test_a_commit_after_a_kill_says_how_to_link_it(box):
     coder = Coder(box.enable())
     coder.begin("Write a")

@@ -92,6 +92,17 @@ def test_a_commit_that_is_reset_and_split_links_each_part_of_the_agents(box):
     assert coder.pending == []
 
 
+@pytest.mark.parametrize("name", ["a.py", "new.py"])
+def test_work_that_is_reset_and_stashed_is_linked_after_another_commit(box, name):
+    Coder(box).turn({name: AGENTS})
+    box.commit("Too early", add=["."])
+    box.git("reset", "HEAD~")
+    box.git("stash", "--include-untracked")
+    assert box.commit("Mine", {"mine": "mine\n"}) == []
+    box.git("stash", "pop")
+    assert box.commit("Again", add=["."])
+
+
 def test_a_hard_reset_leaves_nothing_pending(box):
     coder = Coder(box).turn({"a.py": AGENTS})
     box.commit("A", add=["."])

@@ -26,6 +26,15 @@ def committed(repo: Repo, commit: str) -> Changes:
     return _parsed(repo.run("diff-tree", *options, commit))
 
 
+def stashed(repo: Repo) -> Changes:
+    """What the newest stash holds, with its untracked files."""
+    if not (stash := repo.resolve("refs/stash")):
+        return {}
+    tracked = repo.run("diff-tree", "-r", "--raw", "-z", "--no-renames", f"{stash}^", stash)
+    untracked = repo.resolve(f"{stash}^3")
+    return _parsed(tracked) | (committed(repo, untracked) if untracked else {})
+
+
 def _parsed(raw_diff: bytes) -> Changes:
     words = os.fsdecode(raw_diff).split("\0")
     return {

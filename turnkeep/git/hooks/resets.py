@@ -20,7 +20,7 @@ class Undone:
     ids: set[str] = field(default_factory=set)
     """The checkpoints of the undone commits, if this clone has a record of their work."""
     work: dict[str, SessionLink] = field(default_factory=dict)
-    """By session key: what those commits used up, and is still staged or in the work tree."""
+    """By session key: what those commits used up, and is still staged, stashed or on disk."""
 
     def added_to(self, key: str, state: SessionState) -> SessionState:
         if not (link := self.work.get(key)):
@@ -52,7 +52,9 @@ def undone(repo: Repo, staged: Changes) -> Undone:
     for key, link in list(found.work.items()):
         work = link.state.pending
         kept = overlap.in_work_tree(repo, work).union(
-            overlap.included(repo, work, staged), overlap.moved(repo, work, staged).values()
+            overlap.included(repo, work, staged),
+            overlap.included(repo, work, overlap.stashed(repo)),
+            overlap.moved(repo, work, staged).values(),
         )
         link.state.pending = {path: work[path] for path in kept}
         if not kept:
@@ -83,5 +85,9 @@ def _undone_ids(repo: Repo) -> list[str]:
             tips.append(earlier.partition(" ")[0])
     if not tips:
         return []
-    options = f"-{_MOST_COMMITS}", "--topo-order", "--reverse", "--format=%B"
-    return list(links.in_message(repo.text(*log, *options, *tips, "^HEAD", "--")))
+    options = f"-{_MOST_COMMITS}", "--topo-order", "--reverse", "-z", "--format=%H %B"
+    rows = repo.text(*log, *options, *tips, "^HEAD", "--").split("\0")[:-1]
+    by_hand, ids = links.made_by_hand(repo) if rows else {}, []
+    for commit, _, message in (row.partition(" ") for row in rows):
+        ids += [*links.in_message(message), *by_hand.get(commit, ())]
+    return ids
