@@ -47,10 +47,11 @@ def pytest_itemcollected(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _no_outside_settings():
+def _no_outside_settings(tmp_path_factory):
     for name in list(os.environ):
         if name.startswith(("TURNKEEP_", "TEMPORAL_", "OTEL_")) and "CONDA" not in name:
             del os.environ[name]
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
     # Temporal is written in Go, and spends much of its time collecting garbage.
     os.environ.setdefault("GOGC", "400")
 

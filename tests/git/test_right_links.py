@@ -42,6 +42,18 @@ def test_the_stashed_half_of_a_file_stays_pending_without_the_persons_lines(box)
     assert coder.pending == []
 
 
+@pytest.mark.parametrize("discarded", [False, True])
+def test_a_persons_lines_between_two_of_the_agents_edits_stay_theirs(box, discarded):
+    first = BASE.replace("= 3", "= 33").replace("line_6 = 6\n", "")
+    coder = Coder(box).turn({"a.py": first})
+    between = "mine = 1\n" + (BASE if discarded else first)
+    box.write({"a.py": between})
+    coder.turn({"a.py": between + "agent = 1\n"})
+    assert box.commit("Mine", {"a.py": "mine = 1\n" + BASE}) == []
+    assert box.commit("The agent's", {"a.py": between + "agent = 1\n"})
+    assert share(box) == ((1, 1) if discarded else (4, 4))
+
+
 def test_discarded_work_links_nothing(box):
     Coder(box).turn({"a.py": BASE.replace("= 3", "= 33")})
     box.git("restore", ".")

@@ -146,6 +146,25 @@ class Edit:
         removed = len(self._removed) - len(_without(self._removed, work._removed))
         return len(self._added) - len(others) + len(formatted) + removed
 
+    def taken_out_of(self, text: bytes) -> bytes:
+        """The lines of `text` without this edit. Their order is right only as far as `holds` needs."""
+        lines = text.splitlines(keepends=True)
+        extra = Counter(_without(lines, self._old)) & Counter(self._added)
+        missing = Counter(_without(self._old, lines)) & Counter(self._removed)
+        deleted = missing & Counter(self._deleted())
+        replaced, kept = list((missing - deleted).elements()), []
+        for line in lines:
+            if extra[line]:
+                extra[line] -= 1
+                kept += replaced
+                replaced = []
+            else:
+                kept.append(line)
+        parts = [*deleted.elements(), *kept, *replaced]
+        return b"".join(line.removesuffix(b"\n") + b"\n" for line in parts[:-1]) + b"".join(
+            parts[-1:]
+        )
+
     def lacks(self, work: "Edit") -> bool:
         """Whether some of `work` is still to be made after this edit."""
         rest = Edit(self.after, work.after)

@@ -78,6 +78,19 @@ class Blobs:
         return Edit(self.of(change.before), self.of(change.after))
 
 
+def before_work(repo: Repo, earlier: FileChange | None, blob: str | None) -> str | None:
+    """A blob like `blob`, less the agent's earlier work. What a person has changed since stays."""
+    if not earlier:
+        return blob
+    if blob in (earlier.before, earlier.after):
+        return earlier.before
+    blobs = Blobs(repo, [earlier, FileChange(None, blob)])
+    work, content = blobs.edit(earlier), blobs.of(blob)
+    if work.binary or content is None or not Edit(work.before, content).holds(work):
+        return blob
+    return repo.text("hash-object", "-w", "--stdin", data=work.taken_out_of(content))
+
+
 def included(repo: Repo, pending: Changes, changes: Changes) -> Changes:
     """The pending work that a commit of `changes` holds, in whole or in part."""
     both = {path: work for path, work in pending.items() if path in changes}

@@ -51,4 +51,4 @@ def _holds_a_secret(text: str) -> bool:
 
 @cache
 def _token_formats() -> list[re.Pattern[str]]:
-    return scanner._from_scanner()
+    return scanner.token_formats()

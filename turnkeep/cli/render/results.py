@@ -52,6 +52,8 @@ class Result:
             wrapped = (line((each, style)).wrap(console, width, overflow="fold") for each in lines)
             return [(at, row) for at, some in enumerate(wrapped) for row in some]
 
+        if self.whole and not console.is_terminal:
+            return [line(each) for each in _lines(self.text)]
         if self.whole:
             return [row for _, row in rows(_lines(self.text))]
         # No more than this can show, and wrapping megabytes is slow.

@@ -49,14 +49,14 @@ def rules(repo: Repo) -> list[re.Pattern[str]]:
         cached = json.loads(path.read_bytes())
         if cached["version"] == current and cached["rules"]:
             return [re.compile(text, flags) for text, flags in cached["rules"]]
-    found = _from_scanner()
+    found = token_formats()
     plain = [(pattern.pattern, pattern.flags) for pattern in found]
     with suppress(OSError):
         write_atomically(path, json.dumps({"version": current, "rules": plain}).encode())
     return found
 
 
-def _from_scanner() -> list[re.Pattern[str]]:
+def token_formats() -> list[re.Pattern[str]]:
     try:
         return [
             pattern

@@ -45,7 +45,7 @@ def enable(repo: Repo, name: str = "turnkeep", remote: str | None = None) -> lis
     return [
         f"Installed the hooks in {folder}. Hooks that were there before still run.",
         f"Sessions are stored on the branch {LAYOUTS[name].branch}.",
-        f"Each push to {remote} also pushes that branch: its readers can read the transcripts."
+        f"Each push to {remote} also sends its commits' checkpoints: its readers can read them."
         if remote
         else "That branch is not pushed. To push it, run: turnkeep git enable --push REMOTE",
     ]

@@ -16,6 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from turnkeep.git import overlap
 from turnkeep.git.checkpoints import redaction
 from turnkeep.git.repo import Repo
 from turnkeep.git.state import (
@@ -171,7 +172,7 @@ class Tracker:
             committed = snapshots.compare(repo, call.head, head)
             made = set(state.created)
             for path, change in changes.items():
-                _update_pending(state, path, change, uncommitted.get(path), path in committed)
+                _update_pending(repo, state, path, change, uncommitted.get(path), path in committed)
                 # A file older than the call is not new: it was moved here, or is no longer ignored.
                 new = not change.before and _changed_at(repo.root / path) >= call.started
                 if not change.after:
@@ -248,11 +249,16 @@ def _reset(state: SessionState) -> None:
 
 
 def _update_pending(
-    state: SessionState, path: str, change: Change, uncommitted: Change | None, moved: bool
+    repo: Repo,
+    state: SessionState,
+    path: str,
+    change: Change,
+    uncommitted: Change | None,
+    moved: bool,
 ) -> None:
     earlier = state.pending.pop(path, None)
     if uncommitted:
-        before = uncommitted.before if moved else (earlier or change).before
+        before = uncommitted.before if moved else overlap.before_work(repo, earlier, change.before)
         if before != change.after:
             state.pending[path] = FileChange(before, change.after)
 
