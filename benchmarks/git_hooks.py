@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from turnkeep.git.checkpoints import branch
+from turnkeep.git.checkpoints import branch, links
 from turnkeep.git.hooks.installer import enable
 from turnkeep.git.repo import Repo
 from turnkeep.git.workspace.tracker import Tracker
@@ -64,7 +64,7 @@ def main(rounds: int) -> None:
                 path.write_text(f"agent = {n}\n")
             tracker.end_turn()
             added["linked"].append(commit(repo, path) - plain[-1])
-            if not any(branch.exists(repo, each) for each in branch.ids_of(repo, "HEAD")):
+            if not any(branch.exists(repo, each) for each in links.of_commit(repo, "HEAD")):
                 sys.exit("The commit was not linked.")
     print(f"{rounds} rounds, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     print(f"plain commit: median {statistics.median(plain):.0f} ms")

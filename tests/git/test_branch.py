@@ -5,8 +5,8 @@ import pytest
 
 from tests.git.parts import linked, part, turn
 from tests.git.repos import BRANCH
-from turnkeep.git.checkpoints import branch
-from turnkeep.git.checkpoints.branch import exists, ids_of
+from turnkeep.git.checkpoints import branch, links
+from turnkeep.git.checkpoints.branch import exists
 from turnkeep.git.checkpoints.folders import store
 from turnkeep.git.repo import GitError
 
@@ -73,14 +73,8 @@ def test_a_locked_or_moved_ref_is_an_error_and_keeps_the_branch(box):
 
 
 @pytest.mark.parametrize(
-    ("message", "ids"),
-    [
-        (f"Turnkeep-Checkpoint: {ID}", []),
-        (f"Fix\n\nTurnkeep-Checkpoint: {ID}\n\nThat was a quotation.", []),
-        ("Fix\n\nTurnkeep-Checkpoint: ../../README", []),
-        (f"Fix\n\nTurnkeep-Checkpoint: {ID}\nEntire-Checkpoint: {'f' * 12}", [ID, "f" * 12]),
-    ],
+    "line", ["Turnkeep-Checkpoint: ../../README", f"See Turnkeep-Checkpoint: {ID}"]
 )
-def test_only_real_trailers_link(box, message, ids):
-    box.commit(message, {"a.py": ""})
-    assert ids_of(box.repo, "HEAD") == ids
+def test_only_an_id_on_a_line_of_its_own_links(line):
+    message = f"Fix\n\n{line}\nEntire-Checkpoint: {'f' * 12}"
+    assert list(links.in_message(message)) == ["f" * 12]

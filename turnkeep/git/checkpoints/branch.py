@@ -48,24 +48,6 @@ def layout_of(repo: Repo) -> Layout:
     return LAYOUTS[name]
 
 
-def trailers_of(repo: Repo, commit: str) -> list[tuple[Layout, str]]:
-    shown = repo.text(
-        "log", "-1", "--no-show-signature", "--format=%(trailers:only,unfold)",
-        "--end-of-options", commit, "--",
-    )  # fmt: skip
-    layouts = {layout.trailer.lower(): layout for layout in LAYOUTS.values()}
-    pairs = (line.partition(":") for line in shown.splitlines())
-    return [
-        (layouts[key.lower()], value.strip())
-        for key, _, value in pairs
-        if key.lower() in layouts and is_id(value.strip())
-    ]
-
-
-def ids_of(repo: Repo, commit: str) -> list[str]:
-    return list(dict.fromkeys(found for _, found in trailers_of(repo, commit)))
-
-
 def tips(repo: Repo) -> list[str]:
     """The tips of the branch under either layout's name, including remote-tracking copies."""
     patterns = [p for each in LAYOUTS.values() for p in (each.ref, f"refs/remotes/*/{each.branch}")]
