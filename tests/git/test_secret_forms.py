@@ -47,6 +47,16 @@ FORMS = [
     'password = ["§"]',
     "  password: &shared §",
     "password = § ; staging",
+    "db.example.com:5432:app:me:§",
+    "*:*:*:me:§",
+    'variable "db_password" {\n  type = string\n  default = "§"\n}',
+    "SetEnv DB_PASSWORD §",
+    "fastcgi_param DB_PASSWORD §;",
+    "<key>Password</key>\n<string>§</string>",
+    "password:\n  §",
+    "echo 'me:§' | chpasswd",
+    'get(url, auth=("me", "§"))',
+    "stats auth admin:§",
 ]
 
 
@@ -111,6 +121,15 @@ def refresh(token: OAuth2Token):
     cache[item_key] = item_value
 sort_key = "created_at"
 http://localhost:8080/@me
+app.py:1234:12:error:undefined
+12:1030:00:00:01
+password:
+  required: true
+if not password:
+    raise
+variable "region" {
+  default = "eu-west-1"
+}
 docker login --password-stdin host"""
     assert Redactor(repo).text(text) == text
 

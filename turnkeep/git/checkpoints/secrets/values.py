@@ -14,11 +14,12 @@ _NAME_END = re.compile(rf"(?:{names.HINT})[\w.-]{{0,40}}+", re.IGNORECASE)
 _NAME_REVERSED = re.compile(r"[\w.-]*")
 _SEPARATOR = re.compile(
     r"""(?P<pair>(?:\s{0,4}["'])?,?[ \t\r]{0,8}(?:\n[\s\d:+>|→-]{0,60}+|\s)?
-            ["']?[Vv]alue\s?["']?\s?[:=][ \t]{0,8})
+            ["']?[Vv]alue\s?["']?\s?[:=][ \t]{0,8}
+          | \ {0,4}"\ \{[^{}]{0,400}?\bdefault\ {0,20}=\ {0,8}(?="))
       | (?P<typed>:\ ?[A-Za-z][\w\[\]|\ ]{1,30}=\ {0,8}(?=["']))
       | (?P<assign>(?:\ {0,4}["'])?\]?[ \t]{0,80}+(?:={1,3}>?|!==?|[:?]=|:(?!:))[ \t]{0,80}+)
       | (?P<argument>(?:\ ?["'],\ {0,8}|\()(?=["']))
-      | (?P<element>>(?=[^<\n]{1,300}+</))
+      | (?P<element>(?:</key>[\s\d:+|→-]{0,60}+<string)?>(?=[^<\n]{1,300}+</))
       | (?P<space>[ \t]{1,80}+)""",
     re.VERBOSE,
 )
@@ -27,6 +28,7 @@ _MARGIN = r"(?:[\w./-]{1,80}:(?=\S|\s{2}))?[\s\d:+<>|→#;-]*+"
 _STARTS_LINE = re.compile(_MARGIN + r"(?:export |set |ENV |ARG )?")
 _INDENT = re.compile(r"(?: *\d+[\t:→|])?[+-]? *")
 _DIRECTIVE = re.compile(r"requirepass|masterauth|rootpw|bindpw|auth_pass|\w+\.[\w.]+")
+_DECLARATIONS = "ENV ", " set ", "setenv ", "SetEnv ", "gi_param "
 _ONE_WORD = re.compile(r"(?=[^\s\d]*+\d)[^\s(\[]{6,}+ *+$", re.MULTILINE)
 _QUOTED = re.compile(
     r'''[bfru]?(?:"""(.*?)(?:"""|\Z)|\'\'\'(.*?)(?:\'\'\'|\Z)|"((?:[^"\\\n]|\\.)*+)'''
@@ -41,7 +43,8 @@ _REST_OF_LINE = re.compile(rf"(?:{_CHARACTER % ''}| (?![ #]|; |\w{{1,60}}=))++")
 # What may stand between the separator and the value: an anchor, a list, a wrapper, a line break.
 _LEAD_IN = re.compile(
     r"""&\w{1,40}\ (?=\S) | \[\ {0,4}(?=["']) | \{\ ?"value":\ ?(?=")
-      | \\\r?\n(?:\ *+\d++\t|[+-])?[ \t]*+ | \r?\n(?:\ *+\d++\t|[+-])?\ ++(?="[^"\n]++"(?!:))""",
+      | \\\r?\n(?:\ *+\d++\t|[+-])?[ \t]*+ | \r?\n(?:\ *+\d++\t|[+-])?\ ++(?="[^"\n]++"(?!:))
+      | (?<=[: ])\r?\n(?:\ *+\d++\t|[+-])?\ ++(?=[^\s:()\[\]{}"'\\]++[ \r]{0,8}(?:\n|\Z))""",
     re.VERBOSE,
 )
 _ELEMENT = re.compile(r"[^<\n]++")
@@ -69,6 +72,11 @@ _FORMS = [
         rf"""ldap[a-z]{{1,8}}+(?= )[^\n|;]{{0,200}}? -w {_ARGUMENT}""",
         r"""(?:oracle:\w{1,8}:|sqlplus )\w{1,60}+/([^\s@]{1,100}+)@""",
         r"""(?i:password) is:? ["'`]?(?=[^\s\d]{0,60}+\d)([^\s"'`\\]{6,}+)""",
+        # A line of .pgpass. Its port tells it from a line that grep or a compiler prints.
+        r""":(?:[56]43\d|\*):[\w*.-]{1,63}+:[\w*.@-]{1,63}+:((?:[^\s"\\]|\\[:\\](?![\\nr"]))++)""",
+        r"""echo [ "']{0,8}[\w.-]{1,60}+:([^\s"'\\]{1,200}+)[ "']{0,8}\| ?(?:sudo )?chpasswd""",
+        r"""[Aa]uth ?=? ?\( {0,4}["'][^"'\n]{0,100}+["'], {0,5}["']([^\s"'\\]{1,200}+)""",
+        r"""stats auth [^\s:]{1,100}+:([^\s"'\\]++)""",
         r"""(?i:identified by) ('[^'\n]{1,200}')""",
         r"""login \S{1,100}+\s[\s\d+]{0,20}password (\S++)(?! [a-z])""",
         r"""["']([^\s"']{4,100}+)["'] ?[!=]==? ?[\w.]{0,40}(?i:password|secret|token)\b""",
@@ -116,6 +124,8 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
         return None
     if kind == "assign" and (lead_in := _LEAD_IN.match(text, at, limit)):
         at = lead_in.end()
+        if "\n" in lead_in[0] and separator[0].strip() == ":" and not leads and text[at] != '"':
+            return None  # the body of `if password:`
     quoted = _QUOTED.match(text, at, limit) if kind != "element" else None
     if kind == "argument":
         setter = separator[0] == "(" and name.rpartition(".")[2].startswith(("set", "with"))
@@ -124,9 +134,7 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
     if kind == "space":
         statement = quoted and (leads or name == "PASSWORD" or before.endswith("with "))
         option = flag and text[at : at + 1] != "-" and not (leads and name.isupper())
-        declared = before.endswith(("ENV ", " set ", "setenv ")) or (
-            leads and _DIRECTIVE.fullmatch(name)
-        )
+        declared = before.endswith(_DECLARATIONS) or (leads and _DIRECTIVE.fullmatch(name))
         declared = declared or (leads and _ONE_WORD.match(text, at, limit))
         if not (statement or option or declared):
             return None
