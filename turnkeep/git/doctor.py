@@ -1,11 +1,12 @@
 """Checks a repository's link to its sessions, and repairs what can be repaired."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from turnkeep.git.checkpoints import branch, forgotten
+from turnkeep.git.checkpoints import branch, exchange, forgotten
 from turnkeep.git.hooks import installer, plans
 from turnkeep.git.repo import GitError, Repo
 from turnkeep.git.state import SessionFiles
@@ -97,16 +98,42 @@ def _trailers(repo: Repo) -> Iterator[Finding]:
     gone = forgotten.ids(repo)
     for checkpoint in sorted(gone.intersection(" ".join(rows).split())):
         yield Finding(True, f"Checkpoint {checkpoint} was forgotten.")
-    lost = [
-        commit
+    lost = {
+        commit: missing
         for commit, *ids in map(str.split, rows)
-        if any(branch.is_id(each) and not branch.exists(repo, each) for each in set(ids) - gone)
-    ]
+        if (
+            missing := {
+                e for e in set(ids) - gone if branch.is_id(e) and not branch.exists(repo, e)
+            }
+        )
+    }
     if lost:
         yield Finding(
             False,
             f"This clone lacks the checkpoints of {', '.join(lost)}. "
-            "If they were made in another, fetch its checkpoint branch.",
+            + _way_back(repo, set().union(*lost.values())),
         )
     else:
         yield Finding(True, f"No checkpoint is missing from the last {len(rows)} commits.")
+
+
+def _way_back(repo: Repo, missing: set[str]) -> str:
+    """Only advice: the branch may have been deleted on purpose."""
+    if not (own := {each for each in missing if plans.WrittenCheckpoint.read(repo, each)}):
+        return "If they were made in another, fetch its checkpoint branch."
+    layout, gone = branch.layout_of(repo), forgotten.ids(repo)
+    found = repo.maybe("fsck", "--connectivity-only", "--no-progress") or ""
+    held = {}
+    for tip in re.findall(r"(?m)^dangling commit (\w+)$", found):
+        names = [f"{tip}:{branch.folder_of(each)}/metadata.json" for each in own]
+        count = sum(map(bool, repo.objects(names)))
+        if count and not gone & exchange.ids_in_history(repo, tip):
+            held[tip[:12]] = count
+    deleted = f"Some were made here, so {layout.branch} has been deleted or reset."
+    if not held:
+        return f"{deleted} Fetch it from a remote, or store them again with: turnkeep git link"
+    tip = max(held, key=held.__getitem__)
+    if repo.resolve(layout.ref):
+        ref = f"refs/remotes/recovered/{layout.branch}"
+        return f"{deleted} To read them again, run: git update-ref {ref} {tip}"
+    return f"{deleted} To get it back, run: git branch {layout.branch} {tip}"

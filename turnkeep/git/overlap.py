@@ -26,9 +26,9 @@ def committed(repo: Repo, commit: str) -> Changes:
     return _parsed(repo.run("diff-tree", *options, commit))
 
 
-def stashed(repo: Repo) -> Changes:
-    """What the newest stash holds, with its untracked files."""
-    if not (stash := repo.resolve("refs/stash")):
+def stashed(repo: Repo, name: str = "refs/stash") -> Changes:
+    """What a stash holds, with its untracked files. By default, the newest."""
+    if not (stash := repo.resolve(f"{name}^0")):
         return {}
     tracked = repo.run("diff-tree", "-r", "--raw", "-z", "--no-renames", f"{stash}^", stash)
     untracked = repo.resolve(f"{stash}^3")

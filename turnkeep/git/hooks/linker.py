@@ -14,14 +14,21 @@ from turnkeep.git.hooks.plans import CheckpointPlan, WrittenCheckpoint
 from turnkeep.git.repo import GitError, Repo
 
 # While one of these exists, git is replaying or merging commits that were already made.
-_REPLAYING = (
-    "rebase-merge", "rebase-apply", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD",
-)  # fmt: skip
+_REPLAYING = "rebase-apply", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD"
 
 
 def is_replaying(repo: Repo) -> bool:
     """Whether the next commit is made of earlier ones, and so gets no new id."""
+    if (repo.git_dir / "rebase-merge").exists() and not _has_stopped_for_edits(repo):
+        return True
     return any((repo.git_dir / name).exists() for name in _REPLAYING) or bool(_squashed(repo))
+
+
+def _has_stopped_for_edits(repo: Repo) -> bool:
+    """Whether a rebase is at an `edit` or a `break`, where commits are made by hand."""
+    done = repo.git_dir / "rebase-merge" / "done"
+    last = done.read_bytes().rstrip().rpartition(b"\n")[2] if done.exists() else b""
+    return last.partition(b" ")[0] in (b"edit", b"e", b"break", b"b")
 
 
 def prepare_commit_msg(repo: Repo, git: Invocation, path: Path, source: str) -> None:

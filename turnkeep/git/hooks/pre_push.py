@@ -32,13 +32,19 @@ _NO_PROMPTS = {
 
 def on_push(repo: Repo, remote: str, url: str, updates: str = "") -> str | None:
     """Push checkpoints, or return a warning. `updates` is the pre-push hook's stdin."""
-    chosen = repo.maybe("config", "--get", "turnkeep.remote")
-    if not chosen or not (chosen == remote or remotes.is_address_of(repo, chosen, url)):
-        return None
-    if _is_dry_run():
-        return None
     rows = [line.split()[-3:] for line in updates.splitlines() if line.strip()]
     sent = {ref: commit for commit, ref, _ in rows}
+    written = {ref for ref, commit in sent.items() if commit.strip("0")}
+    if any(ref.startswith("refs/turnkeep/") for ref in written):
+        return (
+            "You are pushing refs/turnkeep/, which holds your untracked files, not redacted, and "
+            "perhaps every transcript. List what the remote has with: git ls-remote"
+        )
+    chosen = repo.maybe("config", "--get", "turnkeep.remote")
+    if not chosen or not (chosen == remote or remotes.is_address_of(repo, chosen, url)):
+        return _warn_of_branch(remote, written)
+    if _is_dry_run():
+        return None
     try:
         layout = branch.layout_of(repo)
         push = _Push(repo, layout, url, time.monotonic() + TIMEOUT_SECONDS)
@@ -49,6 +55,18 @@ def on_push(repo: Repo, remote: str, url: str, updates: str = "") -> str | None:
             push.send(sent)
     except (GitError, OSError) as error:
         return f"Checkpoints were not pushed to {chosen}, and go with the next push: {error}"
+    return None
+
+
+def _warn_of_branch(remote: str, refs: set[str]) -> str | None:
+    """`git push --all` sends the branch to any remote, chosen or not."""
+    name = remote if re.fullmatch(r"[\w.-]+", remote) else "REMOTE"  # A URL may hold a password.
+    for layout in branch.LAYOUTS.values():
+        if layout.ref in refs:
+            return (
+                f"You are pushing all of {layout.branch}, so this remote's readers can read every "
+                f"transcript. To take it back: git push {name} --delete {layout.branch}"
+            )
     return None
 
 

@@ -31,6 +31,12 @@ may_amend() {
     if [ -r "/proc/$PPID/cmdline" ]; then grep -qa -e --am "/proc/$PPID/cmdline"
     else ps -ww -o args= -p "$PPID" | grep -q -e --am; fi 2>/dev/null
 }
+rebasing() {
+    [ -d "$here/rebase-merge" ] || return
+    case "$(tail -n 1 "$here/rebase-merge/done" 2>/dev/null) " in
+        "edit "* | "e "* | "break "* | "b "*) false ;;
+    esac
+}
 was_reset() {
     case $(git log -g --no-show-signature --format=%gs --grep-reflog='^commit' \
         --grep-reflog='^reset: ' -1 HEAD -- 2>/dev/null) in reset:*) ;; *) false ;; esac
@@ -41,9 +47,9 @@ was_reset() {
 BODIES = {
     "prepare-commit-msg": """\
 theirs "$@" || exit
-if { any linkable && [ ! -d "$here/rebase-merge" ]; } || [ -e "$here/SQUASH_MSG" ] ||
+if { any linkable && ! rebasing; } || [ -e "$here/SQUASH_MSG" ] ||
     [ -s "$here/rebase-merge/current-fixups" ] || { [ "$2" = message ] && may_amend; } ||
-    { [ ! -d "$here/rebase-merge" ] && any written && { [ "$2" = commit ] || was_reset; }; }
+    { ! rebasing && any written && { [ "$2" = commit ] || was_reset; }; }
 then ours "$@" || warn "this commit is linked to no session"; fi
 exit 0
 """,
@@ -56,10 +62,13 @@ if any stamps; then ours; fi
 theirs "$@"
 """,
     "pre-push": """\
-[ -n "$(git config turnkeep.remote)" ] || { theirs "$@"; exit; }
 updates=$(cat)
 replay() { [ -z "$updates" ] || printf '%s\\n' "$updates"; }
 replay | theirs "$@" || exit
+case $updates in
+    *"/checkpoints/v1 "* | *"refs/turnkeep/"*) ;;
+    *) [ -n "$(git config turnkeep.remote)" ] || exit 0 ;;
+esac
 replay | ours "$@" || warn "no checkpoint is pushed"
 exit 0
 """,

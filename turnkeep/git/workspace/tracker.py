@@ -28,7 +28,7 @@ from turnkeep.git.state import (
     work_tree_of,
     write_atomically,
 )
-from turnkeep.git.workspace import created, refs, snapshots
+from turnkeep.git.workspace import created, refs, snapshots, stashes
 from turnkeep.git.workspace.points import Points
 from turnkeep.git.workspace.snapshots import Change
 
@@ -123,6 +123,7 @@ class Tracker:
     def _call(self, key: str, checkpoint: str, label: str) -> Iterator[None]:
         self.recover()
         number, before = self._points.add(checkpoint, f"before {label}")
+        stashed = stashes.listed(self.repo)
         # The suffix is random because a retry may overlap the attempt that it replaces.
         name = f"{hashlib.sha256(key.encode()).hexdigest()[:16]}-{os.urandom(4).hex()}"
         draft, marker = self._calls / f".{name}", self._calls / name
@@ -137,7 +138,7 @@ class Tracker:
                     with _heartbeat(marker):
                         yield
                 finally:
-                    self._record(call)
+                    self._record(call, stashed=stashed)
                     marker.unlink(missing_ok=True)
 
     def recover(self) -> None:
@@ -152,7 +153,9 @@ class Tracker:
                     self._record(call, until=marker.stat().st_mtime + GRACE_SECONDS)
                 marker.unlink()
 
-    def _record(self, call: _OpenCall, until: float = float("inf")) -> None:
+    def _record(
+        self, call: _OpenCall, until: float = float("inf"), stashed: set[str] | None = None
+    ) -> None:
         repo, after = self.repo, snapshots.take(self.repo)
         changes = {
             path: change
@@ -164,6 +167,9 @@ class Tracker:
         }
         if not changes:
             return
+        touched = sorted(changes)
+        if stashed is not None:
+            changes = stashes.written(repo, changes, stashed)
         ours = self._call_made_commits(call, after.head)
         with self._state() as state:
             # Read under the lock: a commit that lands later has its hook trim what is added here.
@@ -181,7 +187,7 @@ class Tracker:
                     made.add(path)
             state.created = sorted(made)
             self._record_created(call, changes, made)
-            self._points.set_changed(call.point, sorted(changes))
+            self._points.set_changed(call.point, touched)
             pin_pending(self.files, state)
 
     def _record_created(self, call: _OpenCall, changes: dict[str, Change], made: set[str]) -> None:
