@@ -24,7 +24,10 @@ def parse(content: object, into: Builder) -> list[JsonObject]:
         block = {"text": given} if isinstance(given, str) else given
         if not isinstance(block, dict) or not isinstance(kind := block.get("type", "text"), str):
             raise into.error(f"has the content {given!r:.60}. Give text, or a list of blocks.")
-        if key := TEXT_KEYS.get("text" if kind == "text-plain" and "text" in block else kind):
+        is_text_file = "text" in block and (
+            kind == "text-plain" or block.get("source_type") == "text"
+        )
+        if key := TEXT_KEYS.get("text" if is_text_file else kind):
             into.unread(block, [key])
             block = {"type": "text", "text": into.text(block, key)}
         elif "text" in block and kind != "reasoning":

@@ -49,6 +49,8 @@ def read_all(given: Sequence[Placed], into: Builder) -> None:
             _read_user(line, into)
         elif kind == "attachment":
             _read_attachment(line.fields.get("attachment"), into)
+        elif line.fields.get("subtype") == "local_command":
+            blocks.read_user(line.fields.get("content"), into, synthetic=True)
         elif kind not in _NOT_CONVERSATION:
             into.unread({str(kind or "line"): line.fields}, [])
 
@@ -98,6 +100,9 @@ def _read_reply(lines: Sequence[Line], into: Builder) -> None:
     if lines[0].fields.get("isApiErrorMessage"):
         into.warn("is an API error and not the model's reply, and was left out.")
         return
+    if lines[0].message.get("model") == "<synthetic>":
+        into.warn("is Claude Code's own note and not the model's reply, and was left out.")
+        return
     parts = []
     for line in lines:
         for block in blocks.parse(_content(line, into), into):
@@ -116,16 +121,25 @@ def _read_user(line: Line, into: Builder) -> None:
     if line.fields.get("isCompactSummary"):
         into.summary(blocks.text(blocks.parse(content, into), into))
         return
+    blocks.read_user(content, into, synthetic=not _is_typed(content, line.fields))
+
+
+def _is_typed(content: object, fields: object) -> bool:
+    """Whether the user wrote it, and not Claude Code, a background task or another agent."""
     first = next(iter(blocks.as_list(content)), "")
     text = str(first.get("text") if isinstance(first, dict) else first)
-    synthetic = bool(line.fields.get("isMeta")) or text.startswith(_NOT_TYPED)
-    blocks.read_user(content, into, synthetic=synthetic)
+    match fields:
+        case {"isMeta": True}:
+            return False
+        case {"origin": {"kind": kind}} if kind != "human":
+            return False
+    return not text.startswith(_NOT_TYPED)
 
 
 def _read_attachment(attachment: object, into: Builder) -> None:
     """Most are reminders that Claude Code writes for its own tools. These two are the user's."""
     match attachment:
         case {"type": "queued_command", "prompt": prompt}:
-            blocks.read_user(prompt, into, synthetic=str(prompt).startswith(_NOT_TYPED))
+            blocks.read_user(prompt, into, synthetic=not _is_typed(prompt, attachment))
         case {"type": "file"}:
             into.left_out("file")

@@ -62,7 +62,9 @@ def current(given: Sequence[Placed], into: Builder) -> list[Line]:
         parent = parents[line]
         if line in ranks or not parent or parent not in ranks:
             continue
-        if not line.is_message or line.reply_id in replies or line.answers - answered:
+        # What a call adds after its result, such as a skill's text, hangs from that result.
+        is_added = line.fields.get("isMeta") and parent not in path
+        if not line.is_message or line.reply_id in replies or line.answers - answered or is_added:
             ranks[line] = ranks[parent]
             answered |= line.answers
     others = [line for line in lines if line not in ranks]
@@ -90,9 +92,12 @@ def _without_copies(given: Sequence[Placed], into: Builder) -> list[Line]:
 def _parents(lines: Sequence[Line], into: Builder) -> dict[Line, Line | None]:
     by_id = {str(line.fields["uuid"]): line for line in lines if line.fields.get("uuid")}
     parents: dict[Line, Line | None] = {}
-    previous = None
+    previous = tail = None
     for line in lines:
         fields = line.fields
+        match fields:
+            case {"compactMetadata": {"preservedSegment": {"tailUuid": tail}}}:
+                pass
         if wanted := fields.get("parentUuid"):
             parents[line] = by_id.get(str(wanted), previous)
             if str(wanted) not in by_id and line.is_message:
@@ -102,6 +107,9 @@ def _parents(lines: Sequence[Line], into: Builder) -> dict[Line, Line | None]:
             parents[line] = by_id.get(str(fields.get("logicalParentUuid")), previous)
         else:
             parents[line] = None
+        if fields.get("isCompactSummary") and by_id.get(str(tail)) in parents:
+            # The next line may name the last preserved message, and so bypass the summary.
+            by_id[str(tail)], tail = line, None
         if line.is_message or "parentUuid" in fields:
             previous = line
     return parents

@@ -49,6 +49,11 @@ def parse(data: bytes) -> Document:
     """Parse one JSON value, or several as a list."""
     if len(data) > MAX_FILE_BYTES:
         raise TooLarge(f"The file is over the limit of {MAX_FILE_BYTES:,} bytes. Split it.")
+    if data.startswith(b"SQLite format 3\0"):
+        raise InvalidInput(
+            "This is a SQLite database. Save one conversation from it as JSON: the Agents SDK's "
+            "`await session.get_items()`, or LangGraph's `dumpd(graph.get_state(config).values)`."
+        )
     text = _decode(data)
     decoder = json.JSONDecoder()
     values: list[object] = []
@@ -117,6 +122,17 @@ def conversation(data: object) -> Conversation:
         "There are no messages here. Give a JSON array of them, an object with one under "
         '"messages", or JSON Lines.'
     )
+
+
+def page_problems(found: Conversation) -> list[str]:
+    """What may be wrong with messages that an API listed, as OpenAI's does a page at a time."""
+    problems = []
+    if any(rest.get("has_more") is True for rest in found.beside):
+        problems.append("is one page of a longer list. The other pages' messages are missing.")
+    is_listing = any(rest.get("object") == "list" for rest in found.beside)
+    if is_listing and found.messages[0].get("role") not in ("system", "developer", "user"):
+        problems.append('may list the newest message first. If so, list them with order="asc".')
+    return problems
 
 
 def _conversations(data: object, place: str) -> list[Conversation]:

@@ -43,7 +43,7 @@ def _one_by_one(read: Callable[[JsonObject, Builder], None]) -> _ReadAll:
 _READERS = {
     "pydantic-ai": _Reader(pydantic_ai.recognises, _one_by_one(pydantic_ai.read)),
     claude_code.NAME: _Reader(claude_code.recognises, claude_code.read_all),
-    "langchain": _Reader(langchain.recognises, _one_by_one(langchain.read)),
+    "langchain": _Reader(langchain.recognises, langchain.read_all),
     "openai-responses": _Reader(responses.recognises, responses.read_all),
     "anthropic": _Reader(anthropic.recognises, _one_by_one(anthropic.read)),
     "openai": _Reader(openai.recognises, _one_by_one(openai.read)),
@@ -123,6 +123,8 @@ def _read(document: Document, name: str | None) -> Transcript:
                 f"This format, {other}, is not supported. "
                 f"Convert it to one of: {', '.join(READABLE)}."
             ) from None
+        if advice := unsupported.advice_for(document.data):
+            raise InvalidInput(advice) from None
         if not document.cut_off or name == claude_code.NAME:
             raise
     raise document.cut_off
@@ -149,6 +151,9 @@ def _built(document: Document, found: documents.Conversation, name: str) -> Tran
     builder.place = "Beside the messages, the file"
     for rest in found.beside:
         builder.unread(rest, [], found.messages)
+    builder.place = "The file"
+    for problem in documents.page_problems(found):
+        builder.warn(problem)
     if document.cut_off:
         builder.place = "The last line"
         builder.warn("is cut off or broken, and was left out.")

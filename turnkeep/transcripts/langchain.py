@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from turnkeep.core.messages import ModelReply, ToolResult
 from turnkeep.core.wire import JsonObject
 from turnkeep.transcripts import anthropic, blocks, openai
-from turnkeep.transcripts.transcript import Builder
+from turnkeep.transcripts.transcript import Builder, Placed
 
 _KINDS = ("human", "ai", "system", "tool", "function", "chat", "remove")
 _ROLES = {"user": "human", "assistant": "ai", "developer": "system"}
@@ -37,7 +37,27 @@ def _opened(message: JsonObject) -> tuple[str, JsonObject, str]:
     return str(name).removesuffix("Chunk").removesuffix("Message").lower(), fields, key
 
 
-def read(message: JsonObject, into: Builder) -> None:
+def read_all(messages: Sequence[Placed], into: Builder) -> None:
+    streaming = None
+    for into.place, message in messages:
+        reply = _streamed_reply(message)
+        if reply and reply == streaming:
+            raise into.error(
+                "is one more chunk of the reply before it. Add a reply's chunks up with +, "
+                "or give the graph's state."
+            )
+        streaming = reply
+        _read(message, into)
+
+
+def _streamed_reply(message: JsonObject) -> str | None:
+    """What the chunks of one reply have in common. None for any other message."""
+    kind, fields, _ = _opened(message)
+    is_chunk = kind == "ai" and str(fields.get("type")).endswith("Chunk")
+    return f"id {fields.get('id')}" if is_chunk else None
+
+
+def _read(message: JsonObject, into: Builder) -> None:
     kind, fields, wrapper = _opened(message)
     if "role" in message and kind != "chat":
         openai.read(message, into)  # a graph's state may hold plain dicts among its messages

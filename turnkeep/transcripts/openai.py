@@ -1,7 +1,7 @@
 """Reads and writes OpenAI's chat messages."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 from turnkeep.core.attachments import Attachment
 from turnkeep.core.messages import Message, ModelReply, ToolCall, ToolResult, UserMessage
@@ -32,7 +32,9 @@ def read(message: JsonObject, into: Builder) -> None:
     elif role in ("tool", "function"):
         name = message.get("name")
         tool = name if name and isinstance(name, str) else None
-        into.result(ToolResult(text=_result_text(message, into)), _answered_id(message, into), tool)
+        status: Final = "error" if message.get("status") == "error" else "ok"
+        result = ToolResult(text=_result_text(message, into), status=status)
+        into.result(result, _answered_id(message, into), tool)
     else:
         found = "no role" if role is None else f"the role {role!r:.60}"
         raise into.error(f"has {found}. Use system, developer, user, assistant or tool.")
@@ -110,6 +112,9 @@ def _calls(message: JsonObject, into: Builder) -> list[ToolCall]:
 
 
 def _call(call: Any, number: int, into: Builder) -> ToolCall:
+    match call:
+        case {"name": name, "args": args, **rest} if "function" not in rest:  # LangChain's spelling
+            call = {**rest, "function": {"name": name, "arguments": args}}
     function = call.get("function") if isinstance(call, dict) else None
     name = function.get("name") if isinstance(function, dict) else None
     if not function or not name or not isinstance(name, str):

@@ -1,8 +1,11 @@
-"""Names well-known formats that no reader takes, so that a refusal can say what the file is."""
+"""Names well-known files that no reader takes, so that a refusal can say what the file is."""
+
+import re
 
 from turnkeep.transcripts.documents import is_message
 
 _DEEPEST = 5
+_PRINTED = re.compile(r"content=['\"\[].* additional_kwargs=", re.DOTALL)
 
 
 def name_of(data: object, depth: int = 0) -> str | None:
@@ -16,3 +19,24 @@ def name_of(data: object, depth: int = 0) -> str | None:
         return None
     children = data.values() if isinstance(data, dict) else data
     return next(filter(None, (name_of(child, depth + 1) for child in children)), None)
+
+
+def advice_for(data: object) -> str | None:
+    """The way out for a conversation of a supported tool that was saved in an unreadable way."""
+    match data:
+        case {"$schemaVersion": _, "original_input": _}:
+            return "This is the Agents SDK's RunState. Save `result.to_input_list()` instead."
+        case [{"raw_item": _}, *_] | [{"message_data": _}, *_] | {"message_data": _}:
+            return (
+                "These wrap the Agents SDK's items. Save the items themselves: "
+                "`result.to_input_list()`, or `await session.get_items()`."
+            )
+        case str(first) | [str(first), *_] | {"messages": [str(first), *_]}:
+            if _PRINTED.match(first):
+                return (
+                    "These LangChain messages were saved with str(), which cannot be read back. "
+                    "Save them with `langchain_core.load.dumps`."
+                )
+            if first.startswith(("{", "[")):
+                return "This is JSON inside JSON strings. Encode the messages only once."
+    return None
