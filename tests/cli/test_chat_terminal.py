@@ -16,7 +16,7 @@ import pytest
 from tests.cli.driving import Command
 from tests.support.bank import Bank
 from tests.support.waiting import eventually, next_ask, results_of
-from turnkeep import Agent, Approval, Diff, ToolError, tool
+from turnkeep import Agent, Approval, Diff, ToolError, ask_user, tool
 from turnkeep.cli.app_loader import load_app
 from turnkeep.cli.chat.history import history_for
 from turnkeep.cli.parser import parse
@@ -149,6 +149,26 @@ def test_markdown_wraps_at_words_and_hides_nothing():
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "__init__.py calls __main__",
+        "2*3*4 and x**2 + y**2",
+        "a/*/b/*/c and src/**/*.py, lib/**/*.js",
+        r"C:\Users\*.txt on \\server, \d+\.\d+",
+        "| a | b |\n|---|---|\n| x | y | LOST |",
+    ],
+)
+def test_markdown_keeps_what_only_looks_like_markup(text):
+    assert shown(Prose(text)) == text + "\n"
+
+
+def test_markdown_still_reads_emphasis_and_escapes():
+    assert (
+        shown(Prose(r"**a**, *b*, _c_, **d**/**e** 这**是**的 f\_g")) == "a, b, c, d/e 这是的 f_g\n"
+    )
+
+
+@pytest.mark.parametrize(
     ("done", "rest"),
     [("a\n\n", "```\nx\n\ny\n"), ("", "1. a\n\n2"), ("# h\n", "b\nc"), ("", "a\n\nb")],
 )
@@ -216,6 +236,37 @@ async def test_reopening_shows_the_open_ask_and_text_is_edited_as_text(tk, serve
         await person.sees("you>", "\x04")
         assert person.screen.count(b"the request") == 1
     assert (await results_of(tk.session("s")))[0].endswith("Wrote 'one\\ntwo\\nthree'.")
+
+
+async def test_bad_json_in_one_argument_keeps_the_edits_of_the_others(tk, serve, chat):
+    @tool(approval=True)
+    def save(text: str, copies: int) -> str:
+        return f"{text!r} {copies}"
+
+    model = ScriptedModel(call("save", text="a\nb", copies=1), "Done.")
+    await serve(Agent("a", model=model, tools=[save]))
+    await next_ask(await tk.session("s").send("go"))
+    async with chat() as person:
+        await person.sees("[l]ater>", "e\r")
+        await person.sees("text>", "c\r")
+        await person.sees("(JSON)>", "x\r")
+        await person.sees("Give a value")
+        await person.sees("(JSON)>", "\x7f2\r")
+        await person.sees("you>", "\x04")
+    assert (await results_of(tk.session("s")))[0].endswith("'a\\nbc' 12")
+
+
+async def test_a_command_is_not_sent_as_an_answer(tk, serve, chat):
+    asking = call("ask_user", question="Where?")
+    await serve(Agent("a", model=ScriptedModel(asking, asking, "Done."), tools=[ask_user]))
+    await next_ask(await tk.session("s").send("go"))
+    async with chat() as person:
+        steps = ("/help", "Alt-Enter"), ("/cancle", "Nothing was sent"), ("/tmp", "Where?")
+        for keys, effect in (*steps, ("//help", "Done.")):
+            await person.sees("/later)>", keys + "\r")
+            await person.sees(effect)
+        await person.sees("you>", "\x04")
+    assert await results_of(tk.session("s")) == ["/tmp", "/help"]
 
 
 async def test_always_allows_the_tool_from_then_on(serve, chat):

@@ -4,10 +4,11 @@ import shlex
 from argparse import ArgumentTypeError
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, get_args
 
 from turnkeep.cli.chat.editing import edited_arguments
-from turnkeep.cli.chat.slash import QUIT_COMMANDS, READING_COMMANDS
+from turnkeep.cli.chat.slash import COMMANDS, QUIT_COMMANDS, READING_COMMANDS
 from turnkeep.cli.options import json_object
 from turnkeep.cli.render import answers
 from turnkeep.cli.terminal import Terminal
@@ -175,6 +176,18 @@ async def _reply(terminal: Terminal, ask: Ask, choices: Sequence[Choice], draft:
     # No part of a secret may become a reason, which is stored.
     if name in commands and not (ask.secret and rest):
         return await commands[name].action(terminal, ask, rest.strip())
+    if terminal.interactive and not ask.secret and name.startswith("/"):
+        if name in READING_COMMANDS:
+            return Read(name)
+        # An answer cannot be taken back, so a mistyped command is not sent. A path is.
+        word = name[1:] if name.startswith("//") else name
+        if get_close_matches(word.lower(), [*commands, *COMMANDS, *QUIT_COMMANDS], cutoff=0.8):
+            if word == name:
+                raise InvalidDecision(
+                    f"Nothing was sent. Give an answer, or one of: {', '.join(commands)}. "
+                    "To send it as text, start with //."
+                )
+            typed = typed.replace("/", "", 1)
     return {"verdict": "answer", "text": answers.as_sent(ask, typed)}
 
 

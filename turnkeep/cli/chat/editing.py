@@ -1,5 +1,7 @@
 """Lets a person change a call's arguments."""
 
+from argparse import ArgumentTypeError
+
 from turnkeep.cli.options import json_object
 from turnkeep.cli.render.escaping import json_text, name, source_line
 from turnkeep.cli.render.text import line
@@ -19,7 +21,12 @@ async def edited_arguments(terminal: Terminal, args: JsonObject) -> JsonObject |
     edited: JsonObject = {}
     for key, value in args.items():
         label, draft = (key, value) if key in texts else (f"{key} (JSON)", json_text(value))
-        if (typed := await terminal.ask(f"{name(label)}> ", draft=draft, fresh=True)) is None:
-            return None
-        edited[key] = typed if key in texts else json_object(f'{{"value": {typed}}}')["value"]
+        while key not in edited:
+            if (typed := await terminal.ask(f"{name(label)}> ", draft=draft, fresh=True)) is None:
+                return None
+            try:
+                edited[key] = typed if key in texts else json_object(f'{{"v": {typed}}}')["v"]
+            except ArgumentTypeError:  # ask again, to keep the edits of the other arguments
+                terminal.error('That is not JSON. Give a value like 500, true or "text".')
+                draft = typed
     return edited

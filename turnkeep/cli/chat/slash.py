@@ -32,7 +32,7 @@ COMMANDS = {
 }
 QUIT_COMMANDS = "/quit", "/exit"
 READING_COMMANDS = "/help", "/output", "/transcript"
-"""They change nothing, so they also work at an approval."""
+"""They change nothing, so they also work at an ask."""
 
 _COMPRESS_COMMANDS = "/compress", "/compact"
 _KEYS = {

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import ClassVar
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from rich import markdown
 from rich.console import Console, ConsoleOptions, RenderResult
@@ -12,13 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from turnkeep.cli.render.escaping import escaped
-
-# Rich shows nothing for HTML, such as the `<T>` of `List<T>`, nor for a link's definition.
-_PARSER = (
-    MarkdownIt(options_update={"html": False})
-    .enable(["strikethrough", "table"])
-    .disable(["image", "reference"])
-)
+from turnkeep.cli.render.markdown_parser import PARSER
 
 
 class _Heading(markdown.Heading):
@@ -53,7 +46,7 @@ class _Markdown(markdown.Markdown):
     def __init__(self, text: str) -> None:
         # Without hyperlinks, a link's address is shown beside its words.
         super().__init__("", hyperlinks=False)
-        self.parsed = _PARSER.parse(escaped(text))
+        self.parsed = PARSER.parse(escaped(text))
         _make_harmless(self.parsed)
 
 
@@ -92,7 +85,7 @@ def split_finished(text: str) -> tuple[str, str]:
     """The blocks that more text cannot change, and the rest."""
     # Half a line can look like a new block: `2` is a paragraph until `2. ` continues a list.
     whole_lines = text[: text.rfind("\n") + 1].replace("\r", " ")
-    starts = [t.map[0] for t in _PARSER.parse(whole_lines) if t.level == 0 and t.map]
+    starts = [t.map[0] for t in PARSER.parse(whole_lines) if t.level == 0 and t.map]
     if len(starts) < 2:
         return "", text
     rest = text.split("\n", starts[-1])[-1]
@@ -102,5 +95,5 @@ def split_finished(text: str) -> tuple[str, str]:
 def open_fence(text: str) -> str:
     """The line that opens the code block in which `text` ends, if it ends in one."""
     # A probe that lands inside the last block shows that nothing has closed it.
-    last = _PARSER.parse(f"{text}\n\nprobe")[-1]
+    last = PARSER.parse(f"{text}\n\nprobe")[-1]
     return f"{last.markup}{last.info}\n" if last.type == "fence" else ""

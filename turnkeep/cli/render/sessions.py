@@ -14,7 +14,7 @@ def table(sessions: Sequence[SessionInfo]) -> Table:
     rows = Table(
         Column("session", style="cyan"),
         Column("status"),
-        Column("used", style="dim"),
+        Column("used", style="dim", optional=True),
         Column("turns", optional=True),
         Column("agent", min_width=10, optional=True),
         Column("open turn", optional=True),
