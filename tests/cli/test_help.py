@@ -58,6 +58,7 @@ async def test_bash_completes_commands_options_choices_and_paths(tmp_path):
         "help git rew": "rewind",
         "--app a show s --fu": "--full",
         "ps --status wai": "waiting",
+        "import f --format l": "langchain",
         "dev sho": "shop.py",
         "send sho": "",
     }

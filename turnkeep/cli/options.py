@@ -5,6 +5,7 @@ import json
 import os
 import re
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -177,6 +178,11 @@ def moment(text: str) -> datetime:
     raise ArgumentTypeError(
         f"{text!r} is not a time with an offset; write one like 2030-01-31T09:00+01:00, or Z for UTC"
     )
+
+
+def suggest(action: Action, values: Sequence[str]) -> None:
+    """Let Tab complete `values`. Unlike `choices`, it leaves a wrong one to the command."""
+    action.completer = lambda **_: values  # type: ignore[attr-defined]
 
 
 def json_object(text: str) -> dict[str, Any]:

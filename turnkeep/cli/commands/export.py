@@ -11,7 +11,8 @@ from turnkeep.transcripts import NAMES, write
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("session", metavar="SESSION", help="the session's id")
-    parser.add_argument("--format", default="openai", help=f"{', '.join(NAMES)} (default: openai)")
+    about = f"{', '.join(NAMES)} (default: openai)"
+    options.suggest(parser.add_argument("--format", default="openai", help=about), NAMES)
     parser.add_argument("--view", action="store_true", help="only what the model sees")
     options.add_app(parser)
     options.add_json(parser, "JSON, as it does anyway")

@@ -22,7 +22,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def add_format(parser: ArgumentParser) -> None:
-    parser.add_argument("--format", help=f"{', '.join(READABLE)} (default: detected)")
+    about = f"{', '.join(READABLE)} (default: detected)"
+    options.suggest(parser.add_argument("--format", help=about), READABLE)
 
 
 def prepare(args: Namespace) -> None:
