@@ -59,7 +59,7 @@ async def test_support_refunds_only_with_a_persons_approval(tk, support):
 
 def test_the_commands_in_the_transcripts_page_give_the_recording_back(env):
     page = (EXAMPLES.parent / "docs" / "transcripts.md").read_text()
-    for command in page.split("```sh\n")[1].split("```")[0].splitlines():
+    for command in page.split("## Replay")[1].split("```sh\n")[1].split("```")[0].splitlines():
         words = [sys.executable, "-m", *shlex.split(command)]
         out = subprocess.check_output(words, cwd=EXAMPLES.parent)
     assert json.loads(out) == json.loads((EXAMPLES / "recording.json").read_text())[1:]
