@@ -1,13 +1,11 @@
 """The app's agents, a session's attachments and origin, and edited calls, over HTTP."""
 
-from types import SimpleNamespace
-
 import pytest
 
+from tests.cli.driving import Command
 from tests.support.bank import Bank
 from tests.support.waiting import finished, next_ask
 from turnkeep import Agent, App, Attachment, FlowContext, flow
-from turnkeep.cli.turns.printer import EventPrinter
 from turnkeep.client import backend_of
 from turnkeep.core.asks.models import ValidatedArgs
 from turnkeep.core.messages import ToolResult
@@ -97,13 +95,8 @@ async def test_the_api_and_the_terminal_show_an_edit(tk, serve, ana):
     (ask,) = (await ana.get(f"/turns/{turn.id}/history")).json()["asks"]
     assert (ask["args"]["cents"], ask["original_args"]["cents"]) == (7, 500)
 
-    lines = []
-    printer = EventPrinter(SimpleNamespace(note=lambda line: lines.append(line.plain.strip())))
-    async for event in turn.events():
-        if event.type.startswith("ask."):
-            printer(event)
-    assert lines[-1].startswith("• transfer_funds approved by ana, edited to ")
-    assert "cents=7" in lines[-1]
+    printed = (await Command("tail", turn.id)).out
+    assert "cents=7" in printed.split("approved by ana, edited to ")[1].splitlines()[0]
 
 
 @pytest.mark.parametrize("remark", [None, "bob noted, on resolving it as retry: go on"])
