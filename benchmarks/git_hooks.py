@@ -18,7 +18,6 @@ from turnkeep.git.repo import Repo
 from turnkeep.git.workspace.tracker import Tracker
 
 FILES = 20_000
-TARGETS = {"no session": 50, "linked": 300}
 
 
 def build(folder: str) -> Repo:
@@ -44,7 +43,7 @@ def commit(repo: Repo, path: Path, *settings: str) -> float:
 def main(rounds: int) -> None:
     os.environ.update(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
     plain: list[float] = []
-    added: dict[str, list[float]] = {name: [] for name in TARGETS}
+    added: dict[str, list[float]] = {"no session": [], "linked": []}
     with tempfile.TemporaryDirectory() as folder:
         # An installed package has its bytecode, which a checkout may lack.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -70,7 +69,7 @@ def main(rounds: int) -> None:
     print(f"plain commit: median {statistics.median(plain):.0f} ms")
     for name, times in added.items():
         median, worst = statistics.median(times), max(times)
-        print(f"{name}: adds {median:.0f} ms (worst {worst:.0f}; target under {TARGETS[name]})")
+        print(f"{name}: adds {median:.0f} ms (worst {worst:.0f})")
 
 
 if __name__ == "__main__":

@@ -29,24 +29,24 @@ ENGINES = {
     "skeleton": ("skeleton", {}, SIZES),
 }
 BUSY, BUSY_SESSIONS, BUSY_TURNS = "32 at once", 32, 2
-# Whose time, over whose, and the target.
+# Whose time, over whose.
 RATIOS = [
-    (("Pydantic AI", 0), ("turnkeep", 0), ">= 4"),
-    (("turnkeep", 0), ("empty workflow", 0), "<= 3"),
-    (("Pydantic AI", 0), ("turnkeep, once tools", 0), ">= 1.3"),
-    (("Pydantic AI", 200), ("turnkeep", 200), ">= 10"),
-    (("LangGraph", 200), ("turnkeep", 200), ">= 2"),
-    (("LangGraph", 2000), ("turnkeep", 2000), ">= 8"),
-    (("DBOS", 2000), ("turnkeep", 2000), ">= 1.2"),
-    (("turnkeep, session cached", 2000), ("turnkeep", 0), "<= 1.5"),
-    (("Pydantic AI", BUSY), (CLOSED, BUSY), ">= 3"),
-    (("Pydantic AI", 0), (CLOSED, 0), "none"),
-    ((CLOSED, 0), ("empty workflow", 0), "none"),
-    (("LangGraph", 0), ("turnkeep", 0), "none"),
-    (("DBOS", 0), ("turnkeep", 0), "none"),
-    (("DBOS", 200), ("turnkeep", 200), "none"),
-    (("LangGraph", 200), ("skeleton", 200), "none"),
-    (("LangGraph", 2000), ("skeleton", 2000), "none"),
+    (("Pydantic AI", 0), ("turnkeep", 0)),
+    (("turnkeep", 0), ("empty workflow", 0)),
+    (("Pydantic AI", 0), ("turnkeep, once tools", 0)),
+    (("Pydantic AI", 200), ("turnkeep", 200)),
+    (("LangGraph", 200), ("turnkeep", 200)),
+    (("LangGraph", 2000), ("turnkeep", 2000)),
+    (("DBOS", 2000), ("turnkeep", 2000)),
+    (("turnkeep, session cached", 2000), ("turnkeep", 0)),
+    (("Pydantic AI", BUSY), (CLOSED, BUSY)),
+    (("Pydantic AI", 0), (CLOSED, 0)),
+    ((CLOSED, 0), ("empty workflow", 0)),
+    (("LangGraph", 0), ("turnkeep", 0)),
+    (("DBOS", 0), ("turnkeep", 0)),
+    (("DBOS", 200), ("turnkeep", 200)),
+    (("LangGraph", 200), ("skeleton", 200)),
+    (("LangGraph", 2000), ("skeleton", 2000)),
 ]
 
 
@@ -103,13 +103,13 @@ def report(times):
         else:
             took = f"{median:.0f} ms" if median else "not run: over the payload limit"
             print(f"{name}, {size} messages: {took}")
-    print("\nRatios of times, round by round: median (quartiles), target")
-    for above, below, target in RATIOS:
+    print("\nRatios of times, round by round: median (quartiles)")
+    for above, below in RATIOS:
         if above in times and below in times:
             ratios = [a / b for a, b in zip(times[above], times[below], strict=True)]
             low, middle, high = statistics.quantiles(ratios, method="inclusive")
             names = " / ".join(f"{name} ({size})" for name, size in (above, below))
-            print(f"{names}: {middle:.2f} ({low:.2f}-{high:.2f}), {target}")
+            print(f"{names}: {middle:.2f} ({low:.2f}-{high:.2f})")
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     return medians
 
