@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Without cached bytecode, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-fast test-upgrade scenarios test-real-model test-versions lint record names chaos bench bench-scale bench-flows bench-database bench-fairness api-fuzz
+.PHONY: demo test test-all test-fast test-upgrade scenarios test-real-model test-versions lint docs record names chaos bench bench-scale bench-flows bench-database bench-fairness api-fuzz
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnkeep demo
@@ -80,6 +80,11 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict --num-workers 2 turnkeep
 	$(BIN)/lint-imports
+
+# The manual's site, in build/site. A broken link or anchor fails it.
+docs: $(VENV)/.dev
+	$(BIN)/python -m tools.manual
+	$(BIN)/zensical build --clean --strict
 
 # Before a release: store this version's data and histories, for later versions' tests to open.
 record: $(VENV)/.dev

@@ -1,4 +1,4 @@
-"""Each page's Python blocks run top to bottom as one script, and its links lead somewhere."""
+"""Each page's Python blocks run top to bottom as one script, and the site has every page."""
 
 import ast
 import asyncio
@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 import turnkeep
+from tools.manual import api, pages
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NAVIGATION = (ROOT / "mkdocs.yml").read_text().partition("\nnav:\n")[2]
 # A block that needs something from outside, such as an API key, says so in a comment before it.
 BLOCK = re.compile(r"(<!-- not run: .+ -->\n+)?^```python\n((?s:.*?))^```", re.MULTILINE)
 
@@ -34,12 +36,53 @@ async def test_a_pages_examples_run(page, env, tmp_path, monkeypatch, request):
     await asyncio.to_thread(run)
 
 
-def test_links_resolve_and_the_readme_lists_every_page():
-    for page in (*PAGES, ROOT / "CONTRIBUTING.md"):
-        for target in re.findall(r"\]\((?!\w+:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
-    unlisted = [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in PAGES[0].read_text()]
-    assert unlisted == []
+def test_the_readme_and_the_site_list_every_page_in_the_same_groups():
+    written = {page.name for page in PAGES[1:]} - {"index.md"}
+    tables = re.findall(
+        r"^\| (\w+) \| Covers \|\n((?:\|.*\n)+)", PAGES[0].read_text(), re.MULTILINE
+    )
+    readme = [(group, re.findall(r"\(docs/(.+?)\)", rows)) for group, rows in tables]
+    site = [
+        (group, [name for name in re.findall(r"\S+\.md", rows) if name in written])
+        for group, rows in re.findall(r"^  - (\w+):\n((?: {6}.*\n)+)", NAVIGATION, re.MULTILINE)
+    ]
+    assert readme == site
+    assert sorted(name for _, names in readme for name in names) == sorted(written)
+
+
+def test_the_site_lists_every_page_of_the_api():
+    assert set(re.findall(r"api/\S+", NAVIGATION)) == set(api.pages())
+
+
+@pytest.fixture
+def repository(tmp_path):
+    (tmp_path / "docs").mkdir()
+    for name in ("README.md", "CONTRIBUTING.md", "docs/a.md", "app.py"):
+        (tmp_path / name).write_text("text\n")
+    return tmp_path
+
+
+def test_links_that_leave_docs_lead_to_copies_on_the_site(repository):
+    code = "`tools[0](x)`\n```python\ntools[0](x)\n```\n"
+    (repository / "README.md").write_text("[a](docs/a.md#top) [b](https://example.com/b)")
+    (repository / "docs/a.md").write_text(f"{code}[`app`](../app.py) [c](../CONTRIBUTING.md)")
+    files = pages.gather(repository)
+    assert files["overview.md"] == b"[a](a.md#top) [b](https://example.com/b)"
+    assert files["a.md"].decode() == f"{code}[`app`](app.py.md) [c](contributing.md)"
+    assert b"py\ntext\n" in files["app.py.md"]
+
+
+def test_a_pipe_in_a_tables_code_loses_its_escape(repository):
+    (repository / "docs/a.md").write_text("| `a \\| b` |\n\n`grep a\\|b`")
+    assert pages.gather(repository)["a.md"] == b"| <code>a &#124; b</code> |\n\n`grep a\\|b`"
+
+
+@pytest.mark.parametrize("page", ["README.md", "CONTRIBUTING.md", "docs/a.md"])
+@pytest.mark.parametrize("link", ["[x](gone.md#top)", "![x](gone.png)", "[x]: ../gone.py"])
+def test_a_link_to_a_missing_file_is_reported_with_its_line(repository, page, link):
+    (repository / page).write_text(f"# Title\n\n{link}\n")
+    with pytest.raises(pages.BrokenLinks, match=f"{page}:3: .*gone"):
+        pages.gather(repository)
 
 
 def test_every_test_that_a_page_names_exists():

@@ -1,0 +1,1 @@
+"""Gathers the pages that Zensical builds the manual's site from."""
