@@ -1,10 +1,10 @@
 """Holds what the engine says against the ledger, and against what callers were told."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import pairwise
 
-from benchmarks.chaos.app import is_denied, is_gated, receipt
+from benchmarks.chaos.orders import is_gated, receipt
 from turnkeep import NotFound
 
 FAULTS = (
@@ -19,46 +19,40 @@ FAULTS = (
 )
 
 
-async def audit(tk, sessions, people, ledger, cluster):
-    """The cases of each kind of fault. `sessions` gives each order's session."""
+async def audit(tk, by_session, people, ledger, cluster, mix):
+    """The cases of each kind of fault. `by_session` gives each session's orders."""
     repeated, unapproved, messages, decisions, stuck, wrong, died, poison = ([] for _ in FAULTS)
-    payments = defaultdict(list)
-    for entry in ledger.entries("paid"):
-        payments[entry["order"]].append(entry["at"])
-    asked = {e["order"]: e["at"] for e in ledger.entries("asked") if e["kind"] == "approval"}
-    said = Counter()
-    for session in set(sessions):
-        said.update((session, m["content"]) for m in await tk.session(session).export("openai"))
-
-    for order, session in enumerate(sessions):
-        paid, due = payments[order], int(not is_denied(order))
-        if len(paid) > 1:
-            repeated.append(f"order {order} was paid {len(paid)} times")
-        if paid and is_gated(order) and (not due or paid[0] < asked.get(order, math.inf)):
-            unapproved.append(f"order {order}")
-        if order not in people.turns:
-            stuck.append(f"order {order} was never accepted")
-            continue
-        try:
-            state = await people.turns[order].state()
-        except NotFound:
-            messages.append(f"order {order} has no turn")
-            continue
-        if not state.ended:
-            stuck.append(f"order {order}: {state.id} is {state.status}, blocked: {state.blocked}")
-            continue
-        if (copies := said[session, str(order)]) != 1:
-            messages.append(f"order {order} is in its session {copies} times")
-        receipts = sum(
-            count
-            for (place, text), count in said.items()
-            if place == session and receipt(order) in (text or "")
-        )
-        if (state.output, len(paid), receipts) != (f"Done with {order}.", due, due):
-            wrong.append(
-                f"order {order}: {state.id} {state.status} ({state.error}), "
-                f"{len(paid)} payments, {receipts} receipts"
-            )
+    for session, orders in by_session.items():
+        said = [(m["role"], m["content"] or "") for m in await tk.session(session).export("openai")]
+        for order in orders:
+            paid, due = [e["at"] for e in ledger.story(order, "paid")], int(mix.is_due(order))
+            asked = [e["at"] for e in ledger.story(order, "asked") if e["kind"] == "approval"]
+            if len(paid) > 1:
+                repeated.append(f"order {order} was paid {len(paid)} times")
+            if paid and is_gated(order) and (not due or paid[0] < max(asked, default=math.inf)):
+                unapproved.append(f"order {order}")
+            if order not in people.turns:
+                stuck.append(f"order {order} was never accepted")
+                continue
+            try:
+                state = await people.turns[order].state()
+            except NotFound:
+                messages.append(f"order {order} has no turn")
+                continue
+            about = f"order {order}: {state.id}"
+            if not state.ended:
+                stuck.append(f"{about} is {state.status}, blocked: {state.blocked}")
+                continue
+            refused = mix.refuses_message(order)
+            if (copies := said.count(("user", str(order)))) != int(not refused):
+                messages.append(f"order {order} is in its session {copies} times")
+            receipts = sum(receipt(order) in text for _, text in said)
+            ending = (None, "rejected") if refused else (f"Done with {order}.", None)
+            if (state.output, state.error_code, len(paid), receipts) != (*ending, due, due):
+                wrong.append(
+                    f"{about} {state.status} ({state.error or state.output}), "
+                    f"{len(paid)} payments, {receipts} receipts"
+                )
 
     for fields in people.decisions:
         try:
@@ -87,24 +81,28 @@ def _servers_up(kills, start, end):
     return not any(outage.at < end and start < outage.back_at for outage in outages)
 
 
-def recoveries(entries, kills):
+def recoveries(stories, kills):
     """For each model call or tool that a worker's kill cut off: the seconds to the turn's next
     step (a model call, a tool, or an ask in the inbox), and whether the servers stayed up meanwhile.
     """
-    by_order = defaultdict(list)
-    for entry in entries:
-        if "order" in entry:
-            by_order[entry["order"]].append(entry)
     workers = {kill.pid: kill for kill in kills if kill.victim == "worker"}
     found = []
-    for story in by_order.values():
-        for last, following in pairwise(story):
+    for story in stories:
+        for last, following in _successions(story):
             kill = workers.get(last["pid"])
             cut = last["point"] in ("began", "paid") and following["pid"] != last["pid"]
             if kill and cut and kill.at <= following["at"]:
                 calm = _servers_up(kills, kill.at, following["at"])
                 found.append((following["at"] - kill.at, calm))
     return found
+
+
+def _successions(story):
+    """Each entry with the next of its branch, since a flow's branches run side by side."""
+    branches = defaultdict(list)
+    for entry in story:
+        branches[entry.get("branch", "")].append(entry)
+    return [pair for branch in branches.values() for pair in pairwise(branch)]
 
 
 def percentile(values, share):

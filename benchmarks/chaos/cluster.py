@@ -3,7 +3,8 @@
 import asyncio
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from benchmarks.chaos.app import build
 from benchmarks.chaos.proxy import ProxyProcess
@@ -11,6 +12,8 @@ from tests.support.failover import HOST, fail_over
 from tests.support.processes import WorkerProcess
 from turnkeep.embedded.processes import RedisServer, TemporalServer
 from turnkeep.settings import Settings
+
+ARCHIVE_AFTER = 2.0
 
 
 @dataclass
@@ -43,12 +46,14 @@ class ReplicatedRedis(RedisServer):
 
 
 class Cluster(ExitStack):
-    def __init__(self, ledger):
+    def __init__(self, ledger, mix):
         super().__init__()
         self.kills = []
         self.workers = []
         self.settings = None
         self._ledger = ledger
+        self._mix = mix
+        self._started = []
         self._servers = {
             "redis": ReplicatedRedis(ledger.folder / "redis-a"),
             "replica": ReplicatedRedis(ledger.folder / "redis-b"),
@@ -68,12 +73,21 @@ class Cluster(ExitStack):
             redis_url=self._proxy.url,
             temporal_address=self._servers["temporal"].address,
         )
+        if self._mix.full:
+            url = f"sqlite:///{self._ledger.folder / 'turnkeep.sqlite'}"
+            self.settings = replace(self.settings, database_url=url, archive_after=ARCHIVE_AFTER)
+        self.callback(self._kill_workers)
         for _ in range(workers):
             self.workers.append(await self._new_worker())
 
+    def _kill_workers(self):
+        for worker in self._started:
+            worker.kill()
+
     async def _new_worker(self):
-        worker = WorkerProcess(build, self._ledger, self.settings)
-        self.callback(worker.kill)
+        worker = WorkerProcess(partial(build, full=self._mix.full), self._ledger, self.settings)
+        # A dead worker's object holds pipes open, and a long run would use up its files.
+        self._started = [*(w for w in self._started if w.exit_code is None), worker]
         while not (worker.passed("serving") or worker.passed("poisoned")):
             if worker.exit_code is not None and not worker.passed("poisoned"):
                 raise RuntimeError(f"A worker did not start. See {self._ledger.folder}/workers.log")

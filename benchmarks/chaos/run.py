@@ -2,21 +2,28 @@
 
 import asyncio
 import random
+import resource
+import sys
 import time
-from collections import Counter
-from contextlib import suppress
+from collections import Counter, defaultdict
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 import turnkeep
 from benchmarks.chaos.app import OUTAGE
 from benchmarks.chaos.audit import audit, percentile, recoveries
 from benchmarks.chaos.cluster import Cluster, victims
+from benchmarks.chaos.full_audit import audit_reports, audit_sessions, not_archived
 from benchmarks.chaos.gateway import gateway
-from benchmarks.chaos.people import People, patiently
-from tests.support.processes import Ledger
+from benchmarks.chaos.ledger import IndexedLedger
+from benchmarks.chaos.orders import Mix
+from benchmarks.chaos.people import People
 
 TARGET_P95 = 8.0
 TURNS_A_SESSION = 3
+TENANTS = 4
+MOST_OPEN = 100
+"""In the full mix, senders wait past this many turns, so that a slow machine gets no backlog."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ class Plan:
     """Mean seconds from one victim's replacement to the next kill."""
     patience: float = 120
     """After the last kill, the seconds that each turn gets to end once the one sent before it has."""
+    full: bool = False
+    """Adds flows, state, guards, previews and archiving, and checks the reports."""
 
 
 @dataclass
@@ -47,6 +56,9 @@ class Report:
     decisions: Counter
     faults: dict
     recoveries: list
+    covered: Counter
+    """How much of the full mix the run had."""
+    peak_megabytes: float
 
     @property
     def passed(self):
@@ -60,6 +72,9 @@ class Report:
             f"provider outages: {self.plan.outages}, refusing {self.refusals} requests",
             f"decisions: {_tally(self.decisions)}",
         ]
+        if self.plan.full:
+            lines.append(f"covered: {_tally(self.covered)}")
+        lines.append(f"peak memory of the senders and the audit: {self.peak_megabytes:.0f} MB")
         for kind, cases in self.faults.items():
             lines += [f"{kind}: {len(cases)}", *(f"  {case}" for case in cases[:10])]
         lines.append(f"from a worker's kill to the next step (target: p95 under {TARGET_P95:g} s)")
@@ -79,24 +94,25 @@ def _tally(counts):
 
 
 async def run(plan, folder):
-    ledger, rng = Ledger(folder), random.Random(plan.seed)
-    sessions = [f"s{rng.randrange(plan.turns // TURNS_A_SESSION + 1)}" for _ in range(plan.turns)]
-    with Cluster(ledger) as cluster:
+    mix, rng = Mix(plan.full), random.Random(plan.seed)
+    numbers = [rng.randrange(plan.turns // TURNS_A_SESSION + 1) for _ in range(plan.turns)]
+    sessions = [f"t{n % TENANTS}/s{n}" if plan.full else f"s{n}" for n in numbers]
+    with closing(IndexedLedger(folder)) as ledger, Cluster(ledger, mix) as cluster:
         await cluster.start(plan.workers)
         began = time.monotonic()
         async with turnkeep.connect(settings=cluster.settings) as tk, gateway(ledger.folder):
-            people = People(tk, ledger, cluster)
+            people = People(tk, ledger, cluster, mix)
             async with asyncio.TaskGroup() as group:
                 approving = group.create_task(people.approve())
                 supervising = group.create_task(cluster.supervise())
-                sends = await _storm(plan, rng, sessions, cluster, people, ledger, group)
+                sends = await _storm(plan, rng, sessions, cluster, people, ledger, group, tk)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(plan.patience) as limit:
-                        await asyncio.wait(sends)
+                        await asyncio.gather(*sends)
                         await _quiet(people, ledger, limit, plan.patience)
                 for task in approving, supervising, *sends:
                     task.cancel()
-            faults = await audit(tk, sessions, people, ledger, cluster)
+            faults = await _faults(plan, tk, sessions, people, ledger, cluster)
         return Report(
             plan=plan,
             seconds=time.monotonic() - began,
@@ -106,11 +122,42 @@ async def run(plan, folder):
             refusals=ledger.count("refused"),
             decisions=Counter(each.get("outcome", each["verdict"]) for each in people.decisions),
             faults=faults,
-            recoveries=recoveries(ledger.entries(), cluster.kills),
+            recoveries=recoveries(map(ledger.story, range(plan.turns)), cluster.kills),
+            covered=_covered(mix, people.turns, ledger),
+            peak_megabytes=_peak_megabytes(),
         )
 
 
-async def _storm(plan, rng, sessions, cluster, people, ledger, group):
+async def _faults(plan, tk, sessions, people, ledger, cluster):
+    by_session, more = defaultdict(list), {}
+    for order, session in enumerate(sessions):
+        by_session[session].append(order)
+    if plan.full:
+        more = await audit_reports(tk, sessions, people, ledger, plan.patience)
+        more |= await audit_sessions(tk, by_session, people, ledger)
+    return await audit(tk, by_session, people, ledger, cluster, Mix(plan.full)) | more
+
+
+def _covered(mix, orders, ledger):
+    taken = [order for order in orders if not mix.refuses_message(order)]
+    return Counter(
+        {
+            "flows": sum(map(mix.is_flow, taken)),
+            "refused messages": len(orders) - len(taken),
+            "refused calls": sum(map(mix.refuses_call, taken)),
+            "previews": sum(bool(entry["preview"]) for entry in ledger.entries("asked")),
+            "restores by a message": ledger.count("restored"),
+            "model replies": ledger.count("billed"),
+        }
+    )
+
+
+def _peak_megabytes():
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+async def _storm(plan, rng, sessions, cluster, people, ledger, group, tk):
     """Each kill follows its share of the sends, so that none lands on an idle system."""
 
     async def send(order, delay):
@@ -126,15 +173,23 @@ async def _storm(plan, rng, sessions, cluster, people, ledger, group):
     def spread(count):
         return [1 + plan.kills * (2 * n + 1) // (2 * count + 2) for n in range(count)]
 
-    sends = []
+    sends, sent = [], 0
     for done, victim in enumerate(victims(plan.kills, rng), 1):
         if done in spread(plan.outages):
             group.create_task(outage())
         if done in spread(plan.poison):
             await people.send_poison(done)
+        while plan.full and len(people.unread) > MOST_OPEN:
+            with suppress(TimeoutError):  # The audit reports it if it stays stuck.
+                await asyncio.wait_for(people.wait_for_oldest(), plan.patience)
+        if plan.full and done == plan.kills:
+            # So that even a short run sends to archived sessions.
+            await not_archived(tk, plan.patience)
         gap = plan.gap * rng.uniform(0.5, 1.5)
         # Some come after the kill, and meet a server that is down.
-        for order in range(len(sends), plan.turns * done // plan.kills):
+        sends = [task for task in sends if not task.done()]
+        first, sent = sent, plan.turns * done // plan.kills
+        for order in range(first, sent):
             sends.append(group.create_task(send(order, rng.uniform(0, 1.2 * gap))))
         await asyncio.sleep(gap)
         await cluster.kill(victim, rng)
@@ -142,9 +197,8 @@ async def _storm(plan, rng, sessions, cluster, people, ledger, group):
 
 
 async def _quiet(people, ledger, limit, patience):
-    for turn in *people.turns.values(), *people.poison:
-        with suppress(turnkeep.NotFound):
-            await patiently(turn.result)
+    while people.unread:
+        await people.wait_for_oldest()
         limit.reschedule(asyncio.get_running_loop().time() + patience)
     while len(people.decisions) < ledger.count("asked"):  # noqa: ASYNC110 - the ledger is a file
         await asyncio.sleep(0.1)
