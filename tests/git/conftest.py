@@ -14,3 +14,12 @@ def box(tmp_path):
     made = Sandbox.init(tmp_path / "my repo")
     made.commit("Start", {"README": "hello\n"})
     return made
+
+
+@pytest.fixture
+def origin(box, tmp_path):
+    path = tmp_path / "origin.git"
+    box.git("init", "-q", "--bare", str(path))
+    box.git("remote", "add", "origin", str(path))
+    box.git("push", "-q", "origin", "main")
+    return path

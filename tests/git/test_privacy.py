@@ -22,13 +22,9 @@ pytestmark = pytest.mark.seam
 
 
 @pytest.fixture
-def origin(box, tmp_path):
-    path = tmp_path / "origin.git"
-    box.git("init", "-q", "--bare", str(path))
-    box.git("remote", "add", "origin", str(path))
+def origin(box, origin):
     box.git("config", "turnkeep.remote", "origin")
-    box.git("push", "-q", "origin", "main")
-    return path
+    return origin
 
 
 @pytest.fixture

@@ -25,15 +25,6 @@ from turnkeep.git.repo import GitError
 pytestmark = pytest.mark.seam
 
 
-@pytest.fixture
-def origin(box, tmp_path):
-    path = tmp_path / "origin.git"
-    box.git("init", "-q", "--bare", str(path))
-    box.git("remote", "add", "origin", str(path))
-    box.git("push", "-q", "origin", "main")
-    return path
-
-
 def clone(box, origin):
     box.git("clone", "-q", "--single-branch", str(origin), str(origin.with_name("clone")))
     return Sandbox(origin.with_name("clone"))

@@ -7,6 +7,7 @@ import pytest
 
 import turnkeep
 from tests.support.bank import Bank
+from tests.support.servers import WithOwnServer
 from tests.support.waiting import next_ask
 from turnkeep.embedded.processes import RedisServer, TemporalServer
 from turnkeep.server import create_app
@@ -106,21 +107,7 @@ async def test_an_oversized_body_gets_413_whether_or_not_it_declares_its_length(
         assert (problem(fits)[0], problem(over)) == (422, (413, "too_large"))
 
 
-class TestOutages:
-    @pytest.fixture
-    def own(self, request, tmp_path):
-        with request.param(tmp_path / "server") as server:
-            yield server
-
-    @pytest.fixture
-    async def tk(self, env, own, monkeypatch):
-        if isinstance(own, RedisServer):
-            monkeypatch.setenv("TURNKEEP_REDIS_URL", own.url)
-        else:
-            monkeypatch.setenv("TEMPORAL_ADDRESS", own.address)
-        async with turnkeep.connect() as client:
-            yield client
-
+class TestOutages(WithOwnServer):
     @pytest.mark.parametrize("own", [RedisServer, TemporalServer], indirect=True)
     async def test_a_server_that_is_down_gives_503_before_the_caller_gives_up(self, tk, own, token):
         headers = {"Authorization": f"Bearer {await token('sam', 'admin')}"}

@@ -10,7 +10,7 @@ from playwright.async_api import expect
 
 import turnkeep
 from tests.cli.driving import line_with, process
-from tests.support.servers import MemoryTemporal
+from tests.support.servers import MemoryTemporal, WithOwnServer
 from tests.support.waiting import eventually
 from turnkeep.embedded.processes import RedisServer
 
@@ -25,21 +25,7 @@ BEGIN = """async () => {
 }"""
 
 
-class TestAServerBehindIt:
-    @pytest.fixture
-    def own(self, request, tmp_path):
-        with request.param(tmp_path / "server") as server:
-            yield server
-
-    @pytest.fixture
-    async def tk(self, env, own, monkeypatch):
-        if isinstance(own, RedisServer):
-            monkeypatch.setenv("TURNKEEP_REDIS_URL", own.url)
-        else:
-            monkeypatch.setenv("TEMPORAL_ADDRESS", own.address)
-        async with turnkeep.connect() as client:
-            yield client
-
+class TestAServerBehindIt(WithOwnServer):
     @pytest.mark.parametrize(
         ("own", "name"),
         [

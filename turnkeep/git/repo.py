@@ -3,6 +3,7 @@
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -87,6 +88,17 @@ class Repo:
 
     def resolve(self, name: str) -> str | None:
         return self.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", name)
+
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        return self.maybe("merge-base", "--is-ancestor", commit, of) is not None
+
+    def changed_at(self, path: str) -> float:
+        """The file's ctime or, if it is gone, that of the nearest folder that exists."""
+        file = self.root / path
+        for place in (file, *file.parents):
+            with suppress(OSError):
+                return place.lstat().st_ctime
+        return 0
 
     def objects(self, names: Sequence[str]) -> list[bytes | None]:
         """The objects' contents, read with one git command. None for one that is missing."""

@@ -3,15 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from typing import get_args
 
-from turnkeep.cli import options
+from turnkeep.cli import limits, options
 from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render import turns
 from turnkeep.cli.render.text import short
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.turn.state import Status
-
-_PAGE = 30
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,13 +19,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--agent", metavar="NAME", help="only turns that this agent took part in")
     parser.add_argument("--tool", metavar="NAME", help="only turns that called this tool")
     options.add_period(parser, "turns sent")
-    options.add_paging(parser, f"at most this many (default: {_PAGE} at a terminal, else all)")
+    options.add_paging(parser, limits.HELP)
     options.add_app(parser)
     options.add_json(parser, "an array of turn states")
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
-    limit = args.limit or (_PAGE if terminal.out.is_terminal and not args.json else None)
+    limit = limits.limit_for(args, terminal)
     async with connect(args) as tk:
         after = args.after and (await tk.turns.find(args.after)).id
         found = await tk.turns.list(

@@ -2,13 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from turnkeep.cli import options
+from turnkeep.cli import limits, options
 from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render import sessions
 from turnkeep.cli.terminal import Terminal
-
-_PAGE = 30
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,14 +15,14 @@ def configure(parser: ArgumentParser) -> None:
         "--limit",
         metavar="N",
         type=options.count,
-        help=f"at most this many (default: {_PAGE} at a terminal, else all)",
+        help=limits.HELP,
     )
     options.add_app(parser)
     options.add_json(parser, "an array of sessions")
 
 
 async def run(args: Namespace, terminal: Terminal) -> Exit:
-    limit = args.limit or (_PAGE if terminal.out.is_terminal and not args.json else None)
+    limit = limits.limit_for(args, terminal)
     async with connect(args) as tk:
         found = await tk.sessions.list(limit and limit + 1, prefix=args.prefix)
     shown = found[:limit]

@@ -4,7 +4,6 @@ import json
 import shlex
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from turnkeep.git import overlap
 from turnkeep.git.hooks.plans import SessionLink
@@ -63,12 +62,12 @@ def _link(files: SessionFiles, changes: Changes, undone: Undone) -> SessionLink 
     if live:
         # No snapshot shows yet what the running calls have changed.
         link.state.pending |= {
-            path: each for path, each in changes.items() if _changed_at(repo.root / path) >= since
+            path: each for path, each in changes.items() if repo.changed_at(path) >= since
         }
     if live or link.state.pending:
         return link
     for path in changes if calls and not executing else ():
-        at = _changed_at(repo.root / path)
+        at = repo.changed_at(path)
         if any(started <= at <= seen + _LAST_MOMENT_SECONDS for started, seen in calls):
             raise GitError(
                 f"The worker of session {state.session_id!r} died in a call that may have changed "
@@ -95,11 +94,3 @@ def _made_at(repo: Repo) -> float:
         return (repo.git_dir / "commondir").stat().st_mtime
     except OSError:
         return 0
-
-
-def _changed_at(path: Path) -> float:
-    """The file's ctime or, if it is gone, that of the nearest folder that exists."""
-    for place in (path, *path.parents):
-        with suppress(OSError):
-            return place.lstat().st_ctime
-    return 0

@@ -94,7 +94,7 @@ class _Push:
         try:
             for tries_left in reversed(range(_TRIES)):
                 if theirs:
-                    if not self._contains(theirs):
+                    if not self.repo.is_ancestor(theirs, self.layout.ref):
                         self._remote(*_FETCH, self.url, f"+{self.layout.ref}:{fetched}")
                         theirs = self.repo.text("rev-parse", fetched)
                     exchange.merge(self.repo, self.layout, theirs)
@@ -127,9 +127,6 @@ class _Push:
             f"remote names: {', '.join(unnamed[:5])}{' and more' if unnamed[5:] else ''}. "
             "To take one back, start with: turnkeep git forget CHECKPOINT"
         )
-
-    def _contains(self, commit: str) -> bool:
-        return self.repo.maybe("merge-base", "--is-ancestor", commit, self.layout.ref) is not None
 
     def _remote_refs(self) -> dict[str, str]:
         listed = self._remote("ls-remote", "--heads", "--tags", "--refs", "--", self.url)

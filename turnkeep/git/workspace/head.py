@@ -98,7 +98,7 @@ def _named(head: Head) -> str:
 def _descends(repo: Repo, now: Head, then: Head) -> bool:
     if not (then.commit and now.commit):
         return not then.commit
-    return repo.maybe("merge-base", "--is-ancestor", then.commit, now.commit) is not None
+    return repo.is_ancestor(then.commit, now.commit)
 
 
 def _reflog(repo: Repo) -> list[_Move]:

@@ -161,7 +161,7 @@ class Tracker:
             path: change
             for path, change in snapshots.compare(repo, call.tree, after.tree).items()
             if path.startswith(call.folder)
-            and _changed_at(repo.root / path) <= until
+            and repo.changed_at(path) <= until
             # A file that merely became ignored was not deleted.
             and (change.after or not (repo.root / path).is_file())
         }
@@ -180,7 +180,7 @@ class Tracker:
             for path, change in changes.items():
                 _update_pending(repo, state, path, change, uncommitted.get(path), path in committed)
                 # A file older than the call is not new: it was moved here, or is no longer ignored.
-                new = not change.before and _changed_at(repo.root / path) >= call.started
+                new = not change.before and repo.changed_at(path) >= call.started
                 if not change.after:
                     made.discard(path)
                 elif new and (ours or path not in committed):
@@ -272,14 +272,6 @@ def _update_pending(
 def _written_at(path: Path) -> float:
     with suppress(OSError):
         return path.lstat().st_mtime
-    return 0
-
-
-def _changed_at(path: Path) -> float:
-    """The file's ctime or, if it is gone, that of the nearest folder that exists."""
-    for place in (path, *path.parents):
-        with suppress(OSError):
-            return place.lstat().st_ctime
     return 0
 
 

@@ -1,6 +1,7 @@
 // The inbox's search box and filters. Their values live in the address.
 
 import { h, put } from "../dom.js";
+import { queryOf } from "../links.js";
 import { KINDS, escaped } from "./text.js";
 
 const TYPING_MS = 150;
@@ -50,8 +51,7 @@ export class Filters {
 
   /** "?…", or nothing while no filter is set. */
   get address() {
-    const set = new URLSearchParams(Object.entries(this.values).filter(([, value]) => value));
-    return set.size ? `?${set}` : "";
+    return queryOf(this.values);
   }
 
   clear() {

@@ -1,17 +1,13 @@
 // A form whose values are the address's query, so that a report can be linked to.
 
 import { h } from "../dom.js";
+import { hrefOf } from "../links.js";
 
 export const field = (label, control, hint) =>
   h("div", { class: "labelled" }, h("label", {}, h("span", {}, label), control), hint && h("small", { class: "muted" }, hint));
 
 /** `options` holds `[value, text]` pairs. */
 export const choice = (attrs, options) => h("select", attrs, options.map(([value, text]) => h("option", { value }, text)));
-
-export function hrefOf(route, values) {
-  const query = new URLSearchParams(Object.entries(values).filter(([, value]) => value));
-  return `#/${route}${query.size ? `?${query}` : ""}`;
-}
 
 export function filterForm(route, ...fields) {
   function onsubmit(event) {

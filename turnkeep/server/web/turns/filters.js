@@ -1,6 +1,7 @@
 // The filters of the list of turns. The address holds them, under the API's names.
 
 import { h } from "../dom.js";
+import { hrefOf } from "../links.js";
 
 const STATUSES = ["queued", "running", "waiting", "completed", "failed", "cancelled"];
 const TEXTS = [
@@ -20,10 +21,7 @@ const given = (fields) => Object.fromEntries(Object.entries(fields).filter(([, v
 export const filtersOf = (query) =>
   given(Object.fromEntries(["status", "search", ...MORE].map((name) => [name, query.get(name)])));
 
-export function turnsHref(fields) {
-  const query = new URLSearchParams(given(fields)).toString();
-  return query ? `#/turns?${query}` : "#/turns";
-}
+export const turnsHref = (fields) => hrefOf("turns", fields);
 
 /** Whether the server must read more than Redis's indexes, which is too much to repeat unasked. */
 export const isSearch = ({ search, agent, tool, since, until }) => Boolean(search || agent || tool || since || until);

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { ago, count, duration } from "../format.js";
 import { stringify } from "../json.js";
-import { askHref, sessionHref, turnHref } from "../links.js";
+import { askHref, hrefOf, sessionHref, turnHref } from "../links.js";
 import { blockName, dueAt, moment, waitName } from "./flows.js";
 import { costOf, figures, plural, statusBadge, STOPPING, titleOf, tokensOf } from "./pieces.js";
 
@@ -19,7 +19,7 @@ export function heading(turn) {
   const labels = Object.entries(turn.labels).map(([key, value]) =>
     h(
       "a",
-      { class: "chip", href: `#/turns?${new URLSearchParams({ label: `${key}=${value}` })}` },
+      { class: "chip", href: hrefOf("turns", { label: `${key}=${value}` }) },
       `${key}=${value}`,
     ),
   );

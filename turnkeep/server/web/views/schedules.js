@@ -6,8 +6,8 @@ import { badge, can, empty, h } from "../dom.js";
 import { draft } from "../drafts.js";
 import { ago } from "../format.js";
 import { inline, visible } from "../inbox/text.js";
-import { sessionHref } from "../links.js";
-import { choice, field, hrefOf } from "../reports/filters.js";
+import { hrefOf, sessionHref } from "../links.js";
+import { choice, field } from "../reports/filters.js";
 import { recipientBox } from "../session/recipient.js";
 import { keepFresh, region } from "../turns/live.js";
 

@@ -7,7 +7,7 @@ import { button, compact, fork, isRetryable, turnControls } from "../turns/actio
 import { composer } from "../turns/composer.js";
 import { awaitedNote, dueAt } from "../turns/flows.js";
 import { stringify } from "../json.js";
-import { isSubsession, sessionHref, turnHref, turnPath } from "../links.js";
+import { hrefOf, isSubsession, sessionHref, turnHref, turnPath } from "../links.js";
 import { exportMenu } from "../session/exports.js";
 import { fileSize } from "../session/files.js";
 import { sessionHistory } from "../session/history.js";
@@ -46,7 +46,7 @@ function turnList(session, turns) {
   if (!turns.length) return panel("Turns", h("p", { class: "muted" }, "None yet."));
   const item = (turn) =>
     h("li", {}, h("a", { href: turnHref(turn.id) }, titleOf(turn)), statusBadge(turn), awaitedNote(turn));
-  const all = h("a", { href: `#/turns?${new URLSearchParams({ session })}` }, "All its turns");
+  const all = h("a", { href: hrefOf("turns", { session }) }, "All its turns");
   return panel("Turns", h("ul", { class: "turn-list" }, ...turns.map(item)), all);
 }
 

@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { can, empty, h } from "../dom.js";
 import { ago, count } from "../format.js";
 import { button } from "../turns/actions.js";
-import { isSubsession, sessionHref, turnHref } from "../links.js";
+import { hrefOf, isSubsession, sessionHref, turnHref } from "../links.js";
 import { keepFresh, region } from "../turns/live.js";
 import { table } from "../turns/pieces.js";
 
@@ -57,7 +57,7 @@ export default async function sessionsView(root, { query, signal, me }) {
   });
   function oninput() {
     const search = box.value.trim();
-    history.replaceState(null, "", `#/sessions${search && `?${new URLSearchParams({ search })}`}`);
+    history.replaceState(null, "", hrefOf("sessions", { search }));
     limit = PAGE;
     refresh?.();
   }

@@ -3,8 +3,9 @@
 import { get } from "../api.js";
 import { empty, h } from "../dom.js";
 import { count } from "../format.js";
+import { hrefOf } from "../links.js";
 import { budgets, tenantName } from "../reports/budgets.js";
-import { choice, dayStart, field, filterForm, hrefOf } from "../reports/filters.js";
+import { choice, dayStart, field, filterForm } from "../reports/filters.js";
 import { keepFresh, region } from "../turns/live.js";
 import { costOf, figures, plural, table, tokensOf } from "../turns/pieces.js";
 
