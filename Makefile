@@ -55,8 +55,8 @@ bench: $(VENV)/.runtime
 	$(VENV)/peers/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/peers/requirements.txt
 	$(BIN)/python -m benchmarks.peers $(VENV)/peers/bin/python $(ARGS)
 
-# turnkeep alone: long sessions, thousands of turns, Redis's memory. About half an hour.
-bench-scale: $(VENV)/.runtime
+# turnkeep alone: long sessions, thousands of turns, streaming, memory. Up to an hour.
+bench-scale: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 # A long flow, its replay, and a worker with many sleeping flows. Under 4 minutes.
@@ -67,7 +67,7 @@ bench-flows: $(VENV)/.dev
 bench-database: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.database $(ARGS)
 
-# One tenant's turn behind another's burst. About 3 minutes.
+# One tenant's turn behind another's burst, with fairness and without. About 6 minutes.
 bench-fairness: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.fairness $(ARGS)
 

@@ -2,15 +2,20 @@
 
 The burst is sent 64 at a time. One single turn is sent when half of those sends have returned,
 one when all have, and one when half of the burst has ended.
+
+It all runs again on fresh servers with no fairness: with session ids that name no tenant, turns
+have no priority and a worker starts steps as they come.
 """
 
 import argparse
 import asyncio
 import secrets
+import statistics
 import time
 from contextlib import AsyncExitStack
 from unittest.mock import patch
 
+from benchmarks import tables
 from benchmarks.peers.engines.ours import model
 from benchmarks.scale.rig import in_lanes, rig
 from turnkeep import Agent, App, tool
@@ -84,9 +89,11 @@ async def waits_in_temporal(r, turn):
     return ", ".join(f"{name} {seconds:.2f}" for name, seconds in waits.items())
 
 
-async def measure(r, agent, count, newcomer, explain):
+async def measure(r, agent, fair, count, newcomer, explain):
+    """Prints a row, and returns the burst's seconds."""
+
     def send(tenant):
-        return r.send(agent, session=f"{tenant}/{secrets.token_hex(8)}")
+        return r.send(agent, session=f"{tenant}{'/' if fair else '-'}{secrets.token_hex(8)}")
 
     async def single(tenant="small"):
         start = time.time()
@@ -125,7 +132,8 @@ async def measure(r, agent, count, newcomer, explain):
     found = {when: await singles[when] for when in MOMENTS if when in singles}
     shown = {when: f"{took:.2f} s ({took / burst:.0%})" for when, (took, _) in found.items()}
     cells = [shown.get(when, "") for when in MOMENTS]
-    print(f"| {agent} | {alone:.2f} s | {burst:.1f} s ({sending:.1f}) | {' | '.join(cells)} |")
+    about = agent if fair else f"{agent}, no fairness"
+    tables.row(about, f"{alone:.2f} s", f"{burst:.1f} s ({sending:.1f})", *cells)
     if stopped:
         print(f"  {len(stopped)} turns of the burst did not complete.")
         await asyncio.gather(*(turn.cancel() for turn in stopped))
@@ -133,9 +141,10 @@ async def measure(r, agent, count, newcomer, explain):
         for when, (_, turn) in found.items():
             print(f"  {when}: {await waits_in_temporal(r, turn)}")
     await in_lanes(8, count, lambda n: r.history(turns[n].id))  # the next burst starts from rest
+    return burst
 
 
-async def main(agents, turns, in_process, stock, setting, newcomer, explain):
+async def on_fresh_servers(fair, agents, turns, in_process, stock, setting, newcomer, explain):
     settings = dict(each.split("=") for each in setting)
     settings["frontend.enableServerVersionCheck"] = "false"
     async with AsyncExitStack() as stack:
@@ -145,22 +154,39 @@ async def main(agents, turns, in_process, stock, setting, newcomer, explain):
             await stack.enter_async_context(running(app, r.tk))
         else:
             r.worker(APP)
-        print("| Turn | Alone | Burst (sending) | Half sent | All sent | Half ended |")
-        print("|---|---|---|---|---|---|")
-        for agent in agents or app.agents:
-            await measure(r, agent, turns, newcomer, explain)
+        return {agent: await measure(r, agent, fair, turns, newcomer, explain) for agent in agents}
+
+
+async def main(agents, rounds, **options):
+    agents, bursts = agents or list(app.agents), {True: [], False: []}
+    tables.heading("Turn", "Alone", "Burst (sending)", "Half sent", "All sent", "Half ended")
+    for n in range(rounds):
+        for fair in (False, True) if n % 2 else (True, False):
+            bursts[fair].append(await on_fresh_servers(fair, agents, **options))
+    tables.heading("Burst: median (range)", "With fairness", "Without", "With, over without")
+    for agent in agents:
+        fair, unfair = ([each[agent] for each in bursts[kind]] for kind in (True, False))
+        ratios = [a / b for a, b in zip(fair, unfair, strict=True)]
+        tables.row(agent, summary(fair, " s"), summary(unfair, " s"), summary(ratios))
+
+
+def summary(values, unit=""):
+    return f"{statistics.median(values):.2f}{unit} ({min(values):.2f}-{max(values):.2f})"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.fairness", description=__doc__)
     parser.add_argument("agents", nargs="*", help=f"of {', '.join(app.agents)}; default: all")
     parser.add_argument("--turns", type=int, default=500, help="in the burst")
+    parser.add_argument("--rounds", type=int, default=1, help="each with fairness and without")
     parser.add_argument("--in-process", action="store_true", help="a worker in the sender")
     parser.add_argument("--stock", action="store_true", help="Temporal's default settings")
     parser.add_argument("--setting", action="append", default=[], help="of Temporal: KEY=VALUE")
     parser.add_argument("--newcomer", action="store_true", help="no earlier turn of that tenant")
     parser.add_argument("--explain", action="store_true", help="where each single turn waited")
     options = parser.parse_args()
-    if options.turns < 2 or set(options.agents) - set(app.agents):
-        parser.error(f"Give at least 2 turns, and agents from: {', '.join(app.agents)}.")
+    if options.turns < 2 or options.rounds < 1 or set(options.agents) - set(app.agents):
+        parser.error(
+            f"Give at least 2 turns and 1 round, and agents from: {', '.join(app.agents)}."
+        )
     asyncio.run(main(**vars(options)))

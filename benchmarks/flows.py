@@ -10,8 +10,6 @@ import time
 from datetime import timedelta
 from itertools import pairwise
 
-import psutil
-
 from benchmarks.scale.rig import in_lanes, rig
 from turnkeep import App, FlowContext, flow, tool
 from turnkeep.core.flows.record import rounds_in
@@ -45,11 +43,6 @@ async def sleeper(ctx: FlowContext, _: str) -> None:
 app = App(long, sleeper)
 
 
-def cpu_seconds(worker):
-    used = psutil.Process(worker.pid).cpu_times()
-    return used.user + used.system
-
-
 async def until_asleep(turn):
     while not (state := await turn.state(diagnose=False)).waits:
         assert not state.ended, state.error
@@ -78,10 +71,10 @@ async def long_flow(r, calls):
     await until_idle(r, turn)
     worker.stop()
     worker = r.worker(APP)
-    cpu, woken = cpu_seconds(worker), time.time()
+    cpu, woken = worker.cpu_seconds(), time.time()
     await session.notify("wake")
     state = await turn.result()
-    whole, cpu = time.time() - woken, cpu_seconds(worker) - cpu
+    whole, cpu = time.time() - woken, worker.cpu_seconds() - cpu
     worker.stop()
     assert state.status == "completed", state.error
     began, replayed = state.output["began"], state.output["replayed"]
@@ -115,9 +108,9 @@ async def sleeping_flows(r, count, seconds):
     worker = r.worker(APP)
 
     async def share_of_core(seconds):
-        cpu, start = cpu_seconds(worker), time.time()
+        cpu, start = worker.cpu_seconds(), time.time()
         await asyncio.sleep(seconds)
-        share = (cpu_seconds(worker) - cpu) / (time.time() - start)
+        share = (worker.cpu_seconds() - cpu) / (time.time() - start)
         return f"{share:.2%} of a core over {seconds:g} s, in {worker.megabytes():.0f} MB"
 
     await asyncio.sleep(Tuning().sweep_every)  # its start-up, and its first sweep, are over

@@ -2,57 +2,23 @@
 
 import argparse
 import json
-import os
 import random
-import statistics
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from benchmarks.peers import chart
+from benchmarks.peers import chart, plan, report
 from benchmarks.servers import durable_pair, postgres
 
-SIZES = (0, 200, 2000)
-CLOSED = "turnkeep, to the workflow's close"
-# Name: module, options, the sizes that it runs.
-ENGINES = {
-    "turnkeep": ("ours", {}, SIZES),
-    "turnkeep, session cached": ("ours", {"warm": True}, (2000,)),
-    "turnkeep, once tools": ("ours", {"effect": "once"}, (0,)),
-    CLOSED: ("ours", {"to_close": True}, (0,)),
-    "turnkeep, worker apart": ("ours", {"apart": True}, SIZES),
-    "Pydantic AI": ("pydantic_ai_temporal", {}, SIZES),
-    "LangGraph": ("langgraph_postgres", {}, SIZES),
-    "DBOS": ("dbos_postgres", {}, SIZES),
-    "empty workflow": ("floor", {}, (0,)),
-    "skeleton": ("skeleton", {}, SIZES),
-}
-BUSY, BUSY_SESSIONS, BUSY_TURNS = "32 at once", 32, 2
-# Whose time, over whose.
-RATIOS = [
-    (("Pydantic AI", 0), ("turnkeep", 0)),
-    (("turnkeep", 0), ("empty workflow", 0)),
-    (("Pydantic AI", 0), ("turnkeep, once tools", 0)),
-    (("Pydantic AI", 200), ("turnkeep", 200)),
-    (("LangGraph", 200), ("turnkeep", 200)),
-    (("LangGraph", 2000), ("turnkeep", 2000)),
-    (("DBOS", 2000), ("turnkeep", 2000)),
-    (("turnkeep, session cached", 2000), ("turnkeep", 0)),
-    (("Pydantic AI", BUSY), (CLOSED, BUSY)),
-    (("Pydantic AI", 0), (CLOSED, 0)),
-    ((CLOSED, 0), ("empty workflow", 0)),
-    (("LangGraph", 0), ("turnkeep", 0)),
-    (("DBOS", 0), ("turnkeep", 0)),
-    (("DBOS", 200), ("turnkeep", 200)),
-    (("LangGraph", 200), ("skeleton", 200)),
-    (("LangGraph", 2000), ("skeleton", 2000)),
-]
+_WARM_UPS = 3
+# The most rounds for the rows that are slow, or that hardly vary.
+_ROUNDS = {plan.BUSY: 3, plan.EVENTS: 3}
 
 
 @contextmanager
 def runner(name, servers, peers_python):
-    module, options, _ = ENGINES[name]
+    module, options, _ = plan.ENGINES[name]
     python = sys.executable if module == "ours" else peers_python
     command = [
         python,
@@ -74,61 +40,51 @@ def runner(name, servers, peers_python):
         yield measure
 
 
-def collect(engines, rounds):
-    cells = [(name, size) for name in engines for size in ENGINES[name][2]]
-    times, shuffle = {cell: [] for cell in cells}, random.Random(1).shuffle
-    for name in engines:
-        for _ in range(3):
-            engines[name](size=0)
-    for _ in range(rounds):
-        shuffle(cells)
-        for name, size in cells:
-            times[name, size].append(engines[name](size=size))
-    for _ in range(3):
-        for name in engines.keys() & {CLOSED, "Pydantic AI"}:
-            took = engines[name](size=0, sessions=BUSY_SESSIONS, turns=BUSY_TURNS)
-            times.setdefault((name, BUSY), []).append(took)
-    return times
-
-
-def report(times):
-    medians = {
-        cell: None if None in ts else 1000 * statistics.median(ts) for cell, ts in times.items()
-    }
-    for (name, size), median in medians.items():
-        if size == BUSY:
-            print(
-                f"{name}, {size}: {BUSY_SESSIONS * BUSY_TURNS * 1000 / median:.1f} turns a second"
-            )
-        else:
-            took = f"{median:.0f} ms" if median else "not run: over the payload limit"
-            print(f"{name}, {size} messages: {took}")
-    print("\nRatios of times, round by round: median (quartiles)")
-    for above, below in RATIOS:
-        if above in times and below in times:
-            ratios = [a / b for a, b in zip(times[above], times[below], strict=True)]
-            low, middle, high = statistics.quantiles(ratios, method="inclusive")
-            names = " / ".join(f"{name} ({size})" for name, size in (above, below))
-            print(f"{names}: {middle:.2f} ({low:.2f}-{high:.2f})")
-    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
-    return medians
+def collect(engines, cells, rounds):
+    results, shuffle = {cell: [] for cell in cells}, random.Random(1).shuffle
+    for name, work in dict.fromkeys((n, plan.ROWS[row].get("work", "turn")) for n, row in cells):
+        for _ in range(_WARM_UPS):
+            engines[name](work=work)
+    # The bursts come last, since Temporal has chores for a while after one.
+    for part in [c for c in cells if c[1] != plan.BUSY], [c for c in cells if c[1] == plan.BUSY]:
+        for done in range(rounds):
+            shuffle(part)
+            for name, row in part:
+                if done < _ROUNDS.get(row, rounds):
+                    results[name, row].append(engines[name](**plan.ROWS[row]))
+    return results
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peers")
     parser.add_argument("peers_python", help="the interpreter that has the peers installed")
     parser.add_argument("--rounds", type=int, default=24)
-    parser.add_argument("--only", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--only", nargs="+", choices=plan.ENGINES, default=list(plan.ENGINES))
+    parser.add_argument("--rows", nargs="+", choices=plan.ROWS, default=list(plan.ROWS))
     parser.add_argument("--chart", type=Path, help="write the medians to this SVG file")
     args = parser.parse_args()
+    cells = [
+        (name, row)
+        for name, (_, _, rows) in plan.ENGINES.items()
+        for row in rows
+        if name in args.only and row in args.rows
+    ]
+    if not cells:
+        parser.error("None of those engines runs those rows. Widen --only or --rows.")
+    if args.rounds < 2:
+        parser.error("Give at least 2 rounds.")
+    if args.chart and not set(plan.SIZES) <= set(args.rows):
+        parser.error(f"--chart needs the rows {', '.join(plan.SIZES)}.")
+    names = dict.fromkeys(name for name, _ in cells)
     with ExitStack() as stack:
         servers = stack.enter_context(durable_pair())
-        if {"LangGraph", "DBOS"} & set(args.only):
+        if {"LangGraph", "DBOS"} & names.keys():
             servers["postgres"] = stack.enter_context(postgres())
-        engines = {n: stack.enter_context(runner(n, servers, args.peers_python)) for n in args.only}
-        medians = report(collect(engines, args.rounds))
+        engines = {n: stack.enter_context(runner(n, servers, args.peers_python)) for n in names}
+        results = collect(engines, cells, args.rounds)
+        report.show(results)
     if args.chart:
-        args.chart.write_text(chart.draw(medians, SIZES))
+        args.chart.write_text(chart.draw(report.medians_of(results), plan.SIZES))
 
 
 if __name__ == "__main__":

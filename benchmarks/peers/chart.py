@@ -9,7 +9,9 @@ def draw(medians, sizes):
     parts, y = [], 8
     for size in sizes:
         y += _ROW
-        parts.append(f'<text x="12" y="{y}" font-weight="bold">Session of {size:,} messages</text>')
+        parts.append(
+            f'<text x="12" y="{y}" font-weight="bold">Session of {int(size):,} messages</text>'
+        )
         for name in (name for name in _NAMES if (name, size) in medians):
             y += _ROW
             median = medians.get((name, size))

@@ -5,14 +5,18 @@ import json
 import os
 import secrets
 import sys
+from collections import Counter
 from importlib import import_module
 from time import perf_counter
 
 from benchmarks.peers import workload
 
 
-async def measure(engine, size, sessions=1, turns=1):
-    """Seconds for `sessions` at once, each running `turns` turns on fresh sessions."""
+async def measure(engine, work="turn", size=0, sessions=1, turns=1, events=False):
+    """Seconds for `sessions` at once, each running `turns` turns on fresh sessions.
+
+    With `events`, the length of the first one's history in Temporal.
+    """
     lanes = [[secrets.token_hex(8) for _ in range(turns)] for _ in range(sessions)]
     names = [name for lane in lanes for name in lane]
     for name in names:
@@ -20,16 +24,20 @@ async def measure(engine, size, sessions=1, turns=1):
 
     async def run(lane):
         for name in lane:
-            await engine.turn(name)
+            await getattr(engine, work)(name)
 
     # The engine before this one may still be closing its workflow.
     await asyncio.sleep(0.05)
+    workload.ran.clear()
     start = perf_counter()
     await asyncio.gather(*map(run, lanes))
     took = perf_counter() - start
-    for name in names if engine.stored else ():
-        workload.check(await engine.stored(name), size)
-    return took
+    if engine.stored:
+        check, expected = workload.CHECKS[work]
+        for name in names:
+            check(await engine.stored(name), size)
+        assert workload.ran == Counter(expected * len(names)), workload.ran
+    return await engine.events(names[0]) if events else took
 
 
 async def main(module, servers, options):

@@ -9,14 +9,17 @@ import subprocess
 import sys
 from contextlib import ExitStack, asynccontextmanager
 
+import psutil
+
 import turnkeep
 from benchmarks.servers import durable_pair
 from turnkeep.client import backend_of
 
 
 class Worker:
-    def __init__(self, env, app):
+    def __init__(self, env, app, tuning):
         command = [sys.executable, "-m", "turnkeep", "worker", app]
+        command += [f"--tuning={pair}" for pair in tuning]
         self._process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE)
         self.pid = self._process.pid
         if b"Worker ready" not in self._process.stdout.readline():
@@ -24,7 +27,11 @@ class Worker:
 
     def megabytes(self):
         """Resident memory."""
-        return int(subprocess.check_output(["ps", "-o", "rss=", str(self.pid)])) / 1024
+        return psutil.Process(self.pid).memory_info().rss / 2**20
+
+    def cpu_seconds(self):
+        used = psutil.Process(self.pid).cpu_times()
+        return used.user + used.system
 
     async def peak_during(self, work):
         """The result of `work`, and the most memory that was seen meanwhile."""
@@ -46,8 +53,8 @@ class Rig(ExitStack):
         self.env = env
         self.backend = backend_of(tk)
 
-    def worker(self, app="benchmarks.scale.app"):
-        worker = Worker(self.env, app)
+    def worker(self, app="benchmarks.scale.app", tuning=()):
+        worker = Worker(self.env, app, tuning)
         self.callback(worker.stop)
         return worker
 

@@ -1,58 +1,19 @@
 """Pydantic AI with its Temporal capability. It has no sessions, so activities keep them in Redis."""
 
 from contextlib import asynccontextmanager
-from datetime import timedelta
 
-from temporalio import activity, workflow
+from pydantic_ai import messages as m
+from pydantic_ai.durable_exec import temporal as durable
+from redis.asyncio import Redis
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.worker import Worker
 
-with workflow.unsafe.imports_passed_through():
-    from pydantic_ai import Agent
-    from pydantic_ai import messages as m
-    from pydantic_ai.durable_exec import temporal as durable
-    from pydantic_ai.models.function import FunctionModel
-    from pydantic_ai.usage import RequestUsage
-    from redis.asyncio import Redis
-    from temporalio.client import Client
-    from temporalio.worker import Worker
-
-    from benchmarks.peers import workload
-
-MESSAGES = m.ModelMessagesTypeAdapter
-SHORT = timedelta(seconds=30)
-
-
-async def reply(messages, _):
-    made = workload.calls_made(
-        getattr(each.parts[-1], "content", None) for each in reversed(messages)
-    )
-    done = made == workload.TOOL_CALLS
-    part = m.TextPart(workload.ANSWER) if done else m.ToolCallPart("look", {"n": made})
-    # With usage given, the test model does not count the whole history's tokens.
-    return m.ModelResponse([part], usage=RequestUsage(input_tokens=1, output_tokens=1))
-
-
-async def look(n: int) -> str:
-    return workload.result(n)
-
-
-agent = Agent(
-    FunctionModel(reply), name="bench", tools=[look], capabilities=[durable.TemporalDurability()]
-)
-
-
-@workflow.defn
-class Turn(durable.PydanticAIWorkflow):
-    __pydantic_ai_agents__ = (agent,)
-
-    @workflow.run
-    async def run(self, session: str) -> None:
-        stored = await workflow.execute_activity(
-            "load", session, result_type=bytes, start_to_close_timeout=SHORT
-        )
-        done = await agent.run(workload.REQUEST, message_history=MESSAGES.validate_json(stored))
-        await workflow.execute_activity(
-            "save", args=[session, done.all_messages_json()], start_to_close_timeout=SHORT
-        )
+from benchmarks.peers import workload
+from benchmarks.peers.engines.pydantic_ai_workflows.approval import Approval
+from benchmarks.peers.engines.pydantic_ai_workflows.fan_out import FanOut
+from benchmarks.peers.engines.pydantic_ai_workflows.shared import MESSAGES
+from benchmarks.peers.engines.pydantic_ai_workflows.turn import Turn
 
 
 class Peer:
@@ -79,10 +40,28 @@ class Peer:
             raise OverflowError("over Temporal's payload limit")
         await self.save(session, data)
 
-    async def turn(self, session):
-        await self._client.execute_workflow(
-            Turn.run, session, id=f"pai-{session}", task_queue="pai", request_eager_start=True
+    async def _start(self, workflow, session):
+        return await self._client.start_workflow(
+            workflow.run, session, id=f"pai-{session}", task_queue="pai", request_eager_start=True
         )
+
+    async def turn(self, session):
+        await (await self._start(Turn, session)).result()
+
+    async def approval(self, session):
+        handle = await self._start(Approval, session)
+        token, call = await workload.resume_tokens.get()
+        workload.approve(call.args["cents"])
+        decision = {"approvals": {call.tool_call_id: True}}
+        await durable.resolve_external_event(self._client, token, decision)
+        await handle.result()
+
+    async def fan_out(self, session):
+        await (await self._start(FanOut, session)).result()
+
+    async def events(self, session):
+        history = await self._client.get_workflow_handle(f"pai-{session}").fetch_history()
+        return len(history.events)
 
     async def stored(self, session):
         messages = MESSAGES.validate_json(await self.load(session))
@@ -94,6 +73,9 @@ async def engine(servers):
     client = await Client.connect(servers["temporal"], plugins=[durable.PydanticAIPlugin()])
     peer = Peer(client, Redis.from_url(servers["redis"]))
     async with Worker(
-        client, task_queue="pai", workflows=[Turn], activities=[peer.load, peer.save]
+        client,
+        task_queue="pai",
+        workflows=[Turn, Approval, FanOut],
+        activities=[peer.load, peer.save],
     ):
         yield peer

@@ -51,7 +51,7 @@ class Skeleton:
         await self._write(session, ("user", workload.REQUEST))
         for n in range(workload.TOOL_CALLS):
             await self._write(session, ("assistant", None))
-            await self._write(session, ("tool", workload.result(n)))
+            await self._write(session, ("tool", workload.look(n)))
         await self._write(session, ("assistant", workload.ANSWER))
         self._done.set()
 

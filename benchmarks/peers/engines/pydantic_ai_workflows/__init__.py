@@ -1,0 +1,1 @@
+"""A module for each workflow, since Temporal's sandbox imports that module again for every run."""
