@@ -18,23 +18,27 @@ __all__ = ["ChildTurn", "TurnResult", "start_turn"]
 
 @dataclass(frozen=True)
 class TurnResult:
+    """How a turn that a workflow started has ended."""
+
     status: str
     """`completed`, `failed` or `cancelled`."""
     output: Any = None
-    """None if it is too large for Temporal's history: read it with `tk.turn(id).state()`."""
+    """The turn's answer. It is None if over 512 KiB: then read it with `tk.turn(id).state()`."""
     error: str | None = None
+    """Why the turn did not complete."""
     usage: dict[str, Any] = field(default_factory=dict)
+    """The tokens and the cost of its model requests, with the fields of `Usage`."""
 
 
 class ChildTurn:
-    """A turn that a workflow started. Its asks are in the app's inbox like any other's."""
+    """A turn that `start_turn` started. Its asks appear in the app's inbox, like any turn's."""
 
     def __init__(self, handle: workflow.ChildWorkflowHandle[Any, Any]) -> None:
         self._handle = handle
         self.id = handle.id
 
     async def result(self) -> TurnResult:
-        """Wait for the turn to end, whatever its status. Giving up the wait leaves it running."""
+        """Wait for the turn to end, whatever its status. Cancelling the wait leaves it running."""
         try:
             # Unshielded, a cancel of the caller would go to the turn instead, and be swallowed.
             ended = await asyncio.shield(self._handle)
@@ -80,7 +84,7 @@ async def start_turn(
     """Start a turn of `app` as a child workflow. The arguments are those of `Session.send`.
 
     If your workflow closes or continues as new first, the turn is cancelled cleanly. With
-    `outlive`, it goes on.
+    `outlive=True`, it continues.
     """
     request = {"session": session, "text": text, "agent": agent, "by": by, "if_busy": if_busy}
     extras = {

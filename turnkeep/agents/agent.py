@@ -36,19 +36,24 @@ class Agent:
     """A model with instructions and tools.
 
     Args:
+        name: identifies the agent in its app. Use ASCII letters, digits, `_` and `-`.
         model: a pydantic-ai model, its name, or a function of the `Context` that returns either.
         instructions: text, or a function of the `Context` that returns it.
         tools: `@tool`s, flows, `Toolset`s, and pydantic-ai's toolsets and provider-native tools. A
             plain function counts as a `once` tool.
-        handoffs: agents that it may hand the conversation to; a name hands back.
+        handoffs: agents that it may hand the conversation to. Give a name for one that is defined
+            later.
         subagents: agents that it may give tasks to, each in a session of its own.
         output: a type that the final answer must match, or pydantic-ai's `NativeOutput` of one.
-        guards: they apply while it has the turn, after the app's.
-        limits: for turns that it starts. Given here, they also tighten a turn handed to it.
+        guards: checks that apply while this agent has the turn. They run after the app's guards.
+        limits: bounds on the turns that it starts. If you set them, they also tighten the limits of
+            a turn that is handed to it.
         compaction: how long sessions are summarised. On by default; None turns it off.
         todos: has a small model keep a todo list of its work, in the background.
-        workspace: the folder that its tools change. Commits of that work link its session.
-        description: what other agents are told of it.
+        workspace: the folder that its tools change. Git commits of those changes are linked to the
+            session.
+        description: tells other agents what it does, when they may hand off or delegate to it.
+        settings: pydantic-ai's model settings. They override the model's own.
     """
 
     as_tool: Tool | None = None

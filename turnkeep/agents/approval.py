@@ -12,17 +12,17 @@ _LARGEST_QUORUM = 16
 
 
 class Approval:
-    """The policy for approving a call. The turn's workflow enforces it.
+    """Says who may approve a tool call, how many must, and by when. Pass it as `approval=`.
 
     Args:
-        expires: with no decision by then, the call never runs.
-        roles: whoever decides must hold one of them.
+        expires: how long to wait. If nobody has decided by then, the call never runs.
+        roles: whoever approves or denies must have one of these roles, or `admin`.
         quorum: how many different people must approve the same arguments. One denial is final.
-        allow_self: whether a requester may approve.
+        allow_self: whether a requester, someone whose message led to the call, may approve it.
         requesters: "request" counts those who have written since the agent last gave a final
             answer, and whoever retried the turn. "session" counts all who ever wrote in the session.
-        escalate_after: when the ask is marked and announced as escalated.
-        escalate_to: roles that may also decide from then on.
+        escalate_after: after this long, the ask is marked as escalated and announced again.
+        escalate_to: more roles that may decide once the ask is escalated.
         allow_remember: whether approvers may allow the tool for the rest of the session.
     """
 
@@ -79,10 +79,12 @@ ApprovalRule = bool | Approval | Callable[..., bool | Approval | Awaitable[bool 
 
 @dataclass(frozen=True)
 class Resolution:
-    """What a tool's `lookup` found out about a call that was cut off."""
+    """What a tool's `lookup` function found out about a call with an unknown outcome."""
 
     outcome: Outcome
+    """`happened`, `did_not_happen`, or `retry` to run the call again."""
     result: Any = None
+    """If the call happened, the result that the model reads."""
 
     def __post_init__(self) -> None:
         if self.outcome not in get_args(Outcome):

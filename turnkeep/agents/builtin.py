@@ -75,7 +75,7 @@ def delegate(agent: str, about: str) -> Builtin:
 ask_user = Builtin(
     "ask_user", "question", "Ask the user a question and wait for the answer.", "question"
 )
-"""List this in an agent's tools to let it ask a person. The turn waits, holding no worker."""
+"""List this in an agent's tools to let it ask a person. The turn waits for the answer."""
 
 
 class FrontEndTool(Builtin):

@@ -13,11 +13,12 @@ _SMALLEST_WINDOW = 100
 
 
 class Compaction:
-    """How a long session is summarised.
+    """Settings for summarising a long session's older messages, so that the prompt fits the model.
 
     Args:
-        window: the prompt's limit in tokens. By default the model's, or 128,000 if that is unknown.
-        model: the summariser, given as an agent's model is. By default the agent's own.
+        window: the context window in tokens. By default the model's, or 128,000 if that is unknown.
+        model: the model that writes summaries, in any form that `Agent` takes. By default the
+            agent's own.
     """
 
     def __init__(self, window: int | None = None, model: "ModelChoice | None" = None) -> None:

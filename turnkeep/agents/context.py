@@ -21,29 +21,34 @@ class Done:
 
 @dataclass(frozen=True, kw_only=True)
 class Context(Generic[DepsT_co, StateT_co]):
-    """Type a tool's first parameter with this to receive it. The model never sees it.
+    """What your tools, guards and other functions are told about the turn.
 
+    To receive it in a tool, give the first parameter this type. The model never sees it.
     `Context[Deps, State]` also tells a type checker what `deps` and `state` are.
     """
 
     session: str
+    """The session's id."""
     turn: str
+    """The turn's id."""
     idempotency_key: str
-    """The same on every try of one call, and different for every other call."""
+    """A key that is the same on every try of one call, and different for every other call."""
     agent: str = ""
+    """The name of the agent that has the turn."""
     position: int = 0
-    """The call's index in its reply."""
+    """The call's index among the calls in the model's reply."""
     by: str | None = None
     """Who sent the message."""
     roles: list[str] = field(default_factory=list)
-    """The sender's: the credential's over HTTP, and otherwise those given to `send`."""
+    """The sender's roles. Over HTTP they come from the credential, and otherwise from `send`."""
     labels: dict[str, str] = field(default_factory=dict)
+    """A copy of the labels given to `send`."""
     context: dict[str, Any] = field(default_factory=dict)
     """A copy of the JSON given to `send`. A change to it is not kept: use `state`."""
     deps: DepsT_co = field(default=cast(Any, None), repr=False)
     """What the app's `deps` function gave this worker."""
     state: StateT_co = field(default=cast(Any, None))
-    """The session's state. A tool with effects may change it, and that is kept with its result."""
+    """The session's state. Only `idempotent` and `once` tools may change it."""
     _on_progress: Callable[[Any], Awaitable[None]] | None = field(
         default=None, repr=False, compare=False
     )
@@ -54,5 +59,5 @@ class Context(Generic[DepsT_co, StateT_co]):
         return tenant_of(self.session)
 
     def progress(self, data: Any) -> Awaitable[None]:
-        """Tell readers how a tool is getting on, as text or JSON. A sync tool omits `await`."""
+        """Report a tool's progress as an event, in text or JSON. A sync tool omits `await`."""
         return self._on_progress(data) if self._on_progress else Done()

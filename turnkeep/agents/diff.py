@@ -13,11 +13,14 @@ _NO_NEWLINE = "\n\\ No newline at end of file\n"
 
 @dataclass(frozen=True)
 class Diff:
-    """A preview that is shown as a unified diff. `None` is a file that does not exist."""
+    """A change to a text. Return it from a tool's `preview` to show the approver a unified diff."""
 
     before: str | None
+    """The text now, or None if the file does not exist yet."""
     after: str | None
+    """The text after the call, or None if the call deletes the file."""
     name: str | None = None
+    """The file's name, for the diff's header."""
 
     def __post_init__(self) -> None:
         for field, value in vars(self).items():

@@ -18,7 +18,9 @@ _PARAMETERS = {
 
 
 class Guard:
-    """Subclass it, and define any of these methods, sync or async.
+    """Checks or changes what goes into and comes out of a turn.
+
+    Subclass it, and define any of these methods, sync or async.
 
     - `message(ctx, text)`: a user's message, before the session has it.
     - `request(ctx, messages)`: pydantic-ai messages on their way to a model.
@@ -26,19 +28,19 @@ class Guard:
     - `result(ctx, tool, text)`: a call's result, before it is stored.
     - `answer(ctx, output)`: the final answer. `raise Retry("why")` sends it back to the model.
 
-    Return None to pass, return a value to replace, or `raise Reject("why")` to block.
+    Return None to accept the value, return another to replace it, or `raise Reject("why")`.
     """
 
     timeout: Duration = 30.0
-    """A method that takes longer rejects, as does one that raises any other error."""
+    """The time limit for each method. A timeout or an unexpected error counts as a rejection."""
 
 
 class Reject(Exception):
-    """Raised by a guard to block what it was shown. The reason is stored, and readers see it."""
+    """Raise it in a guard to block a value. Anyone who can read the turn sees the reason."""
 
 
 class Retry(Exception):
-    """Raised by an `answer` guard to have the model answer again. The model reads the reason."""
+    """Raise it in an `answer` guard to have the model answer again. The model reads the reason."""
 
 
 def defining(guards: Iterable[Guard], method: str) -> list[Guard]:

@@ -7,7 +7,7 @@ class Todos:
     """Has a small model keep a todo list of the agent's work.
 
     Args:
-        model: the small model that watches the agent's rounds, given as an agent's model is.
+        model: the small model that writes the list, in any form that `Agent` takes.
     """
 
     def __init__(self, model: ModelChoice) -> None:

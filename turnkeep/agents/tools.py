@@ -321,17 +321,20 @@ def tool(
     """Make a sync or async function a tool. Its docstring and types describe it to the model.
 
     Options:
-        effect: "read" and "idempotent" may run again after a fault; "once", the default, never.
+        effect: whether the tool may run again after a crash. "read" and "idempotent" tools may. A
+            "once" tool, the default, does not unless a person or `lookup` says so.
         approval: True, an `Approval`, or a function of `(args)` or `(ctx, args)` that returns one.
-        preview: `(ctx, args) -> str | Diff`, which tells whoever is asked what the call will do.
-            It runs again just before the call, and if it then differs they are asked again.
+        preview: `(ctx, args) -> str | Diff`, which tells the approver what the call will do.
+            It runs again just before the call. If it then differs, the approver is asked again.
         enabled: a function of the `Context`. While it is false, the tool is neither offered nor run.
         timeout: how long one run may take; an hour by default.
-        on_error: with "ask", every error but `ToolError` is an unknown outcome. With "report",
-            the default, only an error that says so is, such as a timeout or an HTTP 502.
-        lookup: `(ctx, args) -> Resolution | None`, to find out whether a lost call happened.
-        task_queue: run it only on the workers that poll this queue.
-        substantive: False keeps its calls from counting toward a pass over the todo list.
+        on_error: which errors mean that the call may have had its effect. With "ask", every error
+            but `ToolError` does. With "report", the default, only errors such as a timeout or an
+            HTTP 502 do.
+        lookup: `(ctx, args) -> Resolution | None`, which finds out whether a call with an unknown
+            outcome happened, so that no person is asked.
+        task_queue: run it only on workers that were started with this `--task-queue`.
+        substantive: if False, its calls do not count toward the next update of the todo list.
     """
     if function is None:
         return lambda function: FunctionTool(function, name, description, **options)

@@ -10,13 +10,16 @@ from turnkeep.testing.rig import Rig
 
 
 class RigFixture(Protocol):
-    """The type of `turnkeep_rig`."""
+    """The type of the pytest fixture `turnkeep_rig`, which runs an app and returns a `Rig`."""
 
     def __call__(self, app: App, **options: Unpack[RigOptions]) -> Rig: ...
 
 
 class ReplayFixture(Protocol):
-    """The type of `turnkeep_replay`."""
+    """The type of the pytest fixture `turnkeep_replay`.
+
+    The fixture replays an exported session against an app, and fails the test if they differ.
+    """
 
     def __call__(
         self,

@@ -41,11 +41,14 @@ _ADMIN = ("admin",)
 
 
 class Rig:
-    """Get one from the `turnkeep_rig` fixture.
+    """Runs an app in a test: it sends messages, decides asks and crashes the worker.
+
+    Get one from the `turnkeep_rig` fixture.
 
     Args:
-        models: by agent's name, a model or a list of scripted replies. Others keep their own.
-        deps: stands in for the app's own: a ready value, or a function as `App(deps=)` takes.
+        models: maps an agent's name to a model or a list of scripted replies. Other agents keep
+            their own models.
+        deps: replaces the app's dependencies. Give a value, or a function as for `App(deps=)`.
         timeout: the seconds that each wait may take.
     """
 
@@ -66,7 +69,7 @@ class Rig:
         self._crash_point_reached = threading.Event()
         self._portal = Portal(connect(settings=settings))
         self.client = blocking.Client(self._portal, self._portal.value)
-        """The blocking client, for all that the rig has no shortcut for."""
+        """The blocking client, for anything that the rig has no method for."""
         try:
             self.restart()
         except BaseException:
@@ -87,13 +90,13 @@ class Rig:
         return self.client.session(session).send(text, **options)
 
     def wait(self, turn: blocking.Turn) -> TurnState:
-        """Until the turn has ended, has an ask, or has only sleeps and events to wait for."""
+        """Wait until the turn has ended, has an ask, or is waiting only for sleeps and events."""
         return self._portal.call(
             lambda: waiting.until_idle(self._portal.value, turn.id, self._timeout)
         )
 
     def ask(self, turn: blocking.Turn) -> Ask:
-        """Wait for the turn's next ask. It fails the test if the turn ends or waits with none."""
+        """Wait for the turn's next ask. The test fails if the turn ends or stalls without one."""
         state = self._wait_past_short_sleeps(turn)
         if state.ended:
             detail = state.error or state.output
@@ -123,11 +126,11 @@ class Rig:
     def notify(
         self, turn: blocking.Turn, name: str, data: Any = None, *, key: str | None = None
     ) -> None:
-        """Give the turn's session an event. One that comes before its wait is kept."""
+        """Send an event to the turn's session. It is kept until a flow waits for it."""
         self.client.session(turn.session_id()).notify(name, data, key=key)
 
     def skip_sleep(self, turn: blocking.Turn) -> None:
-        """Once the turn only waits, end the sleep, event timeout or send delay that is due first."""
+        """When the turn is idle, end the sleep, event timeout or send delay that is due first."""
         self._portal.call(lambda: waiting.skip(self._portal.value, turn.id, self._timeout))
 
     def approve(self, turn: blocking.Turn, **options: Unpack[ApproveOptions]) -> Ask:
@@ -135,22 +138,24 @@ class Rig:
         return self._decide(turn, verdict="approve", **options)
 
     def deny(self, turn: blocking.Turn, **options: Unpack[DenyOptions]) -> Ask:
+        """Wait for the next ask and deny it, so that its call does not run."""
         return self._decide(turn, verdict="deny", **options)
 
     def resolve(
         self, turn: blocking.Turn, outcome: Outcome, **options: Unpack[ResolveOptions]
     ) -> Ask:
+        """Wait for the next ask, about an unknown outcome, and say what happened to the call."""
         return self._decide(turn, verdict="resolve", outcome=outcome, **options)
 
     def answer(self, turn: blocking.Turn, text: object, **options: Unpack[Decider]) -> Ask:
-        """Answer the next question, or give the next gated call its result without running it.
+        """Answer the next question, or give a call that awaits approval a result and skip it.
 
         A string is given as a person would type it, and any other value as its JSON.
         """
         return self._decide(turn, verdict="answer", text=_as_text(text), **options)
 
     def resume(self, turn: blocking.Turn, **options: Unpack[ResumeOptions]) -> Ask:
-        """Go on from the next breakpoint."""
+        """Wait for the turn to stop at a breakpoint, and continue it."""
         return self._decide(turn, verdict="resume", **options)
 
     def _decide(self, turn: blocking.Turn, **fields: Any) -> Ask:
@@ -180,7 +185,7 @@ class Rig:
             self._crash_tool = None
 
     def restart(self) -> None:
-        """Start a new worker, after crashing the one that runs."""
+        """Start a new worker, after crashing the current one if it is running."""
         self.crash()
         app_copy = standins.with_models(self._app, self._models)
         standins.change_tools(app_copy, lambda _, tool: self._with_crash_point(tool))

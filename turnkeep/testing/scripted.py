@@ -56,6 +56,10 @@ class _CallMaker:
 
 
 call = _CallMaker()
+"""Scripts a tool call for a `ScriptedModel`, as in `call("refund", cents=500)`.
+
+`call.raw("refund", text)` sends exactly `text` as the arguments, even if it is not JSON.
+"""
 
 Answer: TypeAlias = str | Call | Sequence[str | Call] | Exception
 Responder: TypeAlias = Callable[[list[ModelMessage]], Answer | Awaitable[Answer]]
@@ -63,11 +67,13 @@ Reply: TypeAlias = Answer | Responder
 
 
 class ScriptedModel(Model):
-    """Answers with `replies[n]` when the conversation already holds `n` of its replies.
+    """A model for tests, which gives the replies that you list, in order.
+
+    It answers with `replies[n]` when the conversation already has `n` of its replies.
 
     A reply is a text, a `call(...)`, a list of calls with at most one text, an exception to raise,
     or a sync or async function from the messages to one of those. An exception adds nothing to the
-    conversation, so the script stays on it: to fail only once, use a function.
+    conversation, so it is raised on every try. To fail only once, use a function.
 
     `per_turn` counts from the last user message, so every turn plays the script from its start.
     `name` tells this model's replies from other models'. It is derived from the script, so give
@@ -89,7 +95,7 @@ class ScriptedModel(Model):
 
     @classmethod
     def using(cls, respond: Responder, *, name: str | None = None, delay: float = 0.0) -> Self:
-        """A model that asks `respond` for every reply."""
+        """Make a model that calls `respond` with the messages to get each reply."""
         model = cls(respond, name=name, delay=delay)
         model._always = respond
         return model

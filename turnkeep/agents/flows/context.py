@@ -68,7 +68,10 @@ class Recorder(Protocol):
 
 
 class FlowContext:
-    """Each call made through it is recorded, and never runs again."""
+    """A flow's first parameter. Use it to run agents, call tools and wait.
+
+    Each result is recorded, so a completed call is not repeated when the flow is replayed.
+    """
 
     def __init__(self, flow: Flow[Any], recorder: Recorder, request: Request, turn: str) -> None:
         self._flow = flow
@@ -88,14 +91,15 @@ class FlowContext:
         return self._recorder.state
 
     def now(self) -> datetime:
-        """When the flow last went on from a wait, in UTC. A replay gets the same."""
+        """The time, in UTC, when the flow last resumed from a wait. A replay gets the same time."""
         return self._recorder.now
 
     async def run(self, agent: Agent, text: str | None = None, thread: str | None = None) -> Any:
         """Run an agent, and return its validated output. Raises `TurnFailed` if it does not finish.
 
         Args:
-            thread: runs on one thread share a history. With no `text`, the agent speaks next.
+            thread: runs with the same thread name share one conversation. With no `text`, the agent
+                replies to what is already there.
         """
         if not isinstance(agent, Agent) or isinstance(agent, Flow):
             raise InvalidInput(
@@ -121,8 +125,9 @@ class FlowContext:
     async def call(self, target: str, /, **args: Any) -> Any: ...
 
     async def call(self, target: Any, /, *_unnamed: Any, **args: Any) -> Any:
-        """Call a tool or a flow, and return its result as its return type. Name a toolset's tool.
+        """Call a tool or a flow, and return its result as its return type.
 
+        For a toolset's tool, pass its name.
         Raises `ToolError`, `Denied`, `OutcomeUnknown` or `ResultUnavailable`.
         """
         if isinstance(target, Agent) and not isinstance(target, Flow):
@@ -190,8 +195,9 @@ class FlowContext:
         """Ask a person, and return the answer as `type`. Raises `Denied` or `TimeoutError`.
 
         Args:
-            roles: whoever answers must hold one of them.
-            secret: return only a handle, which a tool's `SecretStr` parameter opens.
+            roles: whoever answers must have one of these roles.
+            secret: return a handle instead of the answer. Pass it to a tool's `SecretStr`
+                parameter, and the tool gets the real value.
         """
         if not (isinstance(question, str) and question.strip()):
             raise InvalidInput(f"The question is {question!r:.60}. Give some text.")
@@ -226,7 +232,7 @@ class FlowContext:
         return await self._submit(calls.ASK.name, args, read, type)
 
     async def sleep(self, duration: Duration) -> None:
-        """Wait, holding no worker. A duration that is not positive does not wait."""
+        """Wait without occupying a worker. A duration that is not positive does not wait."""
         length = duration.total_seconds() if isinstance(duration, timedelta) else duration
         is_over = isinstance(length, int | float) and length <= 0
         args = {"seconds": 0.0 if is_over else seconds(duration, "The sleep")}

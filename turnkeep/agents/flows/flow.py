@@ -153,13 +153,18 @@ def flow(
 def flow(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make an async function a flow. Its first parameter gets a `FlowContext`.
 
-    After a fault, it runs again from the top and is given the recorded results. So it must do
-    nothing outside but through its context.
+    A flow runs agents and tools in the order that your code decides. After a crash or a long wait,
+    the function runs again from the top, and gets the recorded results of its earlier calls. So it
+    must reach the outside world only through its context.
 
     Options:
         uses: the agents, tools, toolsets and flows that it may run or call.
-        limits: they count its sub-agents too. By default it has no limit on steps.
-        guards: they apply to its own message, calls, results and answer.
+        name: replaces the function's name.
+        description: replaces the function's docstring, which describes it to a model.
+        limits: bounds on its turn, including the agents that it runs. By default it has no limit
+            on steps.
+        guards: checks on its own message, calls, results and answer.
+        workspace: the folder that its tools change, as for `Agent`.
     """
     if function is None:
         return lambda function: Flow(function, **options)

@@ -44,16 +44,17 @@ class Toolset:
             function of the `Context` that makes one.
         key: a function of the `Context` that says whose connection a turn uses, as text, a number
             or a tuple of those. Each key has a connection of its own, and approvals of its own.
-        effect: one for all its tools, or a mapping from name patterns. The default is "once".
-        approval: likewise. It adds to the approvals that the toolset itself demands.
-        preview: likewise. The function gets `(ctx, args)`, as that of `tool` does.
-        on_error: likewise. With "ask", even an error that the toolset reports is an unknown outcome.
+        effect: whether its tools may run again after a crash, as for `tool`. The default is "once".
+        approval: as for `tool`. It adds to the approvals that the toolset itself requires.
+        preview: a function of `(ctx, args)` that tells the approver what a call will do.
+        on_error: as for `tool`. With "ask", even an error result is an unknown outcome.
         timeout: how long one call may take.
-        task_queue: where its `once` tools run.
+        task_queue: run its `once` tools only on workers that were started with this `--task-queue`.
         prefix: the model sees each tool as `prefix_name`.
         enabled: a function of the `Context`. While it is false, none of its tools is offered.
 
-    The first pattern that matches a name, with or without the prefix, counts.
+    `effect`, `approval`, `preview` and `on_error` take one value for all the tools, or a mapping
+    from shell-style name patterns. The first that matches, with or without the prefix, is used.
     """
 
     def __init__(
