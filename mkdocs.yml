@@ -1,6 +1,6 @@
 # The manual's site, for Zensical. `make docs` builds it from what tools/manual gathers.
 site_name: turnkeep
-site_description: Durable turns for AI agents, in Python.
+site_description: A Python engine for AI agents that survive crashes and wait for approval.
 docs_dir: build/pages
 site_dir: build/site
 
