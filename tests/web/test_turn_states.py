@@ -220,3 +220,19 @@ async def test_back_returns_to_the_row_that_was_opened(tk, open_page):
     await page.go_back()
     await expect(row).to_be_focused()
     assert (await row.bounding_box())["y"] == pytest.approx(before, abs=2)
+
+
+async def test_a_wait_that_began_between_two_reads_has_one_row(open_page):
+    at = "2030-01-01T00:00:00Z"
+    sleep = {"call": "c", "tool": "sleep_for", "since": at, "until": at}
+
+    def history(name, waits, *subagents):
+        turn = {"id": name, "created_at": at, "started_at": at, "waits": waits, "running": []}
+        return {"turn": turn, "steps": [], "asks": [], "subagents": subagents}
+
+    page = await open_page("vic", "viewer")
+    lanes = await page.evaluate(
+        "async (history) => (await import('./web/turns/lanes.js')).lanesOf(history, 0)",
+        history("top", [sleep], history("middle", [], history("last", [sleep]))),
+    )
+    assert [lane["depth"] for lane in lanes if lane["kind"] == "timer"] == [2]

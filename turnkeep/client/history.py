@@ -9,9 +9,8 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
-from turnkeep.clock import now
+from turnkeep.client.standing import asks_of
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.asks.standing import as_of
 from turnkeep.core.errors import Unavailable
 from turnkeep.core.messages import Usage
 from turnkeep.core.session.chain import Step, steps_of
@@ -23,6 +22,8 @@ _MOST_EVENTS = 10_000
 
 
 class TemporalEvent(Wire):
+    """One event of the turn's workflow."""
+
     event_id: int
     time: datetime
     type: str
@@ -32,6 +33,8 @@ class TemporalEvent(Wire):
 
 
 class History(Wire):
+    """What a turn and its sub-agents have done so far."""
+
     turn: TurnState
     steps: list[Step]
     asks: list[Ask]
@@ -43,16 +46,16 @@ class History(Wire):
     temporal_available: bool = False
 
 
-async def history_of(backend: Backend, record: TurnRecord) -> History:
-    session = record.state.session
-    family, asks = (
-        await backend.store.turns.of_subagents(session),
-        await backend.store.inbox.of_session(session),
-    )
-    history = await _stored_history(backend, record, family, asks)
+async def stored_history(backend: Backend, record: TurnRecord) -> History:
+    family = await backend.store.turns.of_subagents(record.state.session)
+    asks = await asks_of(backend.store, record.state.session)
+    return await _stored_history(backend, record, family, asks)
+
+
+async def with_temporal_events(backend: Backend, history: History) -> History:
     with suppress(Unavailable):
         async with backend.temporal.calling() as client:
-            events = await _temporal_events(client, record.state.id)
+            events = await _temporal_events(client, history.turn.id)
         return history.replace(temporal=events, temporal_available=bool(events))
     return history
 
@@ -69,7 +72,7 @@ async def _stored_history(
     return History(
         turn=state,
         steps=steps_of(links),
-        asks=[as_of(ask, now()) for ask in asks if ask.turn == state.id],
+        asks=[ask for ask in asks if ask.turn == state.id],
         subagents=[await _stored_history(backend, child, family, asks) for child in children],
         usage=state.usage,
     )

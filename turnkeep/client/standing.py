@@ -2,14 +2,28 @@
 
 from turnkeep.clock import now
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.asks.standing import Standing, is_escalated, refusals_of, status_of
+from turnkeep.core.asks.standing import Standing, as_of, is_escalated, refusals_of, status_of
 from turnkeep.core.ids import session_hash
 from turnkeep.core.messages import ModelReply, ToolResult
 from turnkeep.core.turn.snapshot import Call, Snapshot
-from turnkeep.store import Store
+from turnkeep.store import Claim, Store
 
 # Between a reply and its call's ask lie the earlier calls' results, and few other entries.
 _OTHER_ENTRIES = 30
+
+
+async def asks_of(store: Store, session: str) -> list[Ask]:
+    """Every ask of a session, with the decisions and expiries that no worker has recorded yet."""
+    asks = await store.inbox.with_updates(await store.inbox.of_session(session))
+    return [as_of(ask, now()) for ask in asks]
+
+
+async def result_of(store: Store, ask: Ask) -> ToolResult | None:
+    """Of the ask's call, once that is done."""
+    if not ask.call or _awaits_a_decision(ask):
+        return None
+    claim = await store.journals.read(ask.session, ask.turn)
+    return None if _unfinished_call(claim, ask) else await _result(store, ask, claim)
 
 
 async def standing_of(store: Store, ask: Ask) -> Standing:
@@ -21,16 +35,13 @@ async def standing_of(store: Store, ask: Ask) -> Standing:
     )
     turns = await store.open_turns.named([(ask.turn, session_hash(ask.session))])
     standing = standing.replace(cancelling=any(turn.is_cancelled for turn in turns))
-    if standing.status == "open" and not ask.pending_decisions:
+    if _awaits_a_decision(ask):
         return standing
     claim = await store.journals.read(ask.session, ask.turn)
-    calls = claim.snapshot.calls if claim.snapshot and claim.journal else []
-    call = next((call for call in calls if call.key == ask.call), None)
-    if ask.call and (call is None or call.stage == "done"):
-        record = claim.journal.call_records.get(ask.call) if claim.journal else None
-        result = record.result if record else await _stored_result(store, ask, claim.head.rev)
-        result = result and result.replace(edit=None)  # it may hold secrets
-        return _with_next(standing.replace(result=result), await _next_ask(store, ask))
+    call = _unfinished_call(claim, ask)
+    if ask.call and not call:
+        standing = standing.replace(result=await _result(store, ask, claim))
+        return _with_next(standing, await _next_ask(store, ask))
     if not (claim.journal and claim.snapshot):
         return standing
     queue = claim.journal.record.task_queue
@@ -42,6 +53,15 @@ async def standing_of(store: Store, ask: Ask) -> Standing:
         return standing.replace(waits_for="repair") if is_stuck else standing
     is_held = ask.id in (held.id for held in claim.snapshot.asks)
     return await _for_a_worker(store, standing, queue) if is_held else standing
+
+
+def _awaits_a_decision(ask: Ask) -> bool:
+    return status_of(ask, now()) == "open" and not ask.pending_decisions
+
+
+def _unfinished_call(claim: Claim, ask: Ask) -> Call | None:
+    calls = claim.snapshot.calls if claim.snapshot and claim.journal else []
+    return next((call for call in calls if call.key == ask.call and call.stage != "done"), None)
 
 
 async def _for_a_worker(store: Store, standing: Standing, queue: str) -> Standing:
@@ -96,6 +116,12 @@ def _with_next(standing: Standing, ask: Ask | None) -> Standing:
     if ask.preview_changed:
         return standing.replace(next_reason="preview")
     return standing.replace(next_reason="terms" if ask.kind == "approval" else ask.kind)
+
+
+async def _result(store: Store, ask: Ask, claim: Claim) -> ToolResult | None:
+    record = claim.journal.call_records.get(ask.call or "") if claim.journal else None
+    result = record.result if record else await _stored_result(store, ask, claim.head.rev)
+    return result and result.replace(edit=None)  # it may hold secrets
 
 
 async def _stored_result(store: Store, ask: Ask, last: int) -> ToolResult | None:

@@ -13,10 +13,9 @@ from typing_extensions import TypeForm
 from turnkeep.client.answers import AnswerReader
 from turnkeep.client.backoff import PollBackoff
 from turnkeep.client.diagnosis import diagnosed, explained
-from turnkeep.client.history import History, history_of
-from turnkeep.clock import now
+from turnkeep.client.history import History, stored_history, with_temporal_events
+from turnkeep.client.standing import asks_of
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.asks.standing import as_of
 from turnkeep.core.errors import InvalidInput, NotFound, TurnFailed, Unavailable
 from turnkeep.core.messages import Message
 from turnkeep.core.session.chain import Link, Step, messages_of, steps_of
@@ -120,13 +119,19 @@ class Turn:
     async def history(self) -> History:
         """Its steps, waits and sub-agents, with Temporal's events for as long as it keeps them."""
         record, _ = await self._record()
-        return await history_of(self._backend, record.replace(state=await self.state()))
+        history = await stored_history(self._backend, record)
+        # Read after the steps, so that none of them is also running or waiting in it.
+        state = await self.state()
+        if state.ended and not record.state.ended:
+            return await self.history()  # for its last steps
+        history = history.replace(turn=state, usage=state.usage)
+        return await with_temporal_events(self._backend, history)
 
     async def asks(self) -> list[Ask]:
         """Every ask that the turn or its sub-agents opened, with the decisions, oldest first."""
         record, _ = await self._record()
-        asks = await self._store.inbox.of_session(record.state.session)
-        return [as_of(ask, now()) for ask in asks if self.id in (ask.turn, *ask.parents)]
+        asks = await asks_of(self._store, record.state.session)
+        return [ask for ask in asks if self.id in (ask.turn, *ask.parents)]
 
     async def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:
         """Stop the turn and its sub-agents, keeping what they did. An ended turn is left as it is."""

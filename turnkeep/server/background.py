@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated
 
 from turnkeep.client import Client, backend_of
-from turnkeep.client.standing import standing_of
+from turnkeep.client.standing import result_of, standing_of
 from turnkeep.clock import now
 from turnkeep.core.asks.models import VERDICTS, Ask
 from turnkeep.core.asks.standing import Standing
@@ -62,7 +62,7 @@ async def background_of(tk: Client, who: Identity, ask: Ask) -> Background:
             for call, result, link in _calls_with_results(before)
             if call.tool == ask.tool
         ][-_EARLIER_CALLS:],
-        result=(await shown_standing(tk, ask)).result,
+        result=_clipped(await result_of(store, ask)),
         why_not_allowed=why_not_allowed(who, ask),
     )
 
@@ -79,8 +79,11 @@ def _calls_with_results(links: Sequence[Link]) -> Iterator[tuple[ToolCall, ToolR
 async def shown_standing(tk: Client, ask: Ask) -> Standing:
     """With the result cut to what a page shows."""
     standing = await standing_of(backend_of(tk).store, ask)
-    result = standing.result
-    return standing.replace(result=result and result.replace(text=clip(result.text, TEXT_CHARS)))
+    return standing.replace(result=_clipped(standing.result))
+
+
+def _clipped(result: ToolResult | None) -> ToolResult | None:
+    return result and result.replace(text=clip(result.text, TEXT_CHARS))
 
 
 def why_not_allowed(who: Identity, ask: Ask) -> str | None:

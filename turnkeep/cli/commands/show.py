@@ -71,8 +71,6 @@ async def _show_turn(tk: "Client", turn: "Turn", args: Namespace, terminal: Term
     if args.json:
         return terminal.json(results if args.full else await turn.state())
     state, steps, asked = await turn.state(), await turn.steps(), await turn.asks()
-    # Stored as open, these may have expired or been decided while no worker was up.
-    asked = [await tk.inbox.get(ask.id) if ask.status == "open" else ask for ask in asked]
     merged = [t for t in await tk.turns.list(session=state.session) if t.merged_into == turn.id]
     below = await tk.turns.list(session_prefix=root_of(state.session) + SUBSESSION)
     terminal.say(turns.card(state, merged))

@@ -86,6 +86,9 @@ const isBlocked = (turn, { id, blocked }) => Boolean(blocked) && (blocked.subage
 const isWaiting = ({ asks, subagents }) =>
   asks.some((ask) => ask.status === "open") || subagents.some(isWaiting);
 
+/** At every depth, since each turn's waits were read at a moment of their own. */
+const waitsBelow = ({ subagents }) => subagents.flatMap((child) => [...child.turn.waits, ...waitsBelow(child)]);
+
 function subagentLane(child, now, root) {
   const { turn } = child;
   const status = isBlocked(turn, root) ? "not moving" : isWaiting(child) ? "waiting" : turn.status;
@@ -114,7 +117,7 @@ export function lanesOf(history, now, depth = 0, root = history.turn) {
   const span = spanOf(turn, now);
   const flows = new Set(steps.filter((step) => step.is_flow).map((step) => step.agent));
   // A turn's waits include those of its sub-agents, which have their own rows.
-  const below = new Set(subagents.flatMap((child) => child.turn.waits.map((wait) => wait.call)));
+  const below = new Set(waitsBelow(history).map((wait) => wait.call));
   const own = [
     ...steps.map((step) => stepLane(step, turn, flows)),
     ...turn.waits.filter((wait) => !below.has(wait.call)).map((wait) => timerLane(wait, now)),
