@@ -54,5 +54,8 @@ async def open_page(browser, url, token):  # noqa: F811
     yield open_
     seen = list(errors)
     for context in contexts:
+        for page in context.pages:
+            # The error of a route's handler that closing cuts off would fail the next test.
+            await page.unroute_all(behavior="ignoreErrors")
         await context.close()
     assert not seen

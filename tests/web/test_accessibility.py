@@ -112,6 +112,7 @@ async def test_no_page_has_a_serious_fault_or_scrolls_sideways(
         await expect(
             page.locator("main :is(h2, tbody tr, li, nav > a + a)").locator("visible=true").first
         ).to_be_visible()
+        await expect(page.locator("[aria-busy=true]")).to_have_count(0)
         await check(page, name)
 
     signed_out = await open_page(tolerate=["401"], **options)

@@ -1,6 +1,7 @@
 """An ask's page says what became of a decision, with or without a worker."""
 
 import asyncio
+import re
 from typing import Annotated
 
 import pytest
@@ -137,7 +138,7 @@ async def test_a_call_behind_an_earlier_one_on_a_phone(tk, serve, open_page):
     await expect(page.get_by_text("It waits for an earlier call")).to_be_in_viewport()
     await page.get_by_role("link", name="Open the earlier ask").click()
     await expect(page.get_by_label("to", exact=True)).to_have_value("acme")
-    assert first.id in page.url
+    await expect(page).to_have_url(re.compile(first.id))
     await button(page, "Deny").click()
     await finished(turn)
 

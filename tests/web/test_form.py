@@ -248,6 +248,7 @@ async def test_a_long_text_leaves_approve_in_reach_on_a_phone(tk, serve, open_pa
     await button(page, "Approve with changes").click()
     await finished(turn)
     assert bank.transfers == [(f"Hello. {letter}Bye.", -5)]
+    await expect(page.locator(".result")).to_be_visible()  # until then, it may be drawn again
     assert (await page.locator(".schema-view").first.bounding_box())["height"] < 500
 
 

@@ -155,6 +155,7 @@ async def test_the_first_tab_stop_skips_the_header_and_the_title_counts_asks(tk,
 
 async def test_a_link_outlasts_a_late_answer_that_nobody_is_signed_in(url, token, open_page):
     page = await open_page(tolerate=["401"])
+    await page.get_by_label("Access token").wait_for()  # the request to hold is the reload's
     held = asyncio.Queue()
     await page.route("**/v1/me", held.put, times=1)
     await page.reload()

@@ -153,7 +153,8 @@ async def test_a_session_that_is_started_again_shows_only_its_new_messages(tk, s
     await serve(saying("desk", "Hello"))
     session = tk.session("s")
     await session.load(conversation("old 1", "old 2"))
-    page = await open_page("sam", "sender", at="/sessions/s", tolerate=["404"])
+    # A read that a deletion cuts in two gets a 503.
+    page = await open_page("sam", "sender", at="/sessions/s", tolerate=["404", "503"])
     await expect(words(page)).to_have_text(["old 1", "old 2"])
     await page.clock.install()
     await page.reload()

@@ -48,15 +48,15 @@ async def to_list(page):
     ],
 )
 async def test_a_stuck_subagent_is_named_with_a_link(tk, serve, open_page, stuck, title, lane):
-    await serve(above(above(stuck(), "middle", ["Paint it"])), model_backoff=20)
+    await serve(above(above(stuck(), "middle", ["Paint it"])), model_tries=9, model_backoff=20)
     page = await open_page("vic", "viewer", at=page_of(await tk.session("s").send("Go")))
     await expect(page.locator(".notices")).to_contain_text(title)
-    await expect(page.locator('.lane-parked[aria-level="3"] b')).to_have_text(lane)
+    await expect(page.locator('.lane-parked[aria-level="3"] b')).to_have_text([lane])
     await expect(page.locator(".lanes")).not_to_contain_text("Working")
 
     await page.get_by_role("link", name="Open that sub-agent").click()
     await expect(page.get_by_role("heading", level=1)).to_have_text("Paint it")
-    await expect(page.locator(".notices b")).to_have_text(lane)
+    await expect(page.locator(".notices b")).to_have_text([lane])
     await to_list(page)
     await expect(page.locator(".awaited")).to_have_text([lane, title, title])
 
@@ -65,7 +65,7 @@ async def test_cancelling_lasts_while_a_tool_runs(tk, serve, open_page):
     slow = Slow()
     await serve(slow.agent)
     page = await open_page("sam", "sender", at=page_of(await tk.session("s").send("Go")))
-    await expect(page.locator(".lane-tool:has(.ongoing) b")).to_have_text("slow")
+    await expect(page.locator(".lane-tool:has(.ongoing) b")).to_have_text(["slow"])
     await expect(page.locator(".lane-model .ongoing")).to_have_count(0)
 
     await button(page, "Cancel…").click()
@@ -75,7 +75,7 @@ async def test_cancelling_lasts_while_a_tool_runs(tk, serve, open_page):
     await button(page, "Cancel turn").click()
     await expect(page.locator(".facts .badge")).to_have_text("cancelling")
     await page.reload()
-    said = "CancellingAsked by sam just now: “wrong account”. It waits for slow to finish."
+    said = re.compile(r"^CancellingAsked by sam .+: “wrong account”\. It waits for slow to finish")
     await expect(page.locator(".notices")).to_have_text(said)
     await expect(page.locator(".sheet-head button")).to_have_count(0)
 

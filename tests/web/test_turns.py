@@ -54,7 +54,7 @@ async def test_text_streams_in_and_a_failed_try_is_taken_back(tk, serve, open_pa
     await expect(page.locator(".sheet-head button")).to_have_count(0)
     model.gate.release()
 
-    await expect(page.locator(".by-model .words")).to_have_text("Right answer")
+    await expect(page.locator(".by-model .words")).to_have_text(["Right answer"])
     await expect(words).to_have_text(["Write", "Right answer"])
     await expect(page.locator(".retries")).to_contain_text("overloaded")
     await expect(page.locator(".lane .fork")).to_have_count(0)
@@ -159,7 +159,7 @@ async def test_a_subagents_steps_nest_and_a_week_of_waiting_leaves_them_readable
 
     await tk.inbox.approve(ask.id, by="ana")
     await expect(wait).to_contain_text("approved by ana")
-    await expect(page.locator('.lane-tool[aria-level="2"] b')).to_have_text("transfer_funds")
+    await expect(page.locator('.lane-tool[aria-level="2"] b')).to_have_text(["transfer_funds"])
 
 
 async def test_the_overview_and_the_filters_count_the_same_turns(tk, serve, open_page):
@@ -172,9 +172,8 @@ async def test_the_overview_and_the_filters_count_the_same_turns(tk, serve, open
 
     chart = page.get_by_role("region", name="Turns by status")
     await expect(chart.locator(".mark")).to_have_count(2)
-    done, waiting = [
-        (await mark.bounding_box())["height"] for mark in await chart.locator(".mark").all()
-    ]
+    heights = "marks => marks.map(mark => mark.getBoundingClientRect().height)"
+    done, waiting = await chart.locator(".mark").evaluate_all(heights)
     assert round(waiting / done) == 2
     await expect(page.get_by_role("img", name="How long asks waited. Highest: 1")).to_be_visible()
 
