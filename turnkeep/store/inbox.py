@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import compress
 
 from turnkeep.core.asks.audit import AuditRecord, position_of, records_of
 from turnkeep.core.asks.models import Ask, Decision, LaterMessage
@@ -247,6 +248,17 @@ class Inbox:
             for entry, (_, pending) in published.items()
             if (ask := asks.get(entry)) and ask.status == "open"
         ]
+
+    async def with_pending(self) -> list[Ask]:
+        """The open asks with a decision that no worker has judged. No other ask is read."""
+        db = self._db
+        entries = [entry async for page in self._index.pages(self._index.inbox) for entry in page]
+        sent = await db.read_many(
+            [("HEXISTS", db.keys.at(e.session_hash).asks, _pending_field(e)) for e in entries]
+        )
+        found = await self.check(list(compress(entries, sent)))
+        asks = await self.with_updates([ask for ask, _ in found if ask])
+        return [ask for ask in asks if ask.pending_decisions]
 
     async def every(self, *, reverse: bool = False) -> AsyncIterator[Ask]:
         """Open and closed asks by the time they opened."""

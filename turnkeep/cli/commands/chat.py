@@ -13,13 +13,13 @@ from turnkeep.cli.chat.choices import on_interrupt
 from turnkeep.cli.chat.history import history_for
 from turnkeep.cli.chat.printer import ChatPrinter
 from turnkeep.cli.chat.prompts import Prompter
+from turnkeep.cli.chat.recap import recap
 from turnkeep.cli.connection import connect
 from turnkeep.cli.ctrl_c import unless_interrupted
 from turnkeep.cli.exits import Exit
 from turnkeep.cli.render import asks, turns
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import counted, line
-from turnkeep.cli.render.transcript import transcript
 from turnkeep.cli.terminal import Terminal
 from turnkeep.cli.turns import breakpoints
 from turnkeep.cli.turns.cancellation import cancel
@@ -27,12 +27,9 @@ from turnkeep.cli.turns.follower import WORKER_TIMEOUT_SECONDS, Follower, Follow
 from turnkeep.cli.turns.printer import EventPrinter
 from turnkeep.core.errors import NotFound, TurnkeepError
 from turnkeep.core.messages import Usage
-from turnkeep.core.session.chain import Entry, Summary
 
 if TYPE_CHECKING:
     from turnkeep.client import Client, Turn
-
-_RECENT_REQUESTS = 3
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -58,7 +55,8 @@ class _Chat:
         self._terminal = terminal
         self._session = tk.session(args.session)
         self._agent: str | None = args.agent
-        self._history = history_for(backend_of(tk).settings) if terminal.interactive else None
+        self._backend = backend_of(tk)
+        self._history = history_for(self._backend.settings) if terminal.interactive else None
         self._prompter = Prompter(tk, terminal, args.by, args.roles, args.app, args.break_on)
 
     async def run(self) -> Exit:
@@ -89,13 +87,8 @@ class _Chat:
         past = counted(info.turns, "earlier turn") if info else "new"
         greeting = f"Session {name(self._session.id)} ({past}). /help lists the commands."
         self._terminal.note(Group(line((greeting, "dim"))), "")
-        if not info or not info.entries:
-            return
-        entries = map(Entry.model_validate, await self._session.export("turnkeep"))
-        # The open turn is shown as it is followed.
-        bodies = [each.body for each in entries if not each.turn or each.turn != info.open_turn]
-        if messages := [body for body in bodies if not isinstance(body, Summary)]:
-            self._terminal.note(transcript(messages, last=_RECENT_REQUESTS, more="/transcript"), "")
+        if info and (recent := await recap(self._backend.store, info)):
+            self._terminal.note(recent, "")
 
     async def _open_turn(self) -> "Turn | None":
         try:

@@ -54,7 +54,7 @@ async def _decided_and_waiting(tk: "Client", args: Namespace) -> list[Ask]:
 
     return [
         ask
-        for ask in await backend_of(tk).store.inbox.all_open()
+        for ask in await backend_of(tk).store.inbox.with_pending()
         if status_of(ask, now()) == "pending"
         and (args.session is None or ask.belongs_to(args.session))
         and (args.labels or {}).items() <= ask.labels.items()

@@ -9,23 +9,17 @@ from turnkeep.cli.render import events
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.markdown import Prose
 from turnkeep.cli.render.results import Result
-from turnkeep.cli.render.text import counted, gist, line
+from turnkeep.cli.render.text import gist, line
 from turnkeep.core.messages import Message, ModelReply, ToolCall, ToolResult, UserMessage
 
 
-def transcript(
-    messages: Sequence[Message], *, last: int | None = None, whole: bool = False, more: str = ""
-) -> Group:
+def transcript(messages: Sequence[Message], *, whole: bool = False, more: str = "") -> Group:
     """`messages` are those of `Session.messages()`. Print the result with `Terminal.say`.
 
-    `last` keeps that many of the user's messages, with all that follows them. A long tool result
-    shows its start and its end unless `whole` is set; `more` says how to see the rest.
+    A long tool result shows its start and its end unless `whole` is set; `more` says how to see
+    the rest.
     """
-    starts = [at for at, message in enumerate(messages) if _is_request(message)]
     shown: list[RenderableType] = []
-    if last and len(starts) > last:
-        shown.append(line((f"… {counted(len(starts) - last, 'earlier exchange')} left out", "dim")))
-        messages = messages[starts[-last] :]
     calls: list[ToolCall] = []
     for message in messages:
         if isinstance(message, ToolResult):
@@ -37,13 +31,13 @@ def transcript(
             continue
         shown += map(_call, calls)
         calls = message.shown_calls if isinstance(message, ModelReply) else []
-        if shown and _is_request(message):
+        if shown and is_request(message):
             shown.append(line())
         shown += _said(message)
     return Group(*shown, *map(_call, calls))
 
 
-def _is_request(message: Message) -> bool:
+def is_request(message: Message) -> bool:
     return isinstance(message, UserMessage) and not message.synthetic
 
 
