@@ -105,6 +105,8 @@ class Session(Handle):
 
 
 class Inbox(Handle):
+    """`turnkeep.Client.inbox`, with no `await`."""
+
     list = _value(inbox.Inbox.list)
     audit = _value(inbox.Inbox.audit)
     get = _value(inbox.Inbox.get)
@@ -119,32 +121,44 @@ class Inbox(Handle):
 
 
 class Turns(Handle):
+    """`turnkeep.Client.turns`, with no `await`."""
+
     list = _value(listing.Turns.list)
     find = _turn(listing.Turns.find)
 
 
 class Sessions(Handle):
+    """`turnkeep.Client.sessions`, with no `await`."""
+
     list = _value(listing.Sessions.list)
     reseal = _value(listing.Sessions.reseal)
 
 
 class Schedules(Handle):
+    """`turnkeep.Client.schedules`, with no `await`."""
+
     put = _value(schedules.Schedules.put)
     list = _value(schedules.Schedules.list)
     delete = _value(schedules.Schedules.delete)
 
 
 class Reports(Handle):
+    """`turnkeep.Client.reports`, with no `await`."""
+
     usage = _value(reports.Reports.usage)
 
 
 class Budgets(Handle):
+    """`turnkeep.Client.budgets`, with no `await`."""
+
     set = _value(budgets.Budgets.set)
     list = _value(budgets.Budgets.list)
     delete = _value(budgets.Budgets.delete)
 
 
 class Tokens(Handle):
+    """`turnkeep.Client.tokens`, with no `await`."""
+
     create = _value(tokens.Tokens.create)
     list = _value(tokens.Tokens.list)
     revoke = _value(tokens.Tokens.revoke)

@@ -37,9 +37,11 @@ class Client:
         self.tokens = Tokens(backend)
 
     def session(self, id: str) -> Session:  # noqa: A002
+        """The session with this id. It begins with its first message."""
         return Session(self._backend, id)
 
     def turn(self, id: str) -> Turn:  # noqa: A002
+        """The turn with this id. It is looked up only when it is used."""
         return Turn(self._backend, id)
 
 

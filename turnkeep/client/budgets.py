@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from turnkeep.clock import now
 from turnkeep.core.budgets import Budget, Per, budget_of, check_tenant
-from turnkeep.core.errors import NotFound, Unavailable
+from turnkeep.core.errors import Unavailable, not_found
 from turnkeep.service import reports
 from turnkeep.service.backend import Backend
 
@@ -18,6 +18,8 @@ _REPORT_SECONDS = 10.0
 
 
 class Budgets:
+    """What each tenant may spend. It is `Client.budgets`."""
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._budgets = backend.store.budgets
@@ -53,6 +55,9 @@ class Budgets:
         return sorted(await self._budgets.all(now()), key=lambda budget: budget.tenant)
 
     async def delete(self, tenant: str) -> None:
+        """Lift a tenant's budget. Raises `NotFound` if it has none."""
         check_tenant(tenant)
         if not await self._budgets.remove(tenant):
-            raise NotFound(f"The tenant {tenant!r} has no budget. List them: turnkeep budget list")
+            raise not_found(
+                f"The tenant {tenant!r} has no budget.", "List them: turnkeep budget list"
+            )

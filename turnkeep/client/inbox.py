@@ -13,7 +13,8 @@ from turnkeep.clock import now
 from turnkeep.core.asks.audit import AuditRecord, position_of, records_of
 from turnkeep.core.asks.models import Ask, Outcome, Receipt, Verdict
 from turnkeep.core.asks.standing import Standing, as_of
-from turnkeep.core.errors import NotFound
+from turnkeep.core.errors import NotFound, not_found
+from turnkeep.core.ids import is_within
 from turnkeep.core.limits import check_limit
 from turnkeep.core.reports.queries import AuditQuery, Period, check_texts
 from turnkeep.service import reports
@@ -46,6 +47,8 @@ class DecisionFields(TypedDict, total=False):
 
 
 class Inbox:
+    """Every session's asks, and the verbs that decide them. It is `Client.inbox`."""
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._store = backend.store
@@ -108,15 +111,17 @@ class Inbox:
             tool=tool,
             newest_first=newest_first,
         )
-        start = (position_of(after) or await self._position_of_old(after)) if after else ""
+        start = await self._position_of(after, session_prefix) if after else ""
         return await reports.audit(self._backend, query, limit, start)
 
-    async def _position_of_old(self, record_id: str) -> str:
-        """Release 0.1.0's ids hold no time, so their records must still be stored."""
-        ask, dot, _ = record_id.partition(".")
-        for record in records_of(await self._stored(ask)) if dot else ():
-            if record.id.rpartition(".")[0] == record_id:
-                return position_of(record.id) or ""
+    async def _position_of(self, record_id: str, prefix: str) -> str:
+        if position := position_of(record_id):
+            return position
+        # Release 0.1.0's ids hold no time, so their records must still be stored.
+        for ask in await self._store.inbox.find(record_id.partition(".")[0]):
+            for record in records_of(ask) if is_within(ask.session, prefix) else ():
+                if record.id.rpartition(".")[0] == record_id:
+                    return position_of(record.id) or ""
         raise NotFound(f"There is no audit record {record_id!r}. Pass the id of the last one read.")
 
     async def get(self, ask_id: str) -> Ask:
@@ -138,7 +143,7 @@ class Inbox:
         if ask := only(matches, prefix, "ask"):
             return ask
         app = self._backend.settings.app
-        raise NotFound(f"App {app!r} has no ask {prefix!r}. List the open ones: turnkeep inbox")
+        raise not_found(f"App {app!r} has no ask {prefix!r}.", "List the open ones: turnkeep inbox")
 
     async def approve(
         self,

@@ -29,6 +29,8 @@ def only(matches: Sequence[Item], prefix: str, what: str) -> Item | None:
 
 
 class Turns:
+    """Every session's turns. It is `Client.turns`."""
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._turns = backend.store.turns
@@ -88,6 +90,8 @@ class Turns:
 
 
 class Sessions:
+    """The app's sessions. It is `Client.sessions`."""
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._store = backend.store

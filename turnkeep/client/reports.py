@@ -8,6 +8,8 @@ from turnkeep.service.backend import Backend
 
 
 class Reports:
+    """Sums over turns. It is `Client.reports`."""
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 

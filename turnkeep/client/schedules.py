@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from turnkeep.core.cron import parse_cron
-from turnkeep.core.errors import InvalidInput, NotFound
+from turnkeep.core.errors import InvalidInput, not_found
 from turnkeep.core.ids import check_id
 from turnkeep.core.schedules import LABEL, Schedule, ScheduleRef, StoredSchedule
 from turnkeep.core.turn.requests import parse_request
@@ -17,6 +17,8 @@ _AT_ONCE = 16
 
 
 class Schedules:
+    """Messages that are sent at the times of a cron line. It is `Client.schedules`."""
+
     def __init__(self, backend: Backend, prefix: str = "") -> None:
         """It lists, replaces and deletes only the schedules of sessions that start with `prefix`."""
         self._backend = backend
@@ -81,7 +83,7 @@ class Schedules:
         ref = await self._store.named(digest(check_id(name, "schedule name")))
         schedule = await self._store.read(ref) if ref else None
         if not (ref and schedule and schedule.request.session.startswith(self._prefix)):
-            raise NotFound(f"There is no schedule {name!r}. List them: turnkeep schedule list")
+            raise not_found(f"There is no schedule {name!r}.", "List them: turnkeep schedule list")
         await scheduling.remove(self._backend, ref)
 
     async def _shown(self, ref: ScheduleRef, schedule: StoredSchedule) -> Schedule:

@@ -11,7 +11,7 @@ from turnkeep.client.turn import Turn
 from turnkeep.clock import now
 from turnkeep.core import limits
 from turnkeep.core.attachments import Attachment
-from turnkeep.core.errors import InvalidInput, NotFound, SessionBusy, Unavailable
+from turnkeep.core.errors import InvalidInput, NotFound, SessionBusy, Unavailable, not_found
 from turnkeep.core.ids import SUBSESSION, check_id, check_not_subsession, root_of
 from turnkeep.core.limits import check_size
 from turnkeep.core.messages import Message, ModelReply
@@ -60,6 +60,8 @@ def _due_at(delay: Duration | None, at: datetime | None) -> datetime | None:
 
 
 class Session:
+    """One conversation. Get one from `Client.session`."""
+
     def __init__(self, backend: Backend, id_: str) -> None:
         self._backend = backend
         self._store = backend.store
@@ -127,6 +129,7 @@ class Session:
         await notifying.notify(self._backend, self.id, name, data, key)
 
     async def info(self) -> SessionInfo:
+        """Its size, agent and open turn. Raises `NotFound` if it has not begun."""
         (info,) = await self._store.sessions.describe([self.id])
         if info is None:
             raise NotFound(f"There is no session {self.id!r}. Send it a message to start it.")
@@ -225,8 +228,8 @@ class Session:
         known = rev.isdecimal() and len(rev) < 12 and 0 < int(rev) <= head.rev
         links = await self._store.chains.copy(self.id, int(rev)) if known else []
         if not links or links[-1].checkpoint != at:
-            raise NotFound(
-                f"Session {self.id!r} has no checkpoint {at!r}. List them: turnkeep checkpoints"
+            raise not_found(
+                f"Session {self.id!r} has no checkpoint {at!r}.", "List them: turnkeep checkpoints"
             )
         origin = Origin(session=self.id, checkpoint=at)
         await self._store.chains.create(to, links, now().timestamp(), origin)

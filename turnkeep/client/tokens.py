@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from turnkeep.clock import now
-from turnkeep.core.errors import InvalidInput, NotFound
+from turnkeep.core.errors import InvalidInput, not_found
 from turnkeep.core.ids import check_id
 from turnkeep.core.wire import Duration
 from turnkeep.service.backend import Backend
@@ -18,6 +18,8 @@ TokenList = list[Token]
 
 
 class Tokens:
+    """The tokens that the HTTP server accepts. It is `Client.tokens`."""
+
     def __init__(self, backend: Backend) -> None:
         self._app = backend.settings.app
         self._tokens = backend.store.tokens
@@ -66,7 +68,7 @@ class Tokens:
         if revoked := await self._tokens.revoke(str(which)):
             return revoked
         # The argument may be another app's secret, so the message leaves it out.
-        raise NotFound(f"App {self._app!r} has no such token. List them: turnkeep token list")
+        raise not_found(f"App {self._app!r} has no such token.", "List them: turnkeep token list")
 
 
 def _names(given: object, what: str) -> list[str]:

@@ -16,7 +16,7 @@ from turnkeep.client.diagnosis import diagnosed, explained
 from turnkeep.client.history import History, stored_history, with_temporal_events
 from turnkeep.client.standing import asks_of
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.errors import InvalidInput, NotFound, TurnFailed, Unavailable
+from turnkeep.core.errors import InvalidInput, TurnFailed, Unavailable, not_found
 from turnkeep.core.messages import Message
 from turnkeep.core.session.chain import Link, Step, messages_of, steps_of
 from turnkeep.core.turn import protocol
@@ -39,6 +39,8 @@ _END = "9999999999999-0"
 
 
 class Turn:
+    """The work that one message starts. Get one from `Session.send` or `Client.turn`."""
+
     def __init__(self, backend: Backend, id_: str, session: str | None = None) -> None:
         self._backend = backend
         self._store = backend.store
@@ -50,6 +52,7 @@ class Turn:
         return f"Turn({self.id!r})"
 
     async def session_id(self) -> str:
+        """The id of its session."""
         return (await self._record())[0].state.session
 
     async def state(self, *, diagnose: bool = True) -> TurnState:
@@ -114,6 +117,7 @@ class Turn:
             yield Event(id=_END, type="turn.ended", data=state.ended_event())
 
     async def steps(self) -> list[Step]:
+        """The model calls, tool calls and compactions that it has finished, in order."""
         return steps_of(await self._links())
 
     async def history(self) -> History:
@@ -269,7 +273,7 @@ class Turn:
                 guarded = await self._store.workers.guard_messages(workflow.task_queue)
                 return record.with_text_hidden() if guarded else record, None
         app = self._backend.settings.app
-        raise NotFound(f"App {app!r} has no turn {self.id!r}. List its turns with: turnkeep ps")
+        raise not_found(f"App {app!r} has no turn {self.id!r}.", "List its turns with: turnkeep ps")
 
 
 async def messages_in(turn: Turn) -> list[Message]:

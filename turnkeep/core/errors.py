@@ -22,6 +22,7 @@ class TurnkeepError(Exception):
     code: ClassVar[str] = "error"
     retryable: ClassVar[bool] = False
     _fields: tuple[FieldError, ...] = ()
+    _without_advice: str | None = None
 
 
 E = TypeVar("E", bound=TurnkeepError)
@@ -201,6 +202,17 @@ def with_fields(error: E, fields: Iterable[FieldError]) -> E:
 
 def fields_of(error: BaseException) -> tuple[FieldError, ...]:
     return error._fields if isinstance(error, TurnkeepError) else ()
+
+
+def not_found(cause: str, advice: str) -> NotFound:
+    """`advice` names a command or a route, which is of no use to a person at the web page."""
+    error = NotFound(f"{cause} {advice}")
+    error._without_advice = cause
+    return error
+
+
+def without_advice(error: TurnkeepError) -> str:
+    return error._without_advice or str(error)
 
 
 def first_of(error: BaseException) -> BaseException:

@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 
 from turnkeep.client import Client, Session, Turn
 from turnkeep.core.asks.models import Ask
-from turnkeep.core.errors import InvalidInput, NotFound
+from turnkeep.core.errors import InvalidInput, NotFound, not_found
 from turnkeep.core.reports.queries import parse_moment
 from turnkeep.server.identity import Identity
 
@@ -80,7 +80,7 @@ async def turn_for(tk: Client, who: Identity, id_: str) -> Turn:
             return turn
     except NotFound:
         pass
-    raise NotFound(f"There is no turn {id_!r}. List them: GET /v1/turns")
+    raise not_found(f"There is no turn {id_!r}.", "List them: GET /v1/turns")
 
 
 async def ask_for(tk: Client, who: Identity, id_: str) -> Ask:
@@ -89,4 +89,4 @@ async def ask_for(tk: Client, who: Identity, id_: str) -> Ask:
             return ask
     except NotFound:
         pass
-    raise NotFound(f"There is no ask {id_!r}. List the open ones: GET /v1/asks")
+    raise not_found(f"There is no ask {id_!r}.", "List the open ones: GET /v1/asks")

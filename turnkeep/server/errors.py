@@ -61,7 +61,6 @@ DOCUMENTED: dict[int | str, dict[str, object]] = {
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 _MAX_FIELDS = 20
 _NAMES_AN_ADDRESS = re.compile(r"(Redis|Temporal|The database) at ")
-_API_ADVICE = re.compile(r" (List [\w ]+: (GET /|turnkeep ).*|See /openapi\.json\.)$")
 
 
 def response_to(error: Exception, request: Request | None = None) -> JSONResponse:
@@ -81,16 +80,15 @@ def response_to(error: Exception, request: Request | None = None) -> JSONRespons
         error = errors.InvalidInput("The body cannot be read. Send JSON in UTF-8.")
     if isinstance(error, HTTPException):
         status, headers = error.status_code, error.headers
-        code, message = HTTPStatus(status).name.lower(), f"{error.detail}. See /openapi.json."
+        code = HTTPStatus(status).name.lower()
+        message = f"{error.detail}." if from_page else f"{error.detail}. See /openapi.json."
     elif isinstance(error, tuple(_STATUSES)) and isinstance(error, errors.TurnkeepError):
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-        code, message = error.code, str(error)
+        code, message = error.code, errors.without_advice(error) if from_page else str(error)
     else:
         status, code, message = 500, "internal", "The server failed. Its log has the cause."
     if status == 503 and not (request and getattr(request.state, "identity", None)):
         message = _without_address(message)
-    if from_page:
-        message = _API_ADVICE.sub("", message)
     problem = Problem(code=code, message=_sendable(message), fields=_field_problems(fields))
     body = Failure(error=problem).model_dump(exclude_defaults=True)
     return JSONResponse(body, status, headers or _HEADERS.get(status))

@@ -27,12 +27,15 @@ _LAST_SECOND = 2**37  # A `datetime` cannot hold every `exp`.
 
 @dataclass(frozen=True, kw_only=True)
 class JwtSettings(ClaimNames):
+    """The JWTs that the server accepts: whose keys sign them, who issues them, and for whom."""
+
     jwks_url: str
     issuer: str
     audience: str
 
     @classmethod
     def from_env(cls) -> "JwtSettings | None":
+        """From the `TURNKEEP_JWT_*` variables. None if they name no issuer, keys or audience."""
         given, needed = given_in_env(cls), ("jwks_url", "issuer", "audience")
         missing = [variable_of(field) for field in needed if field not in given]
         # Single sign-on reads the claims' names too, and needs none of the rest.

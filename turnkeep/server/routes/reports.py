@@ -8,7 +8,7 @@ from turnkeep.core.asks import audit as records
 from turnkeep.core.asks.audit import AuditRecord
 from turnkeep.core.errors import InvalidInput
 from turnkeep.core.reports.queries import UsageRow
-from turnkeep.server.access import During, Limit, Reader, Tk, ask_for
+from turnkeep.server.access import During, Limit, Reader, Tk
 from turnkeep.server.overview import Overview, overview_of
 
 router = APIRouter(tags=["reports"])
@@ -35,8 +35,6 @@ async def audit(
 ) -> list[AuditRecord] | Response:
     if session is not None:
         who.check_session(session)
-    if after and "." in after and not records.position_of(after):
-        await ask_for(tk, who, after.partition(".")[0])
     found = await tk.inbox.audit(
         session,
         limit,

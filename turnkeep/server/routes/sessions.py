@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from turnkeep import transcripts
 from turnkeep.client import backend_of
 from turnkeep.core.catalog import Catalog
-from turnkeep.core.errors import InvalidInput, NotFound
+from turnkeep.core.errors import InvalidInput, not_found
 from turnkeep.core.session.chain import Checkpoint, Origin
 from turnkeep.core.todos.items import Todo
 from turnkeep.core.turn.state import Compacted, SessionInfo
@@ -137,9 +137,9 @@ async def attachment(
         (link,) = await chains.read(session, rev, rev)
         if link.checkpoint == checkpoint and index < len(files := files_of(link)):
             return download(files[index])
-    raise NotFound(
-        f"Session {session!r} has no attachment {index} at {checkpoint!r}. "
-        "List them: GET /v1/entries"
+    raise not_found(
+        f"Session {session!r} has no attachment {index} at {checkpoint!r}.",
+        "List them: GET /v1/entries",
     )
 
 

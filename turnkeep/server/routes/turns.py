@@ -11,7 +11,7 @@ from sse_starlette import ServerSentEvent
 from turnkeep.client import backend_of
 from turnkeep.client.history import History
 from turnkeep.core.attachments import Attachment
-from turnkeep.core.errors import NotFound
+from turnkeep.core.errors import not_found
 from turnkeep.core.session.chain import Step
 from turnkeep.core.text import storable
 from turnkeep.core.turn.breakpoints import Breakpoint
@@ -96,7 +96,7 @@ async def list_turns(
     if after:
         last = await reports.turn_named(backend_of(tk), after)
         if not (last and who.can_access(last.session)):
-            raise NotFound(f"There is no turn {after!r}. List them: GET /v1/turns")
+            raise not_found(f"There is no turn {after!r}.", "List them: GET /v1/turns")
     return await tk.turns.list(
         status,
         session,
