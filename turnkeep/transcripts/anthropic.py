@@ -30,10 +30,9 @@ def recognises(messages: Sequence[JsonObject]) -> bool:
 def read(message: JsonObject, into: Builder) -> None:
     role = message.get("role")
     if role not in ("system", "user", "assistant"):
-        found = "no role" if role is None else f"the role {role!r:.60}"
-        raise into.error(f"has {found}. Use user or assistant.")
+        raise into.unknown_role(role, "user or assistant")
     if "content" not in message:
-        raise into.error('has no "content". Put its text under that key.')
+        raise into.no_content()
     into.unread(message, ["content"])
     if role == "user":
         blocks.read_user(message["content"], into)

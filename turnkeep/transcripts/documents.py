@@ -18,17 +18,12 @@ MAX_DEPTH = 100
 _GAP = re.compile(r"[\s\ufeff]*")
 _MESSAGE_KEYS = ({"role"}, {"kind", "parts"}, {"rev", "body"})
 _SNAPSHOT_FIELDS = ("values", "next", "config", "metadata", "created_at", "parent_config", "tasks")
-# What a request keeps beside its messages: settings.
-_BESIDE = (
+_REQUEST_SETTINGS = (
     *("system", "instructions", "tools", "functions", "function_call", "response_format"),
-    *(
-        "thinking",
-        "reasoning",
-        "output_config",
-    ),
+    *("thinking", "reasoning", "output_config"),
 )
 # What SWE-agent, tau-bench and LangGraph also record of a run, by the key of its messages.
-_VIEWS = {
+_OTHER_RECORDS = {
     "history": ("trajectory", "info", "replay_config"),
     "traj": ("info",),
     "channel_values": ("channel_versions", "versions_seen"),
@@ -174,7 +169,7 @@ def _in_object(data: JsonObject, place: str) -> list[Conversation]:
     if len(found) != 1:
         return [each for _, each in found]
     ((key, only),) = found
-    known = (key, *_BESIDE, *_VIEWS.get(key, ()))
+    known = (key, *_REQUEST_SETTINGS, *_OTHER_RECORDS.get(key, ()))
     rest = {name: value for name, value in data.items() if name not in known}
     if replies:
         choices = response.get("choices") if isinstance(response, dict) else None

@@ -15,7 +15,7 @@ _ARGUMENTS = ("args", "arguments", "input")
 
 
 def is_message(value: JsonObject) -> bool:
-    kind, fields, _ = _opened(value)
+    kind, fields, _ = _unwrapped(value)
     is_chat = kind == "chat" or "role" not in value
     return kind in _KINDS and is_chat and (fields is not value or "content" in value)
 
@@ -24,7 +24,7 @@ def recognises(messages: Sequence[JsonObject]) -> bool:
     return any(map(is_message, messages))
 
 
-def _opened(message: JsonObject) -> tuple[str, JsonObject, str]:
+def _unwrapped(message: JsonObject) -> tuple[str, JsonObject, str]:
     """A message's kind, its fields, and the key that wraps them, if one does."""
     match message:
         case {"lc": _, "id": [*_, name], "kwargs": dict(fields)}:
@@ -52,13 +52,13 @@ def read_all(messages: Sequence[Placed], into: Builder) -> None:
 
 def _streamed_reply(message: JsonObject) -> str | None:
     """What the chunks of one reply have in common. None for any other message."""
-    kind, fields, _ = _opened(message)
+    kind, fields, _ = _unwrapped(message)
     is_chunk = kind == "ai" and str(fields.get("type")).endswith("Chunk")
     return f"id {fields.get('id')}" if is_chunk else None
 
 
 def _read(message: JsonObject, into: Builder) -> None:
-    kind, fields, wrapper = _opened(message)
+    kind, fields, wrapper = _unwrapped(message)
     if "role" in message and kind != "chat":
         openai.read(message, into)  # a graph's state may hold plain dicts among its messages
         return
@@ -71,7 +71,7 @@ def _read(message: JsonObject, into: Builder) -> None:
     if kind not in ("human", "ai", "system", "tool", "function"):
         raise into.error(f"is of type {kind!r:.60}. Use system, human, ai or tool.")
     if "content" not in fields and not fields.get("tool_calls"):
-        raise into.error('has no "content". Put its text under that key.')
+        raise into.no_content()
     content, known = fields.get("content"), ["content", "response_metadata"]
     if kind == "ai":
         known += [*_PARSED_CALLS, "tool_call_chunks"]

@@ -36,8 +36,7 @@ def read(message: JsonObject, into: Builder) -> None:
         result = ToolResult(text=_result_text(message, into), status=status)
         into.result(result, _answered_id(message, into), tool)
     else:
-        found = "no role" if role is None else f"the role {role!r:.60}"
-        raise into.error(f"has {found}. Use system, developer, user, assistant or tool.")
+        raise into.unknown_role(role, "system, developer, user, assistant or tool")
     known = ["content", "refusal", *(_REPLY_KEYS if role == "assistant" else ())]
     action = message.get("action")
     if action and (message.get("tool_calls") or str(action) in str(message.get("content"))):
@@ -58,7 +57,7 @@ def _read_user(message: JsonObject, into: Builder) -> None:
 
 def _text(message: JsonObject, into: Builder) -> str:
     if not message.keys() & {"content", "refusal", "tool_calls", "function_call"}:
-        raise into.error('has no "content". Put its text under that key.')
+        raise into.no_content()
     content = message.get("content")
     if refusal := message.get("refusal"):
         content = [*blocks.as_list(content), "\n", refusal] if content else refusal

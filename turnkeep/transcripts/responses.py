@@ -83,10 +83,9 @@ class _Reader:
     def _message(self, item: JsonObject) -> None:
         into, role = self._into, item.get("role")
         if role not in ("system", "developer", "user", "assistant"):
-            found = "no role" if role is None else f"the role {role!r:.60}"
-            raise into.error(f"has {found}. Use system, developer, user or assistant.")
+            raise into.unknown_role(role, "system, developer, user or assistant")
         if "content" not in item:
-            raise into.error('has no "content". Put its text under that key.')
+            raise into.no_content()
         if role != "assistant" or self._has("text"):
             self.end_reply()
         into.unread(item, ["content"])

@@ -123,6 +123,13 @@ class Builder:
         self.warn(f"has a part of type {kind:.60}, which was left out: sessions hold text.")
         return f"[{kind:.60} left out]"
 
+    def unknown_role(self, role: object, known: str) -> InvalidInput:
+        found = "no role" if role is None else f"the role {role!r:.60}"
+        return self.error(f"has {found}. Use {known}.")
+
+    def no_content(self) -> InvalidInput:
+        return self.error('has no "content". Put its text under that key.')
+
     def text(self, part: JsonObject, key: str) -> str:
         if not isinstance(value := part.get(key), str):
             raise self.error(f'has a part with no text under "{key}". Add it, or remove the part.')

@@ -24,14 +24,16 @@ def keys(given: JsonObject, known: Collection[str], kept: object = None) -> list
 
     A key is passed over if it only repeats text of the known keys, or of `kept`.
     """
-    found = [key for key in given if key not in known and _telling(str(key), given[key])]
+    found = [
+        key for key in given if key not in known and _may_hold_conversation(str(key), given[key])
+    ]
     if not found:
         return []
     read = set(_texts([kept, *(given[key] for key in known if key in given)]))
     return [str(key) for key in found if not (new := set(_texts(given[key]))) or new - read]
 
 
-def _telling(key: str, value: object) -> bool:
+def _may_hold_conversation(key: str, value: object) -> bool:
     if isinstance(value, bool) or not value or _METADATA.fullmatch(key):
         return False
     word = last[1].lower() if (last := _LAST_WORD.search(key[-40:])) else ""
@@ -40,10 +42,12 @@ def _telling(key: str, value: object) -> bool:
     if _HOLDS_TEXT.fullmatch(word) and any(_texts(value)):
         return True
     if isinstance(value, dict):
-        return any(_telling(str(inner), item) for inner, item in value.items()) or (
+        return any(_may_hold_conversation(str(inner), item) for inner, item in value.items()) or (
             "name" in value and any(each in value for each in ("arguments", "args", "input"))
         )
-    return isinstance(value, list | tuple) and any(_telling("", item) for item in value)
+    return isinstance(value, list | tuple) and any(
+        _may_hold_conversation("", item) for item in value
+    )
 
 
 def _texts(value: object) -> Iterator[str]:
