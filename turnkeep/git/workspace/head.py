@@ -76,6 +76,7 @@ def check_unmoved(
             f"files. Switch back to {then.branch}, or {otherwise}."
         )
     moved = snapshots.compare(repo, then.commit, now.commit)
+    # For each path, the versions that commits made here lead to. Any other came from elsewhere.
     own = {path: {moved[path].before} for path in paths if path in moved}
     for old, new in _commits_since(moves, then, time) if own else ():
         for path, change in snapshots.compare(repo, old, new).items():

@@ -8,10 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from turnkeep.core.errors import NotFound
 from turnkeep.git.repo import GitError, Repo
-from turnkeep.git.state import (
-    SessionFiles,
-    SessionState,
-)
+from turnkeep.git.state import SessionFiles, SessionState
 from turnkeep.git.workspace import created, disk, head, saves, snapshots
 from turnkeep.git.workspace.disk import File
 from turnkeep.git.workspace.points import Point, Points
@@ -86,16 +83,16 @@ def plan_rewind(history: SessionPoints, point: Point, keep: Collection[str]) -> 
     touched = {
         path for each in history.points if each.number >= point.number for path in each.changed
     }
-    then, unfiltered = points.details(point)
+    head_then, unfiltered = points.details(point)
     differing = snapshots.compare(repo, snapshots.take(repo).tree, point.tree)
-    left = created.read(files)
+    made = created.read(files)
     trusts_modes = repo.maybe("config", "--type=bool", "core.fileMode") != "false"
     for path in sorted(touched & (differing.keys() | unfiltered.keys())):
         if not _may_change(plan, path):
             continue
         change, now = differing.get(path), disk.read(repo.root, path)
         if change and not change.after:
-            if why := _why_not_delete(plan, path, change, left.get(path)):
+            if why := _why_not_delete(plan, path, change, made.get(path)):
                 plan.leave(path, why)
             elif now:
                 plan.changes[path] = Replacement(now, None)
@@ -111,7 +108,7 @@ def plan_rewind(history: SessionPoints, point: Point, keep: Collection[str]) -> 
         for path in _ignored_in(repo, point.tree, plan.deleting):
             plan.leave(path, "git ignored it then, so it may be older than the call")
     _leave_obstructed(plan)
-    head.check_unmoved(repo, then, point.at, plan.changes, "choose a later point")
+    head.check_unmoved(repo, head_then, point.at, plan.changes, "choose a later point")
     return plan
 
 

@@ -7,13 +7,7 @@ from datetime import UTC, datetime
 
 from turnkeep.core.errors import InvalidInput, NotFound, SessionBusy
 from turnkeep.git.repo import GitError, Repo
-from turnkeep.git.state import (
-    FileChange,
-    LockTimeout,
-    SessionFiles,
-    locked,
-    work_tree_of,
-)
+from turnkeep.git.state import FileChange, LockTimeout, SessionFiles, locked, work_tree_of
 from turnkeep.git.workspace import disk, head, refs, saves, snapshots
 from turnkeep.git.workspace.planning import (
     Plan,

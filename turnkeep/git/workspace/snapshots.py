@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from turnkeep.git.repo import GitError, Repo
 from turnkeep.git.workspace import refs
 
-REFS = refs.ROOT
 SYMLINK, EXECUTABLE, REGULAR, _SUBMODULE = "120000", "100755", "100644", "160000"
 _TRIES = 3
 _UNFILTERED_BYTES = 10_000_000

@@ -260,11 +260,15 @@ def _update_pending(
     path: str,
     change: Change,
     uncommitted: Change | None,
-    moved: bool,
+    was_committed: bool,
 ) -> None:
     earlier = state.pending.pop(path, None)
     if uncommitted:
-        before = uncommitted.before if moved else overlap.before_work(repo, earlier, change.before)
+        before = (
+            uncommitted.before
+            if was_committed
+            else overlap.before_work(repo, earlier, change.before)
+        )
         if before != change.after:
             state.pending[path] = FileChange(before, change.after)
 

@@ -58,10 +58,8 @@ class Walker:
         """Redact an entry's fields. The format's ids and signatures are kept, but none in arguments."""
         clean: dict[str, Any] = {}
         for key, item in fields.items():
-            if (isinstance(item, str) and _KEPT.fullmatch(key)) or (place, key) == (
-                "body",
-                "usage",
-            ):
+            is_usage = (place, key) == ("body", "usage")
+            if is_usage or (isinstance(item, str) and _KEPT.fullmatch(key)):
                 clean[key] = item
             elif isinstance(item, dict) and key in ("body", "provider", "provider_details"):
                 clean[key] = self.fields(item, key)

@@ -9,7 +9,7 @@ HINT = "pass|pwd|pw(?![a-z])|secret|token|key|cred|auth|salt|sig|psk|contrase|pa
 
 _WORDS = re.compile(r"[A-Z]+(?![a-zñ])|[A-Z]?[a-zñ]+")
 _ALWAYS = re.compile(
-    r".*(?:password|passwd|passphrase|passcode|secret|contrase[nñ]a)|pw|psk|masterauth"
+    r".*(?:password|passwd|passphrase|passcode|secret|contrase[nñ]a)|psk|masterauth"
     r"|(?:db|pg|my|ssh|smtp|ftp|key|store|root|user|admin|require|redis|mysql|bind)?(?:pass|pwd|pw)"
 )
 _PERHAPS = re.compile(
@@ -34,6 +34,7 @@ _ABOUT = re.compile(
 )
 _STILL_SECRET = re.compile(r"prod|production|dev|staging|test|old|new|value|base|b|hex|key|string")
 
+# The rest describe values that are no secret, whatever their name.
 _REFERENCE = re.compile(
     r"\$\{.*|\$\(.*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\{\{.*|\{[\w.]*\}|%\(\w+\)s|%s|%\w+%|<[\w -]+>"
     r"|![A-Z][a-z]\w+ .*|[*.…•]+|[{\[(]|\[\]|REDACTED|(?i:none|null|nil|true|false|undefined)"
@@ -73,6 +74,7 @@ def strength(name: str) -> Strength:
     words = [word.lower() for word in _WORDS.findall(name[-80:])]
     if _NO_CREDENTIAL.search(" ".join(words)):
         return Strength.NONE
+    # From the end: in `DB_PASSWORD_OLD` the secret word still counts as the last.
     last = True
     while words and not _ABOUT.fullmatch(word := words[-1]):
         if _ALWAYS.fullmatch(word) or _CREDENTIAL.search("".join(words[-2:])):

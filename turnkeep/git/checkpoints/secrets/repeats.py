@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from turnkeep.git.checkpoints.secrets.values import Span
 
 _SHORTEST = 6
+# The first characters at each place where a secret may start: a word's start, or a sign.
 _START = re.compile(rf"(?=((?<![^\W_])\S.{{{_SHORTEST - 1}}}|[^\w\s].{{{_SHORTEST - 1}}}))")
 _FOLLOWS = re.compile(r"[;&,]\w{1,40}=| ")
 _PLAIN = re.compile(r"[A-Za-z0-9]+")
@@ -21,7 +22,9 @@ class KnownSecrets:
     def __init__(self) -> None:
         self.values: set[str] = set()
         self._lengths: dict[str, set[int]] = {}
+        """Of the secrets, by their first characters."""
         self._marks: set[bytes] = set()
+        """Each secret's longest run of letters and digits."""
 
     def add(self, secret: str, *, exact: bool = False) -> None:
         lines = [line.strip() for line in secret.splitlines()]

@@ -12,6 +12,8 @@ Span = tuple[int, int]
 
 _NAME_END = re.compile(rf"(?:{names.HINT})[\w.-]{{0,40}}+", re.IGNORECASE)
 _NAME_REVERSED = re.compile(r"[\w.-]*")
+# What follows a name, by kind. pair: `name: PASSWORD, value: x`. typed: `password: str = "x"`.
+# assign: `password=x`. argument: `setPassword("x")`. element: XML. space: `--password x`.
 _SEPARATOR = re.compile(
     r"""(?P<pair>(?:\s{0,4}["'])?,?[ \t\r]{0,8}(?:\n[\s\d:+>|→-]{0,60}+|\s)?
             ["']?[Vv]alue\s?["']?\s?[:=][ \t]{0,8}
@@ -37,8 +39,10 @@ _QUOTED = re.compile(
 )
 _CHARACTER = r"""(?:[^\s\\%s]|\\(?![\\]{0,8}[nrt"']))"""
 _WORD = re.compile(_CHARACTER % "" + "++")
-_PARAMETER = re.compile(_CHARACTER % "&\"'<>" + "++")
-_FIELD = re.compile(r"\{[^}\n]{1,200}\}(?=;)|(?:" + _CHARACTER % ';"' + r"| (?=\w++;))++")
+_URL_PARAMETER = re.compile(_CHARACTER % "&\"'<>" + "++")
+_CONNECTION_FIELD = re.compile(
+    r"\{[^}\n]{1,200}\}(?=;)|(?:" + _CHARACTER % ';"' + r"| (?=\w++;))++"
+)
 _REST_OF_LINE = re.compile(rf"(?:{_CHARACTER % ''}| (?![ #]|; |\w{{1,60}}=))++")
 # What may stand between the separator and the value: an anchor, a list, a wrapper, a line break.
 _LEAD_IN = re.compile(
@@ -53,6 +57,7 @@ _CLOSERS = "\"'`,;)}"
 _PEEK = 300
 
 _ARGUMENT = r"""("[^"\n]{1,200}"|'[^'\n]{1,200}'|[^\s"'`\\-][^\s"'`\\]*+)"""
+# URLs, headers, commands and statements in which a secret has a fixed place: the first group.
 _FORMS = [
     re.compile(form)
     for form in (
@@ -117,14 +122,20 @@ def _named(text: str) -> Iterator[Span]:
 
 
 def _value(text: str, name: str, before: str, separator: re.Match[str], limit: int) -> Span | None:
+    """The secret after a name, if there is one. `before` is the name's line, up to the name."""
     kind, at = separator.lastgroup, separator.end()
     flag, name = name.startswith("-"), name.lstrip("-")
-    leads = bool(_STARTS_LINE.fullmatch(before))
+    starts_line = bool(_STARTS_LINE.fullmatch(before))
     if name == "PASS" and separator[0] != "=":  # a test's result
         return None
     if kind == "assign" and (lead_in := _LEAD_IN.match(text, at, limit)):
         at = lead_in.end()
-        if "\n" in lead_in[0] and separator[0].strip() == ":" and not leads and text[at] != '"':
+        if (
+            "\n" in lead_in[0]
+            and separator[0].strip() == ":"
+            and not starts_line
+            and text[at] != '"'
+        ):
             return None  # the body of `if password:`
     quoted = _QUOTED.match(text, at, limit) if kind != "element" else None
     if kind == "argument":
@@ -132,10 +143,10 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
         if not (setter or flag or name.isupper() or before.endswith(('put("', "put('"))):
             return None
     if kind == "space":
-        statement = quoted and (leads or name == "PASSWORD" or before.endswith("with "))
-        option = flag and text[at : at + 1] != "-" and not (leads and name.isupper())
-        declared = before.endswith(_DECLARATIONS) or (leads and _DIRECTIVE.fullmatch(name))
-        declared = declared or (leads and _ONE_WORD.match(text, at, limit))
+        statement = quoted and (starts_line or name == "PASSWORD" or before.endswith("with "))
+        option = flag and text[at : at + 1] != "-" and not (starts_line and name.isupper())
+        declared = before.endswith(_DECLARATIONS) or (starts_line and _DIRECTIVE.fullmatch(name))
+        declared = declared or (starts_line and _ONE_WORD.match(text, at, limit))
         if not (statement or option or declared):
             return None
     if quoted:
@@ -145,16 +156,7 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
         start, end = _stripped(text, *quoted.span(quoted.lastindex or 0))
     else:
         spaced = separator[0] != "="
-        if before.endswith(("?", "&")) or (before.endswith("#") and "://" in before):
-            pattern = _PARAMETER
-        elif kind == "element":
-            pattern = _ELEMENT
-        elif not leads and before.endswith(";" if name.isupper() else (";", "; ")):
-            pattern = _FIELD
-        elif kind == "pair" or (leads and kind == "assign" and (spaced or not name.isupper())):
-            pattern = _REST_OF_LINE
-        else:
-            pattern = _WORD
+        pattern = _unquoted(name, before, separator, starts_line=starts_line)
         if not (bare := pattern.match(text, at, limit)):
             return None
         if text.startswith("# ", at) or separator[0].strip() in ("==", "!=", "===", "!=="):
@@ -163,7 +165,7 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
             block = _block(text, separator.start(), bare.end())
             return block if block and names.is_secret(name, text[slice(*block)][:_PEEK]) else None
         value = bare[0].rstrip()
-        value = value if leads and name.isupper() and not spaced else value.rstrip(_CLOSERS)
+        value = value if starts_line and name.isupper() and not spaced else value.rstrip(_CLOSERS)
         start, end = at, at + len(value)
         plain_data = (name.isupper() or flag) and not spaced and "(" not in before[-1:]
         if not plain_data and names.is_code(before, name, value, text[end : end + 1]):
@@ -171,6 +173,23 @@ def _value(text: str, name: str, before: str, separator: re.Match[str], limit: i
     if default := _DEFAULT.match(text, start, end + 1):
         start, end = default.span(1)
     return (start, end) if names.is_secret(name, text[start:end]) else None
+
+
+def _unquoted(
+    name: str, before: str, separator: re.Match[str], *, starts_line: bool
+) -> re.Pattern[str]:
+    """The pattern that says where a value with no quotes ends."""
+    kind = separator.lastgroup
+    if before.endswith(("?", "&")) or (before.endswith("#") and "://" in before):
+        return _URL_PARAMETER
+    if kind == "element":
+        return _ELEMENT
+    if not starts_line and before.endswith(";" if name.isupper() else (";", "; ")):
+        return _CONNECTION_FIELD
+    is_shell_variable = name.isupper() and separator[0] == "="
+    if kind == "pair" or (starts_line and kind == "assign" and not is_shell_variable):
+        return _REST_OF_LINE
+    return _WORD
 
 
 def _closes(text: str, quote: int) -> bool:
