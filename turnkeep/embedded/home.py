@@ -26,6 +26,7 @@ DEFAULT_HOME: Path = DefaultHome(NAME)
 class Home:
     def __init__(self, path: Path) -> None:
         self.path = path = Path(path).expanduser().absolute()
+        # Release 0.1.0 uses the same files, so their names stay.
         # Held to join, leave, start or stop the servers, so that these never overlap.
         self.lifecycle_lock = path / "gate.lock"
         # Each process that uses the servers holds it shared. An exclusive lock means none is left.

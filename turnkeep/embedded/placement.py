@@ -22,11 +22,11 @@ def store_for(project: Project) -> Path:
     """The project's store, which is started or moved first if need be."""
     protect(project)
     local, in_git = project.local, project.in_git
-    lost = _link_target(local) if not local.exists() else None
-    if lost and not in_git:
-        _log.warning("%s led to a store that is not there: %s.", local, lost)
+    dangling = _link_target(local) if not local.exists() else None
+    if dangling and not in_git:
+        _log.warning("%s led to a store that is not there: %s.", local, dangling)
         local.unlink(missing_ok=True)
-    if local.exists() or (local.is_symlink() and not lost):
+    if local.exists() or (local.is_symlink() and not dangling):
         if in_git and in_git.resolve() != local.resolve():
             _log.warning(
                 "This project has two stores. %s is in use, and %s is not. "
@@ -88,6 +88,7 @@ def _movable(project: Project, repository: Repository) -> Path | None:
         return local if ours and not repository.tracks(project.folder) else None
     if (target := _link_target(local)) is None:
         return None
+    # Such as `main/some/folder/.turnkeep`, which names the folder that the store was made for.
     inside = Path(*target.parts[target.parts.index(STORES) + 1 :])
     source = local.resolve() if local.exists() else repository.stores / inside
     if inside.parts[0] != "main" or not source.is_dir():
@@ -109,7 +110,8 @@ def _start(project: Project) -> Path:
             others = "".join(f" The repository has another in {other}." for other in found[:3])
             repository.stores.mkdir(mode=0o700, exist_ok=True)
             repository.exclude()
-            (store := repository.shared_store(project.folder)).mkdir(0o700, True, True)
+            store = repository.shared_store(project.folder)
+            store.mkdir(mode=0o700, parents=True, exist_ok=True)
             path = store
             _link(project, repository, store)
     _log.warning(

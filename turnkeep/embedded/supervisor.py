@@ -99,7 +99,7 @@ def _run(home: Home, inherited_lock_fd: int) -> None:
         Lock(home.users_lock),
     )
     if not alive.wait(5):
-        raise Unavailable(f"Another keeper runs in {home.path}. Try again.")
+        raise Unavailable(f"Another supervisor runs in {home.path}. Try again.")
     alive.record_holder(os.getpgrp())
     supervisor = _Supervisor(home)
     try:

@@ -50,20 +50,19 @@ async def _acquire(lifecycle: Lock) -> None:
 
 
 async def _join(home: Home, users: Lock, supervisor: Lock) -> None:
-    for programs_found in (False, True):
-        # A separate descriptor: if this task is cancelled, the new supervisor keeps the lock.
-        with Lock(home.lifecycle_lock) as lifecycle:
-            await _acquire(lifecycle)
-            users.try_acquire(shared=True)
-            up = supervisor.held_elsewhere()
-            if not up and programs_found:
-                await _start_supervisor(home, lifecycle)
+    # A separate descriptor: if this task is cancelled, the new supervisor keeps the lock.
+    with Lock(home.lifecycle_lock) as lifecycle:
+        await _acquire(lifecycle)
+        users.try_acquire(shared=True)
+        if not supervisor.held_elsewhere():
+            # Install in this process, so that progress shows, and outside the lock: it can be slow.
             lifecycle.release()
-        if up or programs_found:
-            return
-        # Install in this process, so that progress shows, and outside the lock, as it can be slow.
-        for name in ("redis-server", "temporal"):
-            await asyncio.to_thread(programs.find, name)
+            for name in ("redis-server", "temporal"):
+                await asyncio.to_thread(programs.find, name)
+            await _acquire(lifecycle)
+            if not supervisor.held_elsewhere():
+                await _start_supervisor(home, lifecycle)
+        lifecycle.release()
 
 
 async def _start_supervisor(home: Home, lifecycle: Lock) -> None:
