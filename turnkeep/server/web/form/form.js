@@ -8,7 +8,8 @@ import { shapesOf } from "./schema.js";
 import { same } from "./values.js";
 import { pathInWords } from "./words.js";
 
-export const MARKED = "Something needs mending. See what is marked in red.";
+/** The message of the error that a form's `read` throws, once it has marked the fields. */
+export const FIELDS_ARE_WRONG = "Something needs mending. See what is marked in red.";
 
 /**
  * `value` is undefined for a new one. Options: `onchange()`, the `label` of a value that is not an
@@ -48,7 +49,7 @@ export function schemaForm(schema, value, { onchange, label = "Value", draft, va
     /** The value. If a field cannot be read, marks each such field and throws. */
     read() {
       const { value, fields } = peek();
-      if (mark(fields, (entry) => entry.problem)) throw new Error(MARKED);
+      if (mark(fields, (entry) => entry.problem)) throw new Error(FIELDS_ARE_WRONG);
       return value;
     },
 

@@ -3,7 +3,7 @@
 import { h, put } from "../dom.js";
 import { escaped, visible } from "../inbox/text.js";
 import { exactly } from "../json.js";
-import { MARKED } from "./form.js";
+import { FIELDS_ARE_WRONG } from "./form.js";
 import { Unreadable, fromJson } from "./inputs.js";
 import { isObject } from "./values.js";
 
@@ -41,7 +41,7 @@ export function jsonForm(value, { onchange, label, draft }) {
     read() {
       if (!problem) return last;
       mark([problem]);
-      throw new Error(MARKED);
+      throw new Error(FIELDS_ARE_WRONG);
     },
     peek: () => last,
     draft: () => ({ value: last, json: input.value, typed: problem ? [input.value] : [] }),

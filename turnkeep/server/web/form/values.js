@@ -5,7 +5,7 @@ import { Numeral, stringify } from "../json.js";
 export const isNumber = (value) => ["number", "bigint"].includes(typeof value) || value instanceof Numeral;
 export const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value) && !isNumber(value);
 export const own = (object, name) => (Object.hasOwn(object ?? {}, name) ? object[name] : undefined);
-export const namesOf = (...objects) => [...new Set(objects.flatMap((each) => Object.keys(each ?? {})))];
+const namesOf = (...objects) => [...new Set(objects.flatMap((each) => Object.keys(each ?? {})))];
 export const objectOf = (pairs) => Object.fromEntries(pairs.filter(([, value]) => value !== undefined));
 
 /** Each `{path, before, after}` in which two values differ. */

@@ -12,7 +12,7 @@ const LIMITS = {
 };
 
 const spaced = (name) => name.replace(/(?<=[^_])_(?=[^_])/g, " ");
-export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** Pydantic makes up a title from the name, and that one says no more. */
 export function labelOf(name, schema) {

@@ -3,7 +3,7 @@
 import { isOutage, post } from "../api.js";
 import { h, put, toast } from "../dom.js";
 import { draft } from "../drafts.js";
-import { MARKED } from "../form/form.js";
+import { FIELDS_ARE_WRONG } from "../form/form.js";
 import { same } from "../form/values.js";
 import { schemaView } from "../form/view.js";
 import { exactly } from "../json.js";
@@ -172,8 +172,8 @@ export class DecisionForm {
     try {
       body = fields();
     } catch (error) {
-      if (error.message !== MARKED) throw error;
-      return put(this.#problem, MARKED);
+      if (error.message !== FIELDS_ARE_WRONG) throw error;
+      return put(this.#problem, FIELDS_ARE_WRONG);
     }
     const attempt = { before: this.#ask.decisions.length, args: body.args && this.editor.args };
     this.#attempt = attempt;
@@ -211,7 +211,7 @@ export class DecisionForm {
     this.#attempt = undefined;
     const form = error.code === "invalid_decision" && error.fields?.length > 0 && (body.args ? this.editor : this.#answer);
     if (form) form.showErrors(error.fields);
-    put(this.#problem, form ? MARKED : visible(this.#withoutId(error.message)));
+    put(this.#problem, form ? FIELDS_ARE_WRONG : visible(this.#withoutId(error.message)));
     if (error.status === 409) toast(this.#withoutId(error.message), "bad");
   }
 
@@ -239,7 +239,7 @@ export class DecisionForm {
       if (!needed) return undefined;
       mark("Fill this in.");
       box.focus();
-      throw new Error(MARKED);
+      throw new Error(FIELDS_ARE_WRONG);
     };
     return [h("div", { class: "field" }, h("label", { for: box.id }, label),
       h("div", {}, box, problem, h("p", { class: "muted", id: `${name}-hint` }, hint))), text];

@@ -16,6 +16,7 @@ const POLL_SECONDS = { first: 0.3, last: 5 };
 /** Forms by user and ask, so that typed text survives navigation or a new sign-in. */
 const drafts = new Map();
 
+/** An element whose `draw(from, children)` does nothing while `from` stays the same. */
 function part(tag = "div") {
   const element = h(tag, { class: "part" });
   let drawn;
@@ -27,7 +28,8 @@ function part(tag = "div") {
 
 export function detail(id, me, signal) {
   const root = h("article", { class: "card ask", "aria-label": "Ask", tabindex: -1 });
-  const [header, stands, lead, effect, subject, outcome, terms, controls, background] = ["header", ...Array(8)].map(part);
+  const header = part("header");
+  const [stands, lead, effect, subject, outcome, terms, controls, background] = Array.from({ length: 8 }, () => part());
   stands.setAttribute("aria-live", "polite");
   const layout = [header, h("div", { class: "ask-body" },
     h("div", { class: "ask-main" }, stands, lead, effect, subject, outcome, terms, controls),

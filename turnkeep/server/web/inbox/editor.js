@@ -1,7 +1,7 @@
 // A call's arguments as a form, with this person's changes to them.
 
 import { h, put } from "../dom.js";
-import { MARKED, schemaForm } from "../form/form.js";
+import { FIELDS_ARE_WRONG, schemaForm } from "../form/form.js";
 import { jsonForm } from "../form/json.js";
 import { hasSecrets } from "../form/schema.js";
 import { merged, same } from "../form/values.js";
@@ -92,7 +92,7 @@ export class Editor {
       try {
         args = this.#form.read();
       } catch (error) {
-        if (error.message === MARKED) return;
+        if (error.message === FIELDS_ARE_WRONG) return;
         throw error;
       }
       this.#asJson = !this.#asJson;

@@ -2,8 +2,9 @@
 
 import { count } from "../format.js";
 import { askHref, turnHref } from "../links.js";
-import { blockName, builtin, dueAt, waitName } from "./flows.js";
+import { builtin } from "./flows.js";
 import { isEnded, tokensOf } from "./pieces.js";
+import { blockName, dueAt, waitName } from "./waiting.js";
 
 const WAITS = {
   approval: "Approval",

@@ -4,8 +4,8 @@ import { h } from "../dom.js";
 import { ago, count, duration } from "../format.js";
 import { stringify } from "../json.js";
 import { askHref, hrefOf, sessionHref, turnHref } from "../links.js";
-import { blockName, dueAt, moment, waitName } from "./flows.js";
 import { costOf, figures, plural, statusBadge, STOPPING, titleOf, tokensOf } from "./pieces.js";
+import { blockName, dueAt, moment, waitName } from "./waiting.js";
 
 const MOST_WAITS = 5;
 const ASKS = {

@@ -5,7 +5,7 @@ import { can, h } from "../dom.js";
 import { ago } from "../format.js";
 import { button, compact, fork, isRetryable, turnControls } from "../turns/actions.js";
 import { composer } from "../turns/composer.js";
-import { awaitedNote, dueAt } from "../turns/flows.js";
+import { awaitedNote, dueAt } from "../turns/waiting.js";
 import { stringify } from "../json.js";
 import { hrefOf, isSubsession, sessionHref, turnHref, turnPath } from "../links.js";
 import { exportMenu } from "../session/exports.js";

@@ -5,7 +5,7 @@ import { can, h } from "../dom.js";
 import { stringify } from "../json.js";
 import { fork, isRetryable, retryButton, turnControls } from "../turns/actions.js";
 import { turnHref, turnPath } from "../links.js";
-import { dueAt } from "../turns/flows.js";
+import { dueAt } from "../turns/waiting.js";
 import { changesStored, keepFresh, region } from "../turns/live.js";
 import { isEnded, panel, titleOf, todoList } from "../turns/pieces.js";
 import { heading, notice, notices, totals } from "../turns/summary.js";

@@ -6,7 +6,7 @@ import { ago, count } from "../format.js";
 import { stringify } from "../json.js";
 import { sessionHref, turnHref } from "../links.js";
 import { apiQuery, filterForm, filtersOf, isSearch, problemOf, turnsHref } from "../turns/filters.js";
-import { awaitedNote } from "../turns/flows.js";
+import { awaitedNote } from "../turns/waiting.js";
 import { keepFresh, keepPlace, region } from "../turns/live.js";
 import { costOf, plural, statusBadge, table, titleOf, tokensOf } from "../turns/pieces.js";
 
