@@ -105,9 +105,7 @@ def add_period(parser: ArgumentParser, what: str) -> None:
 
 
 def _past(text: str) -> date:
-    from turnkeep.core.reports.queries import (
-        parse_moment,
-    )  # slow, and not needed for a command's help
+    from turnkeep.core.reports.queries import parse_moment  # slow, and not needed for the help
 
     if re.fullmatch(r"[0-9]{1,5}[smhd]", text):
         return datetime.now(UTC) - duration(text)
