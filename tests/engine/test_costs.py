@@ -6,7 +6,7 @@ import pytest
 from temporalio import activity
 
 from tests.support.bank import TRANSFER, Bank
-from tests.support.waiting import eventually, finished
+from tests.support.waiting import eventually, finished, next_ask
 from turnkeep import Agent, App
 from turnkeep.activities.view_cache import ViewCache
 from turnkeep.service.temporal import Temporal
@@ -58,8 +58,24 @@ async def test_a_send_is_four_redis_round_trips(tk, monkeypatch):
     assert len(made) == 4
 
 
-async def test_a_once_call_adds_two_activities_to_the_history(tk, serve, temporal):
-    assert await run(tk, serve, temporal, "s", TRANSFER, TRANSFER) == 11 + 2 * 12
+async def test_a_once_call_adds_one_activity_to_the_history(tk, serve, temporal):
+    patch_marker = 2
+    assert await run(tk, serve, temporal, "s", TRANSFER, TRANSFER) == 11 + patch_marker + 2 * 6
+
+
+async def test_an_approved_once_call_takes_three_activities(tk, serve, temporal):
+    await serve((bank := Bank(TRANSFER, "Done.")).billing)
+    turn = await tk.session("s").send("Go")
+    ask, handle = await next_ask(turn), temporal.get_workflow_handle(turn.id)
+
+    async def is_idle():
+        raw = (await handle.describe()).raw_description
+        return not (raw.pending_activities or raw.HasField("pending_workflow_task"))
+
+    await eventually(is_idle)
+    await tk.inbox.approve(ask.id, by="ana")
+    await handle.result()
+    assert (len((await handle.fetch_history()).events), len(bank.transfers)) == (29, 1)
 
 
 @pytest.fixture

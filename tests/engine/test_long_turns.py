@@ -31,15 +31,15 @@ async def test_a_long_turn_continues_as_new_and_repeats_nothing(tk, serve, tempo
 
     def reply(messages):
         n = len(messages) // 2
-        return [call("write", n=n), *[call("look", n=n)] * 11] if n < 80 else "Done."
+        return [call("write", n=n), *[call("look", n=n)] * 7] if n < 110 else "Done."
 
     model = ScriptedModel.using(reply)
     await serve(Agent("a", model=model, tools=[look, write], limits=Limits(steps=6000)))
     turn = await tk.session("s").send("Work")
     state = await turn.result(100)
-    assert (state.status, state.steps) == ("completed", 1041)
-    assert seen == list(range(80))
-    assert [step.index for step in await turn.steps()] == list(range(1041))
+    assert (state.status, state.steps) == ("completed", 991)
+    assert seen == list(range(110))
+    assert [step.index for step in await turn.steps()] == list(range(991))
     runs = await runs_of(temporal, turn)
     assert len(runs) > 1
     assert max(map(len, runs)) < CONTINUE_AS_NEW_AT + 30

@@ -150,8 +150,11 @@ class Script:
 
     # People and time
 
-    def decide(self, label, verdict, by="ana", saw=None, **fields):
-        """`saw`: the arguments that the person was shown, if not the current ones."""
+    def decide(self, label, verdict, by="ana", saw=None, attempt=None, **fields):
+        """`saw`: the arguments that the person was shown, if not the current ones.
+
+        `attempt`: how the activity ended that was to apply it and run the call, storing nothing.
+        """
         run = self._run
         ask_id = next(id_ for id_, each in run.labels.items() if each == label)
         ask = run.pending.asks.get(ask_id)
@@ -170,6 +173,11 @@ class Script:
             run.output.append(f"refused {type(error).__name__}")
             return
         run.publish()
+        if attempt:
+            id_ = run.journal.snapshot.calls[0].attempt_id
+            run.inputs = run.inputs.replace(
+                once_outcome=AttemptOutcome(attempt=id_, outcome=attempt)
+            )
         self.restart()
 
     def wait(self, seconds):

@@ -15,14 +15,17 @@ from temporalio.exceptions import (
     ActivityError,
     ApplicationError,
     ChildWorkflowError,
+    TimeoutType,
     WorkflowAlreadyStartedError,
 )
+from temporalio.exceptions import TimeoutError as ActivityTimeout
 
 from tests.simulation import clock
 from tests.simulation.faults import LostError, Process
-from turnkeep.activities.advance.activity import advance
+from turnkeep.activities import heartbeats
 from turnkeep.activities.asks.check_edit import check_edit
 from turnkeep.activities.asks.publish import publish
+from turnkeep.activities.joined import advance_joined
 from turnkeep.activities.stand_by import stand_by
 from turnkeep.activities.tools.once import run_once
 from turnkeep.core.errors import Unavailable
@@ -31,11 +34,16 @@ from turnkeep.core.wire import Wire
 from turnkeep.store.journals import Fenced
 from turnkeep.workflows.turn import TurnWorkflow
 
+
+async def _run_once(engine, args, _number):
+    return (await run_once(engine, args))[0]
+
+
 ACTIVITIES = {
-    protocol.ADVANCE: advance,
+    protocol.ADVANCE: advance_joined,
     protocol.CHECK_EDIT: check_edit,
-    protocol.RUN_ONCE: lambda engine, args, _: run_once(engine, args),
-    protocol.PUBLISH: lambda engine, args, _: publish(engine, args),
+    protocol.RUN_ONCE: _run_once,
+    protocol.PUBLISH: publish,
     protocol.STAND_BY: lambda engine, args, _: stand_by(engine, args),
 }
 EXPECTED = (LostError, Fenced, Unavailable, ApplicationError)
@@ -45,6 +53,31 @@ _run = ContextVar("run")
 
 class _Renew(BaseException):
     pass
+
+
+class _Heartbeat:
+    """What Temporal keeps of an activity's heartbeats, until the activity is over."""
+
+    def __init__(self, faults):
+        self._faults, self._details, self._is_over = faults, [], False
+
+    def catch_up(self):
+        pass
+
+    async def record(self, progress):
+        await self._faults.travel()
+        if self._is_over:
+            raise Unavailable("The activity has timed out.")
+        self._details = [progress.model_dump(mode="json")]
+
+    def close(self, error=None):
+        """Returns the cause that the workflow is given."""
+        self._is_over = True
+        if not isinstance(error, LostError):
+            return error
+        return ActivityTimeout(
+            "It timed out.", type=TimeoutType.HEARTBEAT, last_heartbeat_details=self._details
+        )
 
 
 class Run:
@@ -125,10 +158,18 @@ class Conductor:
             self.trace.errors.append("".join(traceback.format_exception(error)))
 
     async def schedule(self, run, name, args, retry):
-        def deliver(number):
+        beat = _Heartbeat(self.faults)
+
+        async def beating(engine, number):
+            heartbeats._current.set(beat)
             copy = type(args).model_validate_json(args.model_dump_json())
-            work = ACTIVITIES[name](self._new_engine(), copy, number)
-            return self.spawn(name, work, getattr(args, "attempt", None))
+            return await ACTIVITIES[name](engine, copy, number)
+
+        def deliver(number):
+            work = beating(self._new_engine(), number)
+            return self.spawn(
+                name, work, getattr(args, "attempt", getattr(args, "once_attempt", None))
+            )
 
         delay, number = retry.initial_interval, 0
         while True:
@@ -142,8 +183,9 @@ class Conductor:
                 result = await deliver(number).outcome()
             except Exception as error:
                 if number == retry.maximum_attempts:
-                    raise _failure(ActivityError) from error
+                    raise _failure(ActivityError) from beat.close(error)
             else:
+                beat.close()
                 await self.faults.travel()
                 return result
             await asyncio.sleep(delay.total_seconds())
@@ -190,6 +232,9 @@ class WorkflowApi:
     now = staticmethod(clock.now)
     uuid4 = staticmethod(uuid.uuid4)
     wait = staticmethod(asyncio.wait)
+
+    def patched(self, _name):
+        return True
 
     def info(self):
         execution = _run.get().execution

@@ -80,3 +80,17 @@ async def test_a_late_publish_does_not_hide_newer_mail_from_a_running_step(store
         await store.journals.publish(claim, [], serial, cancel=False)
     await store.journals.refresh(claim)
     assert claim.inputs_version == 5
+
+
+def test_a_crash_while_an_approval_is_applied_asks_nobody_what_happened(url):
+    """Only a crash once the tool may have begun leaves a doubt."""
+    scenario = Scenario(2, [Send([[("gated_pay", "ok")]])])
+    calm = World(url, scenario, Plan()).run()
+    assert len(calm.executions) == 1
+    assert protocol.RUN_ONCE not in calm.writes
+    doubts = 0
+    for write in range(len(calm.writes)):
+        trace = World(url, scenario, Plan({("write", write): "crash_after"})).run()
+        assert not violations(trace)
+        doubts += any(ask.kind == "unknown_outcome" for ask in trace.asks)
+    assert doubts == 1  # After the intent marker.

@@ -76,7 +76,7 @@ class World:
         loop.on_idle = self.conductor.check_conditions
         loop.set_exception_handler(lambda *_: None)
         with self.redis, ExitStack() as patches:
-            for module in "turn", "ask_handler", "commands":
+            for module in "turn", "ask_handler", "commands", "once":
                 patches.enter_context(patch(f"turnkeep.workflows.{module}.workflow", WorkflowApi()))
             patches.enter_context(patch("turnkeep.clock.datetime", clock))
             patches.enter_context(patch("random.uniform", self._jitter.uniform))
@@ -89,9 +89,10 @@ class World:
         """An attempt lands on the worker that has the session cached, or on a new one."""
         warm = self._random.random() < 0.7
         history = self._history if warm else ViewCache(self.store.chains, 2**20)
-        return WorkerContext(
-            self._cast.app, self.backend, Tuning(always_renew=self.scenario.renew), history
-        )
+        tuning = Tuning(always_renew=self.scenario.renew)
+        # Now and then, a worker of 0.1.0 shares the queue.
+        joins = self._random.random() < 0.85
+        return WorkerContext(self._cast.app, self.backend, tuning, history, joins_activities=joins)
 
     def _wire(self):
         db, faults = self.store._db, self.faults

@@ -143,3 +143,21 @@ async def test_workers_and_clients_of_both_releases_share_a_queue(released, env,
     paid = payments(ledger)
     assert list(Counter(each["session"] for each in paid).values()) == [1] * 24
     assert len({each["version"] for each in paid}) == 2
+
+
+async def test_a_released_worker_that_starts_late_does_no_harm_to_newer_turns(
+    released, env, tmp_path
+):
+    """It cannot replay their histories, so it leaves them to this checkout's worker."""
+    ledger = tmp_path / "ledger"
+    async with program(ROOT, "worker", ledger, False), program(ROOT, "client") as client:
+        turns = {
+            await client(f"tk.session({name!r}).send({words})"): end
+            for name, (words, end) in SENDS.items()
+        }
+        for turn in turns:
+            await next_ask(client, turn)
+        async with program(released, "worker", ledger, False):
+            for turn, end in turns.items():
+                assert (await finish(client, turn)).endswith(end)
+    assert list(Counter(each["session"] for each in payments(ledger)).values()) == [1] * 6

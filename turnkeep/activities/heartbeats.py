@@ -9,6 +9,7 @@ from datetime import timedelta
 from temporalio import activity
 
 from turnkeep.activities.worker_context import Tuning
+from turnkeep.core.wire import Wire
 
 BEATS_PER_TIMEOUT = 4
 _MAX_STRETCH = 12
@@ -19,6 +20,7 @@ class _Heartbeat:
         self._loop = asyncio.get_running_loop()
         self._interval = interval
         self._idle_interval = idle_interval
+        self._details: tuple[Wire, ...] = ()
         self._schedule()
 
     def _schedule(self) -> None:
@@ -26,9 +28,15 @@ class _Heartbeat:
         self.timer = self._loop.call_later(self._interval, self._beat)
 
     def _beat(self) -> None:
-        activity.heartbeat()
+        activity.heartbeat(*self._details)
         self.timer.cancel()
         self._schedule()
+
+    async def record(self, progress: Wire) -> None:
+        self._details = (progress,)
+        # Through the client, since the SDK's own heartbeat does not say when it has arrived.
+        handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
+        await handle.heartbeat(progress, rpc_timeout=timedelta(seconds=self._interval))
 
     def catch_up(self) -> None:
         if self._loop.time() - self._last > self._idle_interval:
@@ -42,6 +50,13 @@ def between_steps() -> None:
     """Beat as often as an idle worker would, so that a terminated turn takes no more steps."""
     if beat := _current.get():
         beat.catch_up()
+
+
+async def record(progress: Wire) -> None:
+    """Once this returns, the workflow will learn of `progress` even if the worker dies."""
+    beat = _current.get()
+    assert beat
+    await beat.record(progress)
 
 
 class Heartbeats:

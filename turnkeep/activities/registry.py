@@ -8,18 +8,18 @@ from typing import Any
 
 from temporalio import activity
 
-from turnkeep.activities.advance.activity import advance
 from turnkeep.activities.advance.crash_loop import last_attempt_was_lost
 from turnkeep.activities.asks import webhooks
 from turnkeep.activities.asks.check_edit import check_edit
 from turnkeep.activities.asks.publish import publish
 from turnkeep.activities.failures import expected_failure
 from turnkeep.activities.heartbeats import Heartbeats
+from turnkeep.activities.joined import advance_joined
 from turnkeep.activities.stand_by import stand_by
 from turnkeep.activities.todos.update import todo_pass
 from turnkeep.activities.tools.once import run_once
 from turnkeep.activities.worker_context import NotDeployed, WorkerContext
-from turnkeep.core.asks.webhook import WebhookEvent, events_of
+from turnkeep.core.asks.webhook import WebhookEvent
 from turnkeep.core.errors import Unavailable
 from turnkeep.core.schedules import Firing
 from turnkeep.core.todos.passes import PassRequest
@@ -35,7 +35,6 @@ from turnkeep.core.turn.protocol import (
     TurnRef,
 )
 from turnkeep.service import scheduling
-from turnkeep.service.webhooks import endings_of
 from turnkeep.store import Fenced
 from turnkeep.telemetry import logs
 
@@ -77,29 +76,20 @@ class Activities:
             args = args.replace(request=None)
         with self._working(args.session, args.turn):
             lost = await last_attempt_was_lost(self._worker)
-            result = await advance(self._worker, args, activity.info().attempt, lost)
-            if state := result.ended:
-                events = endings_of(state, state.ended_at or state.created_at)
-                await webhooks.start_deliveries(self._worker, events, activity.info().attempt)
-            return result
+            return await advance_joined(self._worker, args, activity.info().attempt, lost)
 
     @activity.defn(name=protocol.RUN_ONCE)
     async def run_once(self, args: RunOnceArgs) -> AttemptOutcome:
         with self._working(args.session, args.turn):
-            if place := self._worker.fair_queue.join(args.session):
-                await place
-            return await run_once(self._worker, args)
+            outcome, _ = await run_once(self._worker, args)
+            return outcome
 
     @activity.defn(name=protocol.PUBLISH)
     async def publish(self, args: PublishArgs) -> str:
         if any(ask.status == "open" for ask in args.asks):
             self._quiet_at = time.monotonic() + _AFTER_ASK_SECONDS
         with self._working(args.session, args.turn):
-            outcome = await publish(self._worker, args)
-            if outcome != "behind":
-                events = [event for ask in args.asks for event in events_of(ask)]
-                await webhooks.start_deliveries(self._worker, events, activity.info().attempt)
-            return outcome
+            return await publish(self._worker, args, activity.info().attempt)
 
     @activity.defn(name=protocol.CHECK_EDIT)
     async def check_edit(self, args: CheckEditArgs) -> CheckEditResult:

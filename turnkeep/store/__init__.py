@@ -92,7 +92,7 @@ class Store:
         self.turns = Turns(db, index, self.chains, self.inbox)
         self.journals = Journals(db, index, self.chains, self.events, self.inbox, self.turns)
         self.open_turns = OpenTurns(db, self.turns)
-        self.attempts = ToolAttempts(db, index)
+        self.attempts = ToolAttempts(db, index, self.journals)
         self.tombstones = Tombstones(db)
         self.sessions = Sessions(db, index, self.chains, self.tombstones, self.outbox)
         self.todos = TodoLists(db, self.events, self.outbox)

@@ -6,17 +6,18 @@ from turnkeep.core.asks.previews import Preview
 from turnkeep.core.turn.snapshot import CallRecord
 from turnkeep.store.database import Database
 from turnkeep.store.index import Index
-from turnkeep.store.journals import Claim
+from turnkeep.store.journals import Claim, Journals
 from turnkeep.store.script import Refused, Script, differs, equals
 
 
 class ToolAttempts:
-    def __init__(self, db: Database, index: Index) -> None:
+    def __init__(self, db: Database, index: Index, journals: Journals) -> None:
         self._db = db
         self._index = index
+        self._journals = journals
 
     async def begin(self, claim: Claim, attempt: str, marker: CallRecord) -> bool:
-        """Write the intent marker. Only the caller that gets True may call the tool."""
+        """Write the intent marker, and claim the journal. Only with True may the tool be called."""
         journal = self._db.keys.session(claim.session).turn(claim.turn).journal
         writer, script = secrets.token_hex(8), Script()
         with script.when(differs(writer, "HGET", journal, f"entered:{attempt}")):
@@ -31,6 +32,7 @@ class ToolAttempts:
             await self._db.run(script, retry_forever=True)
         except Refused:
             return False
+        claim.writer = writer
         return True
 
     async def keep_preview(self, claim: Claim, name: str, preview: Preview | None) -> None:
@@ -48,4 +50,6 @@ class ToolAttempts:
         with script.when(equals(1, "HEXISTS", journal, "request")):
             script.do("HSET", journal, f"try:{attempt}", self._db.pack(record))
             script.publish(self._index.inbox)
-        await self._db.run(script, retry_forever=True)
+        await self._journals.refresh(claim, after=script)
+        assert claim.journal
+        claim.journal.attempts[attempt] = record

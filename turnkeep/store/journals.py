@@ -30,6 +30,7 @@ from turnkeep.store.script import Arg, Refused, Script, below, differs, equals, 
 from turnkeep.store.turns import Turns
 
 _SPENT = ("steps", "tokens", "cost")
+_INPUTS = ("serial", "cancel", "stop:cancel", "stop:pause")
 
 
 class Fenced(Exception):
@@ -55,6 +56,8 @@ class Claim:
     inputs_version: int = 0
     """Of the newest inputs that the workflow has published."""
     cancel: bool = False
+    stop_requested: bool = False
+    """A client has asked for a cancel or a pause, which the workflow may have yet to publish."""
 
     @property
     def snapshot_ref(self) -> SnapshotRef | None:
@@ -136,12 +139,13 @@ class Journals:
         keys = self._db.keys.session(session)
         script.read("holder", "LINDEX", keys.queue, 0)
         script.read("steers", "LRANGE", keys.steers, 0, 15)
-        script.read("inputs", "HMGET", keys.turn(turn).journal, "serial", "cancel")
+        script.read("inputs", "HMGET", keys.turn(turn).journal, *_INPUTS)
 
-    async def refresh(self, claim: Claim) -> None:
-        script = Script()
+    async def refresh(self, claim: Claim, after: Script | None = None) -> None:
+        """`after` has writes that must not be lost, to make in the same round trip."""
+        script = after or Script()
         self._read_shared(script, claim.session, claim.turn)
-        _take_shared(claim, await self._db.run(script))
+        _take_shared(claim, await self._db.run(script, retry_forever=script.writes))
 
     async def queue_position(self, session: str, turn: str) -> int | None:
         """0 for the turn that holds the session."""
@@ -336,10 +340,11 @@ class Journals:
 
 
 def _take_shared(claim: Claim, read: dict[str, Any]) -> None:
-    inputs_version, cancel = read["inputs"]
+    inputs_version, cancel, *stops = read["inputs"]
     claim.holder = read["holder"] and read["holder"].decode()
     if claim.journal:
         claim.journal.steers = [
             id_ for raw in read["steers"] if (id_ := raw.decode()) != claim.turn
         ]
     claim.inputs_version, claim.cancel = int(inputs_version or 0), bool(cancel)
+    claim.stop_requested = any(stops)

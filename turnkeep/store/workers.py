@@ -1,5 +1,7 @@
 """Which workers are up and what they have deployed, so that a client can tell without their code."""
 
+from typing import NamedTuple
+
 from turnkeep.core.catalog import AgentInfo, Catalog
 from turnkeep.core.wire import Wire
 from turnkeep.store.database import Database
@@ -19,7 +21,16 @@ class WorkerInfo(Wire):
     """Its writes reach the SQL database."""
     checks_budgets: bool = False
     """It has seen that the app has budgets. Until then its model requests skip the round trip."""
+    joins_activities: bool = False
+    """It can replay a turn in which one activity did the work of two. Release 0.1.0 cannot."""
     seen_at: float = 0
+
+
+class Conditions(NamedTuple):
+    """What a worker learns when it reports."""
+
+    has_budgets: bool
+    all_join_activities: bool
 
 
 class WorkerRegistry:
@@ -27,8 +38,7 @@ class WorkerRegistry:
         self._db = db
         self._key = db.keys.shared + "workers"
 
-    async def report(self, worker: WorkerInfo, *, starting: bool = False) -> bool:
-        """Returns whether the app has any budget."""
+    async def report(self, worker: WorkerInfo, *, starting: bool = False) -> Conditions:
         # Redis's clock, since those of workers and clients may differ.
         seconds, micros = await self._db.ask_node("TIME") or (0, 0)
         script = Script()
@@ -45,7 +55,13 @@ class WorkerRegistry:
         elif starting:
             script.do("HDEL", *flag)
         script.read("budgets", "EXISTS", self._db.keys.budgets)
-        return bool((await self._db.run(script))["budgets"])
+        script.read("all", "HGETALL", self._key)
+        read = await self._db.run(script)
+        peers = [w for w in self._parse(read["all"]) if w.task_queue == worker.task_queue]
+        return Conditions(bool(read["budgets"]), all(peer.joins_activities for peer in peers))
+
+    def _parse(self, flat: list[bytes]) -> list[WorkerInfo]:
+        return [self._db.unpack(WorkerInfo, value) for value in pairs(flat).values()]
 
     async def guard_messages(self, task_queue: str) -> bool:
         keys = self._db.keys
@@ -84,10 +100,7 @@ class WorkerRegistry:
         seconds, micros = await self._db.ask_node("TIME") or (0, 0)
         script = Script()
         script.read("all", "HGETALL", self._key)
-        workers = [
-            self._db.unpack(WorkerInfo, v)
-            for v in pairs((await self._db.run(script))["all"]).values()
-        ]
+        workers = self._parse((await self._db.run(script))["all"])
         dead = [w.id for w in workers if w.seen_at < seconds + micros / 1e6 - ALIVE_SECONDS]
         if dead and prune:
             await self.leave(*dead)

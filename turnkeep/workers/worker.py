@@ -100,6 +100,7 @@ async def _polling(context: WorkerContext, queue: str) -> AsyncIterator[None]:
         tools=tool_names(app),
         guards_messages=guards_messages(app),
         marks_rows=store.marks_rows,
+        joins_activities=True,
     )
     activities = Activities(context)
     worker = await _worker(context, activities, info)
@@ -193,7 +194,9 @@ async def _worker(context: WorkerContext, activities: Activities, info: WorkerIn
 
 async def _report_once(context: WorkerContext, info: WorkerInfo, *, starting: bool = False) -> None:
     info = info.replace(checks_budgets=context.checks_budgets)
-    context.checks_budgets = await context.backend.store.workers.report(info, starting=starting)
+    conditions = await context.backend.store.workers.report(info, starting=starting)
+    context.checks_budgets = conditions.has_budgets
+    context.joins_activities = conditions.all_join_activities
     if context.checks_budgets and not info.checks_budgets:  # Whoever set the first one is waiting.
         await _report_once(context, info)
 

@@ -38,6 +38,8 @@ class AskHandler:
         """There are new inputs, and a running activity must learn of them through Redis."""
         self.store_status: protocol.PublishResult = "done"
         """What the last `publish` activity found."""
+        self.turn_publishes = False
+        """The turn is free to go on from an ask that closes, so it publishes that in its step."""
 
     @property
     def asks(self) -> list[Ask]:
@@ -114,7 +116,18 @@ class AskHandler:
 
     def _must_publish(self) -> bool:
         return self.must_interrupt or (
-            bool(self._pending.unpublished) and self.store_status != "behind"
+            bool(self._pending.unpublished)
+            and self.store_status != "behind"
+            and not self.is_left_to_turn
+        )
+
+    @property
+    def is_left_to_turn(self) -> bool:
+        """Whether there is a closed ask that the turn must publish."""
+        return (
+            self.turn_publishes
+            and self.store_status == "done"
+            and self._pending.has_closed_unpublished()
         )
 
     def _must_report(self) -> bool:
@@ -163,6 +176,15 @@ class AskHandler:
         self._pending.record_receipt(ask, id_, clip(str(error), 500), workflow.now())
 
     async def _publish(self) -> None:
+        args, summary = self.to_publish()
+        outcome: Any = await commands.start_activity(protocol.PUBLISH, args, str, summary)
+        if outcome != "done":
+            self.store_status = outcome
+        if outcome != "behind":
+            self._pending.published(args.asks)
+
+    def to_publish(self) -> tuple[PublishArgs, str]:
+        """The arguments and the summary of the next `publish` activity."""
         pending, inputs = self._pending, self._state.inputs
         asks = pending.to_publish()
         edits = {
@@ -177,12 +199,7 @@ class AskHandler:
             inputs_version=inputs.version,
             cancel=bool(inputs.cancel),
         )
-        summary = "; ".join(map(_summary, asks)) or "Interrupt the running step"
-        outcome: Any = await commands.start_activity(protocol.PUBLISH, args, str, summary)
-        if outcome != "done":
-            self.store_status = outcome
-        if outcome != "behind":
-            pending.published(asks)
+        return args, "; ".join(map(_summary, asks)) or "Interrupt the running step"
 
 
 def _summary(ask: Ask) -> str:

@@ -1,5 +1,6 @@
 """One turn's workflow. It does only what an activity cannot safely repeat: it runs `once` tools,
-holds asks and timers, and starts sub-agents. The `advance` activity does the rest.
+holds asks and timers, and starts sub-agents. The `advance` activity does the rest. Where it can, the
+workflow has one `advance` also publish a decision and run a `once` tool: see `activities/joined.py`.
 
 It never changes the snapshot. Signals and outcomes wait in `PendingInputs` for the next `advance`.
 
@@ -8,24 +9,20 @@ Replayed by Temporal: see CONTRIBUTING.md before changing its logic.
 
 import asyncio
 from collections.abc import Mapping
-from datetime import timedelta
 from typing import Any
 
 from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import (
-    ActivityError,
     ChildWorkflowError,
-    TimeoutType,
     WorkflowAlreadyStartedError,
 )
 
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.asks.pending import next_version
 from turnkeep.core.errors import TurnkeepError
-from turnkeep.core.text import clip
-from turnkeep.core.turn import actions, protocol, results
+from turnkeep.core.turn import actions, protocol
 from turnkeep.core.turn.breakpoints import Breakpoints
 from turnkeep.core.turn.protocol import (
     AdvanceArgs,
@@ -33,6 +30,7 @@ from turnkeep.core.turn.protocol import (
     AttemptOutcome,
     Cancel,
     PendingInputs,
+    Publication,
     RunOnceArgs,
     TurnRef,
 )
@@ -40,7 +38,7 @@ from turnkeep.core.turn.requests import Request, parse_request
 from turnkeep.core.turn.snapshot import Call
 from turnkeep.core.turn.state import TurnState
 from turnkeep.core.wire import JsonObject
-from turnkeep.workflows import commands
+from turnkeep.workflows import commands, once
 from turnkeep.workflows.ask_handler import AskHandler
 from turnkeep.workflows.state import WorkflowState
 
@@ -106,27 +104,37 @@ class TurnWorkflow:
         """Returns None when it is time to continue as new."""
         state, handler = self._state, self._ask_handler
         while True:
+            handler.turn_publishes = state.may_join
             await workflow.wait_condition(lambda: handler.idle)
-            snapshot = state.snapshot
-            if self._may_continue_as_new():
+            snapshot, must_publish, ended = state.snapshot, handler.is_left_to_turn, None
+            handler.turn_publishes = False
+            if must_publish:
+                ended = await self._publish_and_advance()
+            elif self._may_continue_as_new():
                 return None
-            if handler.store_status == "behind" and not state.inputs.cancel:
+            elif handler.store_status == "behind" and not state.inputs.cancel:
                 await self._stand_by("Redis is behind")
                 handler.store_status = "done"
             elif snapshot is None or self._must_advance():
-                if ended := await self._advance():
-                    return ended
+                ended = await self._advance(self._advance_args())
             elif isinstance(action := actions.for_workflow(snapshot), actions.RunOnceTool):
-                await self._run_once(action.call)
+                joins = state.may_join and not action.call.task_queue
+                ended = await self._run_once(action.call, self._advance_args() if joins else None)
             elif isinstance(action, actions.Advance):
-                if ended := await self._advance():
-                    return ended
+                ended = await self._advance(self._advance_args())
             else:
+                handler.turn_publishes = state.may_join
                 await commands.wait_until(
-                    lambda: self._must_advance() or self._may_continue_as_new(),
+                    lambda: (
+                        handler.is_left_to_turn
+                        or self._must_advance()
+                        or self._may_continue_as_new()
+                    ),
                     None if snapshot.ending else snapshot.wake_at,
                     "A sleep or a timeout" if snapshot.waits else "The duration limit",
                 )
+            if ended:
+                return ended
 
     def _must_advance(self) -> bool:
         state = self._state
@@ -172,32 +180,56 @@ class TurnWorkflow:
             "snapshot_ref": self._state.snapshot_ref,
         }
 
-    async def _advance(self) -> TurnState | None:
-        state, before = self._state, self._state.snapshot
+    def _advance_args(self) -> AdvanceArgs:
+        state = self._state
         state.inputs = state.inputs.replace(
             version=next_version(state.inputs.version, workflow.now())
         )
         inputs = state.inputs.replace(
             closed_asks=state.asks.closed(), elapsed=self._elapsed_waits() or None
         )
-        args = AdvanceArgs(
+        return AdvanceArgs(
             **self._turn_ref(),
-            request=self._request if before is None else None,
+            request=self._request if state.snapshot is None else None,
             first_run_id=workflow.info().first_execution_run_id,
             created_at=state.created_at,
             inputs=inputs,
         )
+
+    async def _publish_and_advance(self) -> TurnState | None:
+        asks, snapshot = self._state.asks, self._state.snapshot
+        assert snapshot
+        has_other_inputs = self._must_advance()
+        publish, summary = self._ask_handler.to_publish()
+        args = self._advance_args()
+        asks.published(publish.asks)  # Undone unless the activity says that it did.
+        closed = asks.closed()
+        args = args.replace(publication=Publication(args=publish, closed_asks=closed))
+        if not has_other_inputs and (call := actions.approved_once_call(snapshot, closed)):
+            return await self._run_once(call, args, summary)
+        return await self._advance(args, summary)
+
+    async def _advance(self, args: AdvanceArgs, summary: str | None = None) -> TurnState | None:
+        before = self._state.snapshot
         woken, self._woken = self._woken and before is not None, False
-        summary = f"Go on as {before.agent}" if before else "Start the turn"
+        summary = summary or (f"Go on as {before.agent}" if before else "Start the turn")
         self._activity_running = True
         result = await commands.start_activity(protocol.ADVANCE, args, AdvanceResult, summary)
         self._activity_running = False
-        snapshot = result.snapshot
+        return await self._advanced(args, result, woken=woken)
+
+    async def _advanced(
+        self, args: AdvanceArgs, result: AdvanceResult, *, woken: bool = False
+    ) -> TurnState | None:
+        state, before, snapshot = self._state, self._state.snapshot, result.snapshot
         fresh = snapshot is not None and snapshot.follows(self._id, before)
         if fresh:
             state.snapshot, state.snapshot_ref = snapshot, result.snapshot_ref
         if result.ended:
             return result.ended
+        state.may_join = self._may_join(result)
+        if args.publication and not result.published:
+            state.asks.republish(workflow.now())
         if result.skipped == "delayed":
             # A timer, since no signal interrupts Temporal's own start delay.
             await commands.wait_until(
@@ -217,9 +249,17 @@ class TurnWorkflow:
             await workflow.sleep(1, summary="After a stale checkpoint")
             self._woken = True
         else:
-            self._apply_snapshot(inputs.version, inputs.ended_subagents, republish=woken)
+            self._apply_snapshot(args.inputs.version, args.inputs.ended_subagents, republish=woken)
             self._continue_as_new = result.continue_as_new
         return None
+
+    def _may_join(self, result: AdvanceResult) -> bool:
+        """The patch adds two events, so it is left out until there is something to join."""
+        snapshot = result.snapshot
+        if not (result.may_join and snapshot):
+            return False
+        gains = snapshot.asks or any(call.kind == "once" for call in snapshot.calls)
+        return bool(gains) and workflow.patched("joined-activities")
 
     def _apply_snapshot(self, version: int, ended: list[str], *, republish: bool) -> None:
         """Drop the inputs that `advance` has applied, open new asks and start new sub-agents."""
@@ -251,37 +291,33 @@ class TurnWorkflow:
         self._woken = False
         await commands.cancel_and_wait(handle)
 
-    async def _run_once(self, call: Call) -> None:
-        args = RunOnceArgs(**self._turn_ref(), attempt=call.attempt_id)
-        summary = f"Run {call.tool}"
-        handle = commands.start_activity(
-            protocol.RUN_ONCE, args, AttemptOutcome, summary, commands.NO_RETRY, call.task_queue
-        )
+    async def _run_once(
+        self, call: Call, joined: AdvanceArgs | None, published: str | None = None
+    ) -> TurnState | None:
+        """With `joined`, inside an `advance`. `published` is the summary of its publication."""
+        state, summary = self._state, "; ".join(filter(None, [published, f"Run {call.tool}"]))
         self._activity_running = True
-        await workflow.wait_condition(lambda: handle.done() or bool(self._state.inputs.cancel))
-        grace = workflow.now() + timedelta(seconds=protocol.CANCEL_GRACE_SECONDS)
-        await commands.wait_until(handle.done, grace, "Letting the tool finish")
+        if joined:
+            args = joined.replace(once_attempt=call.attempt_id)
+            handle = once.start(protocol.ADVANCE, args, AdvanceResult, summary)
+        else:
+            alone = RunOnceArgs(**self._turn_ref(), attempt=call.attempt_id)
+            handle = once.start(protocol.RUN_ONCE, alone, AttemptOutcome, summary, call.task_queue)
+        await once.wait_for(handle, state)
         self._activity_running = False
-        attempt = AttemptOutcome(
-            attempt=call.attempt_id, outcome="lost", detail=results.WORKER_LOST
-        )
-        if not handle.done():
-            await commands.cancel_and_wait(handle)
-            attempt = attempt.replace(
-                detail="The tool was still running when the turn was cancelled."
-            )
-        elif not isinstance(error := handle.exception(), ActivityError):
-            attempt = handle.result()
-        elif getattr(error.cause, "type", None) == TimeoutType.SCHEDULE_TO_START:
-            attempt = attempt.replace(outcome="not_started", detail=None)
-        if attempt.outcome == "not_started" and attempt.detail:
-            pause = workflow.now() + timedelta(
-                seconds=min(0.25 * 2 ** min(call.past_attempts, 8), 30)
-            )
-            await commands.wait_until(
-                lambda: self._state.inputs.cancel, pause, clip(attempt.detail, 150)
-            )
-        self._state.inputs = self._state.inputs.replace(once_outcome=attempt)
+        approves = bool(joined and joined.publication)
+        result = await once.result_of(handle, call, approves=approves)
+        if isinstance(result, AttemptOutcome):
+            result = AdvanceResult(once_outcome=result)
+        if not (outcome := result.once_outcome):
+            assert joined
+            return await self._advanced(joined, result)
+        state.snapshot_ref = result.snapshot_ref or state.snapshot_ref
+        if approves and not result.published:
+            state.asks.republish(workflow.now())
+        await once.pause_if_not_started(outcome, call, state)
+        state.inputs = state.inputs.replace(once_outcome=outcome)
+        return None
 
     async def _run_subagent(self, call: Call) -> None:
         state = self._state

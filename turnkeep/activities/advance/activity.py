@@ -34,10 +34,15 @@ _GONE = "Redis no longer has the turn: its session was deleted, or its message w
 
 
 async def advance(
-    worker: WorkerContext, args: AdvanceArgs, activity_attempt: int = 1, worker_lost: bool = False
+    worker: WorkerContext,
+    args: AdvanceArgs,
+    activity_attempt: int = 1,
+    worker_lost: bool = False,
+    claim: Claim | None = None,
 ) -> AdvanceResult:
+    """`claim` is for an activity that has claimed the journal already."""
     try:
-        claim = await _claim(worker, args)
+        claim = claim or await _claim(worker, args)
     except (KeyConflict, NotFound) as error:
         return _unrecorded(args, endings.failed(error))
     if claim.record and claim.record.state.ended:
@@ -71,6 +76,7 @@ async def advance(
         return AdvanceResult(skipped="delayed" if claim.journal.record.is_delayed else "queued")
     try:
         if not cancel:
+            worker_lost |= activity_attempt == 1 and crash_loop.was_lost_after_tool(args, claim)
             await crash_loop.recover(lease, worker_lost=worker_lost)
         await _load_state(lease, ending=bool(cancel) or machine.is_ending or machine.is_overdue)
         if claim.snapshot and not machine.tx.state.ended:
@@ -149,6 +155,7 @@ async def _result(
         snapshot_ref=claim.snapshot_ref,
         steps=steps[-_LISTED_STEPS:],
         continue_as_new=worker.tuning.always_renew,
+        may_join=worker.joins_activities,
     )
     if not record.state.ended:
         return result

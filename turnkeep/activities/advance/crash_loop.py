@@ -16,7 +16,9 @@ from turnkeep.activities.advance.lease import TurnLease
 from turnkeep.activities.worker_context import WorkerContext
 from turnkeep.core.errors import Unavailable
 from turnkeep.core.limits import MAX_CRASHES
-from turnkeep.core.turn import endings
+from turnkeep.core.turn import endings, results
+from turnkeep.core.turn.protocol import AdvanceArgs
+from turnkeep.store import Claim
 
 log = logging.getLogger("turnkeep")
 
@@ -33,6 +35,13 @@ async def last_attempt_was_lost(worker: WorkerContext) -> bool:
                     for pending in workflow.raw_description.pending_activities
                 )
     return False
+
+
+def was_lost_after_tool(args: AdvanceArgs, claim: Claim) -> bool:
+    """Whether a worker died in a `once` tool's activity, after that had gone on to advance."""
+    reported, before, stored = args.inputs.once_outcome, args.snapshot_ref, claim.snapshot
+    died = reported is not None and reported.detail == results.WORKER_LOST
+    return bool(died and before and stored and stored.tip.rev > before.tip.rev)
 
 
 async def recover(lease: TurnLease, *, worker_lost: bool) -> None:

@@ -10,7 +10,8 @@ from turnkeep.service.reconcile import end_subagent
 
 
 async def apply_inputs(lease: TurnLease, inputs: PendingInputs, *, writes_lost: bool) -> None:
-    machine, closed = lease.machine, dict(inputs.closed_asks)
+    # Redis may list them as open again, and the ending that follows withdraws only what is held.
+    machine, closed = lease.machine, {} if writes_lost else dict(inputs.closed_asks)
     for call in machine.snapshot.calls:
         if call.ask and call.ask.id in closed:
             closed[call.ask.id] = await _guarded(lease, call, closed[call.ask.id])

@@ -2,15 +2,25 @@
 
 from collections.abc import Mapping
 
+from turnkeep.activities.asks import webhooks
 from turnkeep.activities.failures import expected_failure
 from turnkeep.activities.worker_context import WorkerContext
 from turnkeep.core.asks.models import Ask, ValidatedArgs
+from turnkeep.core.asks.webhook import events_of
 from turnkeep.core.turn import protocol
 from turnkeep.core.turn.protocol import PublishArgs, PublishResult
 from turnkeep.core.turn.snapshot import CallRecord, preview_in
 
 
-async def publish(worker: WorkerContext, args: PublishArgs) -> PublishResult:
+async def publish(worker: WorkerContext, args: PublishArgs, activity_attempt: int) -> PublishResult:
+    outcome = await _store(worker, args)
+    if outcome != "behind":
+        events = [event for ask in args.asks for event in events_of(ask)]
+        await webhooks.start_deliveries(worker, events, activity_attempt)
+    return outcome
+
+
+async def _store(worker: WorkerContext, args: PublishArgs) -> PublishResult:
     store = worker.backend.store
     claim = await store.journals.read(args.session, args.turn)
     if claim.record is None and await store.tombstones.has(args.turn):

@@ -5,6 +5,7 @@ that the effect may have happened, and the tool is then never called again unles
 """
 
 import asyncio
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 
 from turnkeep.activities import workspace
@@ -25,15 +26,27 @@ from turnkeep.store import Claim
 from turnkeep.telemetry import turns as telemetry
 
 
-async def run_once(worker: WorkerContext, args: RunOnceArgs) -> AttemptOutcome:
+async def run_once(
+    worker: WorkerContext, args: RunOnceArgs, may_start: Callable[[Claim], bool] | None = None
+) -> tuple[AttemptOutcome, Claim | None]:
+    """With the outcome, the journal as the attempt left it."""
+    if place := worker.fair_queue.join(args.session):
+        await place
+    not_started = AttemptOutcome(attempt=args.attempt, outcome="not_started")
+    try:
+        claim = await worker.backend.store.journals.read(args.session, args.turn)
+    except Unavailable as error:
+        return not_started.replace(detail=str(error)), None
+    if may_start and not may_start(claim):
+        return not_started, None
+    return await _attempt(worker, args, claim), claim
+
+
+async def _attempt(worker: WorkerContext, args: RunOnceArgs, claim: Claim) -> AttemptOutcome:
     def not_started(detail: str | None = None) -> AttemptOutcome:
         return AttemptOutcome(attempt=args.attempt, outcome="not_started", detail=detail)
 
     store = worker.backend.store
-    try:
-        claim = await store.journals.read(args.session, args.turn)
-    except Unavailable as error:
-        return not_started(str(error))
     # "Not started" is always safe to report: `advance` then looks in the journal for a marker.
     if not (
         claim.journal

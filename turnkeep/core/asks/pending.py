@@ -211,6 +211,9 @@ class PendingAsks(BaseModel):
                 return asks[:count]
         return asks
 
+    def has_closed_unpublished(self) -> bool:
+        return any(self.asks[id_].status != "open" for id_ in self.unpublished)
+
     def republish(self, now: datetime) -> None:
         for ask in list(self.asks.values()):
             self._put(ask, now)

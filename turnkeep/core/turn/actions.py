@@ -6,6 +6,7 @@ Replayed by Temporal: see CONTRIBUTING.md before changing its logic.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from turnkeep.core.asks.models import ClosedAsk
 from turnkeep.core.turn.snapshot import Call, Snapshot
 from turnkeep.core.turn.state import CompactionCause
 from turnkeep.core.wire import JsonObject
@@ -135,3 +136,13 @@ def for_workflow(snapshot: Snapshot) -> RunOnceTool | Wait | Advance:
     if runnable and runnable[0].kind == "once" and not snapshot.ending and "new" not in stages:
         return RunOnceTool(runnable[0])
     return Advance() if runnable or stages & {"new", "lost"} else Wait()
+
+
+def approved_once_call(snapshot: Snapshot, closed: Mapping[str, ClosedAsk]) -> Call | None:
+    """The `once` call that is next to run, if the turn waited only for its unedited approval."""
+    call = next((call for call in snapshot.calls if call.stage != "done"), None)
+    if not (call and call.kind == "once" and call.ask and snapshot.asks == [call.ask]):
+        return None
+    found = closed.get(call.ask.id)
+    is_approved = found and found.decision and found.decision.verdict == "approve"
+    return call if found and is_approved and not (found.edit or call.task_queue) else None

@@ -338,6 +338,10 @@ class TurnMachine:
                     self.preview_changed(call, found.preview)
             elif call.wait and call.wait.event is None and call.key in self._elapsed:
                 self._calls.finish(call, results.elapsed(call.wait))
+        if (reported := inputs.once_outcome) and reported.outcome != "not_started":
+            for call in self.snapshot.calls:
+                if (call.stage, call.attempt_id) == ("new", reported.attempt):
+                    self._calls.review_attempt(call, reported)
 
     def steered(
         self, turn: str, queued: Journal | None, guarded: UserMessage | Rejected | None = None

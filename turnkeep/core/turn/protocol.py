@@ -102,12 +102,36 @@ class TurnRef(Wire):
     snapshot_ref: Annotated[SnapshotRef | None, stored_as("mark")] = None
 
 
+class PublishArgs(TurnRef):
+    asks: list[Ask] = []
+    edits: dict[str, ValidatedArgs] = {}
+    previews: dict[str, dict[int, str | None]] = {}
+    """By ask: its `ClosedAsk.previews`."""
+    inputs_version: Annotated[int, stored_as("serial")] = 0
+    cancel: bool = False
+
+
+PublishResult = Literal["done", "ahead", "behind"]
+"""done: published. ahead: Redis is past these asks, as after a reset. behind: it lost writes."""
+
+
+class Publication(Wire):
+    """Asks that `advance` is to publish, before it acts on those that have closed."""
+
+    args: PublishArgs
+    closed_asks: dict[str, ClosedAsk]
+    """Apart from the other inputs, since a 0.1.0 worker would apply them and publish nothing."""
+
+
 class AdvanceArgs(TurnRef):
     request: Request | None = None
     """Sent until the turn is admitted."""
     first_run_id: Annotated[str, stored_as("origin")]
     created_at: datetime
     inputs: Annotated[PendingInputs, stored_as("mail")] = PendingInputs()
+    publication: Publication | None = None
+    once_attempt: str | None = None
+    """The one `once` call that it may run. Temporal then attempts the activity once."""
 
 
 class AdvanceResult(Wire):
@@ -125,23 +149,15 @@ class AdvanceResult(Wire):
     """
     ended: TurnState | None = None
     continue_as_new: Annotated[bool, stored_as("renew")] = False
+    may_join: bool = False
+    """Every worker knows `publication` and `once_attempt`, so the next `advance` may have them."""
+    published: bool = False
+    once_outcome: AttemptOutcome | None = None
+    """Set, in place of a snapshot, if it did not get past `once_attempt`."""
 
 
 class RunOnceArgs(TurnRef):
     attempt: str
-
-
-class PublishArgs(TurnRef):
-    asks: list[Ask] = []
-    edits: dict[str, ValidatedArgs] = {}
-    previews: dict[str, dict[int, str | None]] = {}
-    """By ask: its `ClosedAsk.previews`."""
-    inputs_version: Annotated[int, stored_as("serial")] = 0
-    cancel: bool = False
-
-
-PublishResult = Literal["done", "ahead", "behind"]
-"""done: published. ahead: Redis is past these asks, as after a reset. behind: it lost writes."""
 
 
 class CheckEditArgs(TurnRef):

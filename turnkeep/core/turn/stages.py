@@ -39,6 +39,8 @@ TRANSITIONS: dict[Stage, dict[Trigger, Stage]] = {
         "cleared": "ready",
         "delegated": "running",
         "wait opened": "waiting",
+        # One activity applies an approval and runs the call, and Redis may have no trace of it.
+        "no result": "lost",
         "result": "done",
     },
     "held": {"ask closed": "new", "retry": "new", "result": "done"},

@@ -1,0 +1,110 @@
+"""The `advance` activity, with the work of `publish` and `run_once` where the workflow joins them.
+
+An activity's trip through Temporal is most of a short step's time, and 6 events of the history. A
+joined activity runs only the `once` attempt that the workflow names, and is itself attempted once.
+"""
+
+import logging
+
+from turnkeep.activities import heartbeats
+from turnkeep.activities.advance.activity import advance
+from turnkeep.activities.asks import webhooks
+from turnkeep.activities.asks.publish import publish
+from turnkeep.activities.tools.once import run_once
+from turnkeep.activities.worker_context import WorkerContext
+from turnkeep.core.turn import actions, protocol
+from turnkeep.core.turn.protocol import AdvanceArgs, AdvanceResult, AttemptOutcome, RunOnceArgs
+from turnkeep.core.turn.snapshot import SnapshotRef
+from turnkeep.service.webhooks import endings_of
+from turnkeep.store import Claim
+
+log = logging.getLogger("turnkeep")
+
+
+async def advance_joined(
+    worker: WorkerContext, args: AdvanceArgs, activity_attempt: int, worker_lost: bool = False
+) -> AdvanceResult:
+    return await _JoinedActivity(worker, args, activity_attempt, worker_lost).run()
+
+
+class _JoinedActivity:
+    def __init__(
+        self, worker: WorkerContext, args: AdvanceArgs, activity_attempt: int, worker_lost: bool
+    ) -> None:
+        self._worker = worker
+        self._args = args
+        self._attempt = activity_attempt
+        self._worker_lost = worker_lost
+        self._published = False
+
+    async def run(self) -> AdvanceResult:
+        if once := self._args.once_attempt:
+            result = await self._around_tool(once)
+        else:
+            result = await self._publish_and_advance()
+        return result.replace(published=self._published)
+
+    async def _publish_and_advance(self) -> AdvanceResult:
+        if publication := self._args.publication:
+            if await publish(self._worker, publication.args, self._attempt) == "behind":
+                # The workflow's own `publish` finds the same, and parks the turn.
+                return AdvanceResult(skipped=protocol.NEWER_INPUTS)
+            self._published = True
+            inputs = self._args.inputs.replace(closed_asks=publication.closed_asks)
+            self._args = self._args.replace(inputs=inputs)
+        return await self._advance()
+
+    async def _advance(self, claim: Claim | None = None) -> AdvanceResult:
+        result = await advance(self._worker, self._args, self._attempt, self._worker_lost, claim)
+        if state := result.ended:
+            events = endings_of(state, state.ended_at or state.created_at)
+            await webhooks.start_deliveries(self._worker, events, self._attempt)
+        return result
+
+    async def _around_tool(self, attempt: str) -> AdvanceResult:
+        """A failed activity would mean a lost call. So an error is left to the next `advance`."""
+        ref = self._args.snapshot_ref
+        if self._args.publication:
+            try:
+                approved = await self._publish_and_advance()
+                if not ((ref := approved.snapshot_ref) and _is_next(approved, attempt)):
+                    return approved
+                # What an activity of its own would have returned. Should the worker die, it tells
+                # the workflow that the tool may have begun, and what Redis must still have.
+                await heartbeats.record(ref)
+            except Exception as error:
+                log.debug("The approved call waits for another activity: %s", error)
+                return AdvanceResult(skipped=protocol.NEWER_INPUTS)
+        outcome, claim = await self._run_tool(attempt, ref)
+        if outcome.outcome == "recorded" and claim and self._may_go_on(claim):
+            try:
+                # With the marker's claim, so that a copy that Temporal gave up on stays fenced out.
+                return await self._advance(claim)
+            except Exception as error:
+                log.debug("The turn goes on in another activity: %s", error)
+        return AdvanceResult(once_outcome=outcome, snapshot_ref=ref)
+
+    async def _run_tool(
+        self, attempt: str, ref: SnapshotRef | None
+    ) -> tuple[AttemptOutcome, Claim | None]:
+        turn, session = self._args.turn, self._args.session
+        args = RunOnceArgs(turn=turn, session=session, snapshot_ref=ref, attempt=attempt)
+        return await run_once(self._worker, args, self._may_go_on if self._published else None)
+
+    def _may_go_on(self, claim: Claim) -> bool:
+        """False if the workflow would do something else first, or the worker is shutting down."""
+        has_new_inputs = claim.inputs_version > self._args.inputs.version or claim.stop_requested
+        return not (has_new_inputs or self._worker.stopping.is_set())
+
+
+def _is_next(result: AdvanceResult, attempt: str) -> bool:
+    """New asks and sub-agents come before a tool, and only the workflow can open them."""
+    snapshot = result.snapshot
+    if snapshot is None or snapshot.asks or snapshot.subagent_calls:
+        return False
+    action = actions.for_workflow(snapshot)
+    return (
+        isinstance(action, actions.RunOnceTool)
+        and action.call.attempt_id == attempt
+        and not action.call.task_queue
+    )
