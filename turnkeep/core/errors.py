@@ -82,6 +82,7 @@ class Unavailable(TurnkeepError):
 
     code = "unavailable"
     retryable = True
+    _server: str | None = None
 
 
 class StoreBehind(Unavailable):
@@ -213,6 +214,20 @@ def not_found(cause: str, advice: str) -> NotFound:
 
 def without_advice(error: TurnkeepError) -> str:
     return error._without_advice or str(error)
+
+
+def unavailable_at(
+    server: str, address: str, problem: str, kind: type[Unavailable] = Unavailable
+) -> Unavailable:
+    """Its message holds an address, which the HTTP server keeps from strangers."""
+    error = kind(f"{server} at {address} {problem}")
+    error._server = server
+    return error
+
+
+def server_of(error: BaseException) -> str | None:
+    """The name of the server whose address the error gives."""
+    return error._server if isinstance(error, Unavailable) else None
 
 
 def first_of(error: BaseException) -> BaseException:

@@ -1,7 +1,6 @@
 """Maps every error to an HTTP status and `{"error": {"code", "message", "fields"}}`."""
 
 import logging
-import re
 from http import HTTPStatus
 
 from fastapi.exceptions import RequestValidationError
@@ -60,7 +59,6 @@ DOCUMENTED: dict[int | str, dict[str, object]] = {
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 _MAX_FIELDS = 20
-_NAMES_AN_ADDRESS = re.compile(r"(Redis|Temporal|The database) at ")
 
 
 def response_to(error: Exception, request: Request | None = None) -> JSONResponse:
@@ -87,8 +85,10 @@ def response_to(error: Exception, request: Request | None = None) -> JSONRespons
         code, message = error.code, errors.without_advice(error) if from_page else str(error)
     else:
         status, code, message = 500, "internal", "The server failed. Its log has the cause."
-    if status == 503 and not (request and getattr(request.state, "identity", None)):
-        message = _without_address(message)
+    is_known = request and getattr(request.state, "identity", None)
+    if (server := errors.server_of(error)) and not is_known:
+        log.warning("A request failed before its caller was known: %s", message)
+        message = f"{server} is not answering. Try again, or see the server's log."
     problem = Problem(code=code, message=_sendable(message), fields=_field_problems(fields))
     body = Failure(error=problem).model_dump(exclude_defaults=True)
     return JSONResponse(body, status, headers or _HEADERS.get(status))
@@ -113,13 +113,6 @@ def _field_problems(fields: list[errors.FieldError]) -> list[FieldProblem]:
 def _in_words(field: errors.FieldError) -> str:
     names = [step.replace("_", " ") for step in field.path if isinstance(step, str)]
     return f"{names[-1].capitalize()}: {field.message}" if names else field.message
-
-
-def _without_address(message: str) -> str:
-    if not (found := _NAMES_AN_ADDRESS.search(message)):
-        return message
-    log.warning("A request failed before its caller was known: %s", message)
-    return f"{found[1]} is not answering. Try again, or see the server's log."
 
 
 async def handle(request: Request, error: Exception) -> JSONResponse:

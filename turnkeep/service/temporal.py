@@ -18,7 +18,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 
-from turnkeep.core.errors import InvalidInput, Unavailable
+from turnkeep.core.errors import InvalidInput, Unavailable, unavailable_at
 from turnkeep.core.text import clip
 from turnkeep.core.turn import protocol
 from turnkeep.core.turn.requests import Request, parse_request
@@ -74,13 +74,15 @@ class Temporal:
         # With an API key, the SDK uses TLS unless told not to.
         secure = config.get("api_key") if config.get("tls") is None else config["tls"]
         if cause := await tls.mismatch(self.address, said, tls=bool(secure)):
-            raise Unavailable(f"Temporal at {self.address} {cause}")
+            raise unavailable_at("Temporal", self.address, cause)
         raise self._unavailable("no connection" if "ConnectionRefused" in said else said)
 
     def _unavailable(self, reason: str) -> Unavailable:
-        return Unavailable(
-            f"Temporal at {self.address} is not answering ({reason.rstrip('.')}). "
-            "Start it, or check TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE and the credentials."
+        return unavailable_at(
+            "Temporal",
+            self.address,
+            f"is not answering ({reason.rstrip('.')}). "
+            "Start it, or check TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE and the credentials.",
         )
 
     @asynccontextmanager
@@ -93,9 +95,11 @@ class Temporal:
             raise self._unavailable("timed out") from None
         except RPCError as error:
             if error.status in _REFUSALS:
-                raise Unavailable(
-                    f"Temporal at {self.address} refused this process ({error.message.rstrip('.')})"
-                    ". Check TEMPORAL_API_KEY or the client's certificate, and TEMPORAL_NAMESPACE."
+                raise unavailable_at(
+                    "Temporal",
+                    self.address,
+                    f"refused this process ({error.message.rstrip('.')})"
+                    ". Check TEMPORAL_API_KEY or the client's certificate, and TEMPORAL_NAMESPACE.",
                 ) from None
             raise self._unavailable(error.message) from None
 

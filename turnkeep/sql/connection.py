@@ -13,7 +13,7 @@ from sqlalchemy import Executable, Row, Table, event, exc, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-from turnkeep.core.errors import InvalidInput, Misconfigured, Unavailable
+from turnkeep.core.errors import InvalidInput, Misconfigured, Unavailable, unavailable_at
 from turnkeep.core.text import clip
 from turnkeep.sql import schema, tables
 from turnkeep.store import Cipher
@@ -132,9 +132,12 @@ class Connection:
         async with self._writing, self._engine.connect() as connection:
             found = await connection.run_sync(schema.version)
             if found > schema.VERSION:
-                raise Misconfigured(
-                    f"The database at {self.address} has schema {found}, and this turnkeep knows "
-                    f"up to {schema.VERSION}. Upgrade turnkeep."
+                raise unavailable_at(
+                    "The database",
+                    self.address,
+                    f"has schema {found}, and this turnkeep knows "
+                    f"up to {schema.VERSION}. Upgrade turnkeep.",
+                    Misconfigured,
                 )
             if found < schema.VERSION:
                 await _upgrade(connection)
@@ -144,9 +147,11 @@ class Connection:
         # Later lines can quote a row.
         reason = clip(reason.partition("\n")[0].rpartition("failed: ")[2].rstrip("."), 200)
         kind = Misconfigured if _REFUSED.search(reason) else Unavailable
-        return kind(
-            f"The database at {self.address} cannot be used ({reason}). "
-            "Check it, and TURNKEEP_DATABASE_URL."
+        return unavailable_at(
+            "The database",
+            self.address,
+            f"cannot be used ({reason}). Check it, and TURNKEEP_DATABASE_URL.",
+            kind,
         )
 
     async def close(self) -> None:

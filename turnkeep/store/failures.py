@@ -5,13 +5,13 @@ import re
 from redis import exceptions
 from redis.asyncio.sentinel import MasterNotFoundError
 
-from turnkeep.core.errors import Unavailable
+from turnkeep.core.errors import Unavailable, unavailable_at
 
 FIX_ACL = "Give its user the ACL in docs/operations.md."
 
 
 def unavailable(address: str, error: Exception) -> Unavailable:
-    return Unavailable(f"Redis at {address} {_cause(error)}")
+    return unavailable_at("Redis", address, _cause(error))
 
 
 def _cause(error: Exception) -> str:
