@@ -5,20 +5,14 @@ import logging
 import os
 import secrets
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
-from temporalio import workflow
 from temporalio.worker import (
-    Interceptor,
-    StartActivityInput,
     UnsandboxedWorkflowRunner,
     Worker,
-    WorkflowInboundInterceptor,
-    WorkflowInterceptorClassInput,
-    WorkflowOutboundInterceptor,
 )
 
 from turnkeep.activities.heartbeats import BEATS_PER_TIMEOUT
@@ -36,8 +30,8 @@ from turnkeep.gc_tuning import collecting_less_often
 from turnkeep.store import WorkerInfo
 from turnkeep.telemetry import exporting, logs
 from turnkeep.workers.catalog import catalog_of
+from turnkeep.workers.command_options import CommandOptions
 from turnkeep.workers.database_upkeep import DatabaseUpkeep
-from turnkeep.workers.subagent_priorities import SubagentPriorities
 from turnkeep.workers.sweep import Sweep
 from turnkeep.workers.temporal_worker import TemporalWorker
 from turnkeep.workflows.firing import FiringWorkflow
@@ -180,8 +174,7 @@ async def _worker(context: WorkerContext, activities: Activities, info: WorkerIn
         # Workflows run no user code, and the sandbox costs about 11 ms a turn.
         workflow_runner=UnsandboxedWorkflowRunner(),
         interceptors=[
-            _Heartbeats(activities.heartbeats.timeout),
-            SubagentPriorities(context.backend.temporal.priorities),
+            CommandOptions(activities.heartbeats.timeout, context.backend.temporal.priorities),
         ],
         max_concurrent_activities=tuning.max_turns,
         max_cached_workflows=tuning.cached_turns,
@@ -212,24 +205,3 @@ async def _report(context: WorkerContext, info: WorkerInfo) -> None:
             if not failing:
                 log.warning("This worker cannot report that it is up: %s", error)
             failing = True
-
-
-class _Heartbeats(Interceptor):
-    """Gives every activity this worker's heartbeat timeout. Replay does not compare timeouts."""
-
-    def __init__(self, timeout: Callable[[], timedelta]) -> None:
-        class Outbound(WorkflowOutboundInterceptor):
-            def start_activity(self, input: StartActivityInput) -> workflow.ActivityHandle[Any]:  # noqa: A002
-                input.heartbeat_timeout = timeout()
-                return super().start_activity(input)
-
-        class Inbound(WorkflowInboundInterceptor):
-            def init(self, outbound: WorkflowOutboundInterceptor) -> None:
-                super().init(Outbound(outbound))
-
-        self._inbound = Inbound
-
-    def workflow_interceptor_class(
-        self, _: WorkflowInterceptorClassInput
-    ) -> type[WorkflowInboundInterceptor]:
-        return self._inbound

@@ -1,10 +1,13 @@
-"""Counts a sub-agent as a new turn of its tenant, so that a fan-out ranks as the burst it is."""
+"""Adds to the workflows' commands the options that depend on the worker. Replay ignores them."""
 
+from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
 from temporalio.worker import (
     Interceptor,
+    StartActivityInput,
     StartChildWorkflowInput,
     WorkflowInboundInterceptor,
     WorkflowInterceptorClassInput,
@@ -14,15 +17,18 @@ from temporalio.worker import (
 from turnkeep.service.priorities import Priorities
 
 
-class SubagentPriorities(Interceptor):
-    """Replay does not compare priorities."""
-
-    def __init__(self, priorities: Priorities) -> None:
+class CommandOptions(Interceptor):
+    def __init__(self, heartbeat_timeout: Callable[[], timedelta], priorities: Priorities) -> None:
         class Outbound(WorkflowOutboundInterceptor):
+            def start_activity(self, input: StartActivityInput) -> workflow.ActivityHandle[Any]:  # noqa: A002
+                input.heartbeat_timeout = heartbeat_timeout()
+                return super().start_activity(input)
+
             async def start_child_workflow(
                 self,
                 input: StartChildWorkflowInput,  # noqa: A002
             ) -> workflow.ChildWorkflowHandle[Any, Any]:
+                # As a new turn of its tenant, so that a fan-out ranks as the burst that it is.
                 if not workflow.unsafe.is_replaying():
                     input.priority = priorities.for_new_turn(input.args[0]["session"])
                 return await super().start_child_workflow(input)
