@@ -248,9 +248,10 @@ class TurnTransaction:
     def over_limit(self, steps: int = 0) -> Ending | None:
         """The limit that forbids taking `steps` more, counting those already reserved."""
         pending = self.change.spent + Spent(steps=steps)
-        for turn, spent in zip(self.lineage(), self.journal.spent, strict=True):
-            if name := turn.limits.passed_by(spent + pending):
-                return endings.limit_reached(name, turn.limits)
+        every = [*(parent.limits for parent in self.journal.request.parents), self.snapshot.limits]
+        for limits, spent in zip(every, self.journal.spent, strict=True):
+            if name := limits.passed_by(spent + pending):
+                return endings.limit_reached(name, limits)
         return None
 
     def reserve_step(self) -> Ending | None:
