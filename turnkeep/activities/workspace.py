@@ -9,7 +9,7 @@ from typing import Any
 
 from turnkeep.activities.worker_context import WorkerContext
 from turnkeep.agents.user_code import invoke
-from turnkeep.core.session.chain import Head, Link
+from turnkeep.core.session.chain import Head, Link, rev_of
 from turnkeep.core.turn.snapshot import Call
 from turnkeep.core.turn.transaction import Journal, TurnTransaction
 from turnkeep.git.hooks import installer
@@ -90,7 +90,7 @@ async def _approvals(worker: WorkerContext, session: str) -> list[dict[str, Any]
             "verdict": decision.verdict,
             "by": decision.by,
             "at": decision.at and decision.at.isoformat(),
-            "rev": int((ask.checkpoint or "0").partition("-")[0]),
+            "rev": rev_of(ask.checkpoint),
         }
         for ask in await worker.backend.store.inbox.of_session(session)
         if (ask.session, ask.kind, ask.status) == (session, "approval", "decided")

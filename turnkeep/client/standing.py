@@ -5,6 +5,7 @@ from turnkeep.core.asks.models import Ask
 from turnkeep.core.asks.standing import Standing, as_of, is_escalated, refusals_of, status_of
 from turnkeep.core.ids import session_hash
 from turnkeep.core.messages import ModelReply, ToolResult
+from turnkeep.core.session.chain import rev_of
 from turnkeep.core.turn.snapshot import Call, Snapshot
 from turnkeep.store import Claim, Store
 
@@ -127,7 +128,7 @@ async def _result(store: Store, ask: Ask, claim: Claim) -> ToolResult | None:
 async def _stored_result(store: Store, ask: Ask, last: int) -> ToolResult | None:
     if ask.position is None:
         return None
-    at = min(int((ask.checkpoint or "0").partition("-")[0]), last)
+    at = min(rev_of(ask.checkpoint), last)
     before = await store.chains.read(ask.session, max(1, at - ask.position - _OTHER_ENTRIES), at)
     replies = [link.entry.rev for link in before if isinstance(link.entry.body, ModelReply)]
     if not replies or (rev := replies[-1] + 1 + ask.position) > last:

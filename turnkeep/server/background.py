@@ -10,7 +10,7 @@ from turnkeep.clock import now
 from turnkeep.core.asks.models import VERDICTS, Ask
 from turnkeep.core.asks.standing import Standing
 from turnkeep.core.messages import ModelReply, ToolCall, ToolResult, UserMessage
-from turnkeep.core.session.chain import Link, messages_of
+from turnkeep.core.session.chain import Link, messages_of, rev_of
 from turnkeep.core.session.edited import edit_of
 from turnkeep.core.text import clip
 from turnkeep.core.turn.state import PREVIEW_CHARS
@@ -45,7 +45,7 @@ async def background_of(tk: Client, who: Identity, ask: Ask) -> Background:
     store = backend_of(tk).store
     lookup = await store.turns.lookup(ask.session, ask.turn)
     first = lookup.record.first_rev if lookup.record else 1
-    at = min(int((ask.checkpoint or "0").partition("-")[0]), lookup.head.rev)
+    at = min(rev_of(ask.checkpoint), lookup.head.rev)
     before = await store.chains.read(ask.session, max(1, at - _SEARCHED_ENTRIES), at)
     opening = messages_of(await store.chains.read(ask.session, first, min(at, first + _STEPS)))
     return Background(

@@ -89,6 +89,10 @@ def checkpoint_id(rev: int, ref: str) -> str:
     return f"{rev}-{ref[:10]}"
 
 
+def rev_of(checkpoint: str | None) -> int:
+    return int((checkpoint or "0").partition("-")[0])
+
+
 class Origin(Wire):
     """Where a fork was made."""
 

@@ -14,22 +14,23 @@ from turnkeep.core.asks.previews import Preview
 from turnkeep.core.errors import ModelFailure, Rejected
 from turnkeep.core.limits import (
     MAX_BAD_REPLIES,
-    MAX_BATCH_CALLS,
     MAX_CRASHES,
     MAX_SESSION_BYTES,
     StoredLimits,
 )
 from turnkeep.core.messages import Message, ModelReply, ToolResult, UserMessage
-from turnkeep.core.session.chain import Head, Link, Summary, last_reply, messages_of
+from turnkeep.core.session.chain import Head, Link, Summary, messages_of
 from turnkeep.core.session.view import View
 from turnkeep.core.text import clip
 from turnkeep.core.turn import actions, endings, results
 from turnkeep.core.turn.actions import Action, AgentProfile
-from turnkeep.core.turn.answers import Answers, Review, placeholder_for
+from turnkeep.core.turn.admission import Admission
+from turnkeep.core.turn.answers import Answers, Review
 from turnkeep.core.turn.gates import Gates, InvalidCall, ValidCall
 from turnkeep.core.turn.previews import Previews
 from turnkeep.core.turn.prompt_fit import PromptFit
 from turnkeep.core.turn.protocol import Cancel, PendingInputs
+from turnkeep.core.turn.replies import Replies
 from turnkeep.core.turn.snapshot import Call, Ending, Snapshot
 from turnkeep.core.turn.state import (
     PREVIEW_CHARS,
@@ -37,29 +38,17 @@ from turnkeep.core.turn.state import (
     Compacted,
     CompactionCause,
     Crashes,
-    RetryInput,
     TurnState,
 )
 from turnkeep.core.turn.tool_calls import ToolCalls
 from turnkeep.core.turn.transaction import Change, Journal, TurnTransaction
+from turnkeep.core.turn.turn_end import TurnEnd
 from turnkeep.core.turn.waits import Notification
 from turnkeep.core.wire import JsonObject
 
 # After this many, a person is asked even if the tool's lookup says to retry.
 _LOOKUP_RETRIES = 3
 _UNREVIEWED = Review()
-_CUT_OFF = "The last was cut off. Raise the model's max_tokens."
-_MAKE_IT_SHORTER = "the reply was cut off. Make the call again, shorter."
-
-
-def _why_not_runnable(reply: ModelReply) -> str | None:
-    if reply.finish == "length":
-        return _MAKE_IT_SHORTER
-    if reply.finish == "refused":
-        return "the provider stopped the reply as a refusal, so its calls may be incomplete."
-    if len(reply.calls) > MAX_BATCH_CALLS:
-        return f"one reply may make at most {MAX_BATCH_CALLS} calls."
-    return None
 
 
 class TurnMachine:
@@ -73,6 +62,8 @@ class TurnMachine:
         self._gates = Gates(self.tx, self._calls, self._previews)
         self._answers = Answers(self.tx)
         self._fit = PromptFit(self.tx, self._answers)
+        self._end = TurnEnd(self.tx, self._calls, self._answers, self._fit)
+        self._replies = Replies(self.tx, self._calls, self._answers, self._fit, self._end)
         # The rest is not stored. Each driver finds it out again, since a deploy may change it.
         self._agent: AgentProfile | None = None
         self._validated: set[str] = set()
@@ -168,7 +159,7 @@ class TurnMachine:
         if snapshot is None:
             return
         if snapshot.ending:
-            self._end_if_no_calls()
+            self._end.finish_if_no_calls()
         elif self.is_overdue:
             owner = next(turn for turn in tx.lineage() if turn.deadline == snapshot.deadline)
             self.end(endings.limit_reached("duration", owner.limits))
@@ -248,72 +239,14 @@ class TurnMachine:
 
         `reviews_answers`: a reply that the session ends on cannot stand as the turn's answer.
         """
-        tx, journal, request = self.tx, self.tx.journal, self.tx.journal.request
         self.view = view
-        if journal.record.text_hidden:
-            tx.set_message(request.message)  # This agent has no message guard.
-        journal.snapshot = Snapshot(
-            turn=tx.turn,
-            baseline=head,
-            tip=head,
-            agent=agent,
-            limits=limits,
-            deadline=request.deadline(limits, tx.now),
-            break_on=request.break_on,
-            is_flow=is_flow or None,
-        )
-        journal.record = journal.record.replace(first_rev=head.rev + 1)
-        text = tx.update_state(status="running", started_at=tx.now).text
-        tx.emit("turn.started", session=request.session, agent=agent, text=text, by=request.by)
-        if request.kind == "compaction":
-            return
-        self._open_unanswered_calls()
-        if request.text is not None:
-            # The first state is stored too, so that a default factory runs once for a session.
-            # A flow's record starts from it, and a thread's copy may have changed.
-            keeps_state = is_flow or request.state is not None or not head.state_rev
-            tx.append(request.message, agent, state=journal.chain_state if keeps_state else None)
-            # The chain has the message now, so the journal need not.
-            journal.request = tx.change.request = request.replace(
-                text=None, attachments=None, state=None
-            )
-            return
-        if request.in_thread and not request.retry:
-            prompt = UserMessage(text=f"It is your turn, {agent}.", synthetic=True)
-            tx.append(prompt, agent, state=request.state)
-            return
-        self._calls.reopen(self.links, request.retry.turn if request.retry else None)
-        self._reserve_calls()
-        entry, _, _ = last_reply(self.links) or (None, [], 0)
-        if not (entry and isinstance(reply := entry.body, ModelReply) and reply.is_final):
-            return
-        stands = not (request.retry or reviews_answers or reply.finish == "refused")
-        if not stands or request.agent not in (None, entry.agent):
-            # Providers refuse a history that ends on a reply.
-            tx.append(UserMessage(text=f"Go on, as {agent}.", synthetic=True), agent)
-        else:
-            tx.update_state(output=reply.text)
-            self.end(endings.completed())
-
-    def _open_unanswered_calls(self) -> None:
-        """A fork or an import can end on calls that have no results."""
-        links, summary, request = self.view.links, self.view.summary, self.tx.journal.request
-        entry, calls, count = last_reply(links) or (None, [], 0)
-        if not (entry and count < len(calls) and isinstance(entry.body, ModelReply)):
-            return
-        all_results = [body for link in links if isinstance(body := link.entry.body, ToolResult)]
-        earlier = all_results[len(all_results) - count :]
-        self._calls.open(entry.body, entry.agent or self.snapshot.agent, earlier)
-        if request.text is not None or (summary and entry.rev in summary.dropped):
-            imported = entry.turn is None
-            self._calls.close_all("A new message came first.", may_have_run=imported)
-        elif why := _why_not_runnable(entry.body):
-            self._refuse_calls(why)
+        admission = Admission(self.tx, view, self._calls, self._replies, self._end)
+        admission.admit(head, agent, limits, reviews_answers=reviews_answers, is_flow=is_flow)
 
     def inputs_received(self, inputs: PendingInputs) -> None:
         """Apply all but a cancel and ended sub-agents, which have methods of their own."""
         tx = self.tx
-        self._discard_stream()
+        self.tx.discard_stream()
         self._elapsed = inputs.elapsed or ()
         if inputs.break_on is not None and inputs.break_on != self.snapshot.break_on:
             tx.update_snapshot(break_on=inputs.break_on)
@@ -407,53 +340,7 @@ class TurnMachine:
 
         `writes_lost`: Redis lacks writes that it acknowledged, so any open call may have run.
         """
-        tx = self.tx
-        self._discard_stream()
-        if tx.journal.snapshot is None:
-            # The session never got the message, so the record keeps all of it.
-            if not (tx.state.merged_into or tx.journal.record.text_hidden):
-                tx.update_state(text=tx.journal.request.text)
-            self._record_ending(ending)
-            return
-        if self.snapshot.ask:
-            tx.change.withdrawn_asks.append(self.snapshot.ask.id)
-        ending = self.snapshot.ending or ending
-        tx.update_snapshot(ending=ending, ask=None)
-        self._fit.close_compaction(Compacted(status="failed", reason=ending.error))
-        self._answers.forget_drafts()
-        self._calls.close_all(ending.error or "The turn ended.", may_have_run=writes_lost)
-        self._end_if_no_calls()
-
-    def _end_if_no_calls(self) -> None:
-        snapshot = self.snapshot
-        if snapshot.ending and not snapshot.calls and not snapshot.ended:
-            self.tx.update_snapshot(ended=True)
-            self._record_ending(snapshot.ending)
-
-    def _record_ending(self, ending: Ending) -> None:
-        tx = self.tx
-        state = tx.update_state(
-            status=ending.status,
-            error=ending.error,
-            error_code=ending.code,
-            limit=ending.limit,
-            output=tx.state.output if ending.status == "completed" else None,
-            blocked=None,
-            ended_at=tx.now,
-        )
-        record = tx.journal.record = tx.journal.record.replace(is_delayed=None)
-        request = tx.journal.request
-        may_be_retried = ending.status != "completed" and state.started_at and not state.parent
-        if may_be_retried or (tx.journal.snapshot and tx.snapshot.todos_use_context):
-            retried_by = request.retry.by if request.retry else []
-            kept = RetryInput(
-                context=request.context,
-                roles=request.roles,
-                retried_by=retried_by,
-                client_tools=request.client_tools,
-            )
-            tx.journal.record = record.replace(retry_input=kept)
-        tx.emit("turn.ended", **state.ended_event())
+        self._end.end(ending, writes_lost=writes_lost)
 
     # The model
 
@@ -481,12 +368,6 @@ class TurnMachine:
         """The last of the text goes out with the reply's own write."""
         self.tx.emit("text.delta", message_id=message_id, text=rest, agent=self.snapshot.agent)
 
-    def _discard_stream(self) -> None:
-        journal = self.tx.journal
-        if journal.streaming:
-            self.tx.emit("text.discarded", message_id=journal.streaming)
-            journal.streaming = None
-
     def model_replied(
         self,
         reply: ModelReply,
@@ -495,69 +376,16 @@ class TurnMachine:
         retries: Sequence[str] = (),
         review: Review = _UNREVIEWED,
     ) -> None:
-        tx, profile = self.tx, self._agent
+        profile = self._agent
         assert profile
         if self._fit.sets_aside(reply, profile, self.view):
-            self._discard_stream()
+            self.tx.discard_stream()
             return
-        agent, text, self._agent = profile.name, reply.text, None
-        draft = reply if review.withheld else None
-        reply = placeholder_for(reply) if draft else reply.with_secrets_masked(profile.schemas)
-        tx.journal.streaming = None
-        tx.append(reply, agent, started_at=started_at, retries=list(retries) or None)
-        tx.update_snapshot(breakpoint_passed=False, step_reserved=False)
-        self._fit.model_replied()
-        if reply.usage:
-            tx.add_usage(reply.usage)
-        if draft:
-            tx.emit("answer.withheld", agent=agent, reason=review.fault)
-        else:
-            tx.emit("message", message_id=message_id, agent=agent, text=text, finish=reply.finish)
-        tx.set_crashes(None)
-        if review.rejected:
-            self.end(endings.rejected("answer", review.fault or ""))
-        elif review.fault:
-            self._answers.send_back(review.fault, draft)
-        elif review.native_answer:
-            tx.update_state(output=review.native_answer.args["answer"])
-            self.end(endings.completed())
-        elif reply.calls:
-            self._calls.open(reply, agent)
-            if why := _why_not_runnable(reply):
-                self._refuse_calls(why)
-            else:
-                self._reserve_calls()
-        elif reply.finish in ("cancelled", "paused"):
-            return
-        elif not profile.has_output_type:
-            finish = None if reply.finish == "stop" else reply.finish
-            tx.update_state(output=text if reply.parts else None, finish=finish)
-            self.end(endings.completed())
-        elif reply.finish == "refused":
-            self.end(endings.refused(text))
-        else:
-            reminder = "Give your final answer by calling the final_result tool."
-            tx.append(UserMessage(text=reminder, synthetic=True), agent)
-            tx.count_bad_reply(
-                _CUT_OFF
-                if reply.finish == "length"
-                else "The last was plain text, not a call of final_result."
-            )
-
-    def _refuse_calls(self, why: str) -> None:
-        self.tx.count_bad_reply(
-            _CUT_OFF if why == _MAKE_IT_SHORTER else f"The last did not run: {why}"
-        )
-        for call in self.snapshot.calls:
-            self._calls.finish(call, results.invalid(why))
-
-    def _reserve_calls(self) -> None:
-        for call in self.snapshot.calls:
-            if ending := self.tx.reserve_step():
-                self._calls.finish(call, results.not_run(ending.error or ""))
+        self._agent = None
+        self._replies.take(reply, profile, message_id, started_at, retries, review)
 
     def model_retrying(self, error: str, attempt: int, delay: float) -> None:
-        self._discard_stream()
+        self.tx.discard_stream()
         # The worker outlived the request. A long outage must not add up unrelated deaths.
         self.tx.set_crashes(None)
         self.tx.emit("model.retrying", error=error, attempt=attempt, delay=delay)
@@ -567,7 +395,7 @@ class TurnMachine:
     def model_failed(self, error: ModelFailure, attempts: int = 1) -> None:
         """The request will not be tried again as it is."""
         assert self._agent
-        self._discard_stream()
+        self.tx.discard_stream()
         if ending := self._fit.model_failed(error, attempts, self._agent, self.view):
             self.end(ending)
 

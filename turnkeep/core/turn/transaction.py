@@ -174,6 +174,12 @@ class TurnTransaction:
         self.change.links.append(link)
         self.update_snapshot(tip=snapshot.tip.after(link), steps=snapshot.steps + is_step)
 
+    def discard_stream(self) -> None:
+        """Tell readers that the text that was being streamed will not be a message."""
+        if self.journal.streaming:
+            self.emit("text.discarded", message_id=self.journal.streaming)
+            self.journal.streaming = None
+
     def new_ask(self, kind: AskKind, agent: str, subject: str) -> Ask:
         """An ask whose id is bound to this turn, this step and `subject`. Pass it to `draft`."""
         request, snapshot = self.journal.request, self.snapshot
