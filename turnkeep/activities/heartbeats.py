@@ -9,6 +9,7 @@ from datetime import timedelta
 from temporalio import activity
 
 from turnkeep.activities.worker_context import Tuning
+from turnkeep.core.errors import Unavailable
 from turnkeep.core.wire import Wire
 
 BEATS_PER_TIMEOUT = 4
@@ -21,6 +22,7 @@ class _Heartbeat:
         self._interval = interval
         self._idle_interval = idle_interval
         self._details: tuple[Wire, ...] = ()
+        self._has_beaten = False
         self._schedule()
 
     def _schedule(self) -> None:
@@ -29,10 +31,13 @@ class _Heartbeat:
 
     def _beat(self) -> None:
         activity.heartbeat(*self._details)
+        self._has_beaten = True
         self.timer.cancel()
         self._schedule()
 
     async def record(self, progress: Wire) -> None:
+        if self._has_beaten:
+            raise Unavailable("The SDK may yet send an earlier heartbeat, which would erase this.")
         self._details = (progress,)
         # Through the client, since the SDK's own heartbeat does not say when it has arrived.
         handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)

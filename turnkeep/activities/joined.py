@@ -4,6 +4,7 @@ An activity's trip through Temporal is most of a short step's time, and 6 events
 joined activity runs only the `once` attempt that the workflow names, and is itself attempted once.
 """
 
+import asyncio
 import logging
 
 from turnkeep.activities import heartbeats
@@ -19,6 +20,9 @@ from turnkeep.service.webhooks import endings_of
 from turnkeep.store import Claim
 
 log = logging.getLogger("turnkeep")
+
+# A shutdown cancels the activities that outlast its drain.
+_FAILURES = (Exception, asyncio.CancelledError)
 
 
 async def advance_joined(
@@ -72,15 +76,15 @@ class _JoinedActivity:
                 # What an activity of its own would have returned. Should the worker die, it tells
                 # the workflow that the tool may have begun, and what Redis must still have.
                 await heartbeats.record(ref)
-            except Exception as error:
+            except _FAILURES as error:
                 log.debug("The approved call waits for another activity: %s", error)
                 return AdvanceResult(skipped=protocol.NEWER_INPUTS)
         outcome, claim = await self._run_tool(attempt, ref)
-        if outcome.outcome == "recorded" and claim and self._may_go_on(claim):
+        if outcome.outcome == "recorded" and claim and self._may_advance(claim, attempt):
             try:
                 # With the marker's claim, so that a copy that Temporal gave up on stays fenced out.
                 return await self._advance(claim)
-            except Exception as error:
+            except _FAILURES as error:
                 log.debug("The turn goes on in another activity: %s", error)
         return AdvanceResult(once_outcome=outcome, snapshot_ref=ref)
 
@@ -90,6 +94,11 @@ class _JoinedActivity:
         turn, session = self._args.turn, self._args.session
         args = RunOnceArgs(turn=turn, session=session, snapshot_ref=ref, attempt=attempt)
         return await run_once(self._worker, args, self._may_go_on if self._published else None)
+
+    def _may_advance(self, claim: Claim, attempt: str) -> bool:
+        """`claim` was read before the tool ran, and an earlier attempt may have returned since."""
+        assert claim.journal
+        return claim.journal.attempts.keys() == {attempt} and self._may_go_on(claim)
 
     def _may_go_on(self, claim: Claim) -> bool:
         """False if the workflow would do something else first, or the worker is shutting down."""

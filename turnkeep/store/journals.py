@@ -14,6 +14,7 @@ from turnkeep.core.asks.models import Ask
 from turnkeep.core.asks.pending import without_note
 from turnkeep.core.limits import Spent
 from turnkeep.core.session.chain import Head
+from turnkeep.core.turn.open_turn import StopRequest
 from turnkeep.core.turn.requests import Request
 from turnkeep.core.turn.snapshot import CallRecord, Snapshot, SnapshotRef
 from turnkeep.core.turn.state import Event, TurnRecord
@@ -124,7 +125,7 @@ class Journals:
         version = fields.get("version", b"").decode()
         head = self._chains.parse_head(read["head"])
         claim = Claim(session, turn, writer, record, journal, snapshot, version, head)
-        _take_shared(claim, read)
+        self._take_shared(claim, read)
         return claim
 
     def _records(self, fields: dict[str, bytes], prefix: str) -> dict[str, CallRecord]:
@@ -145,7 +146,7 @@ class Journals:
         """`after` has writes that must not be lost, to make in the same round trip."""
         script = after or Script()
         self._read_shared(script, claim.session, claim.turn)
-        _take_shared(claim, await self._db.run(script, retry_forever=script.writes))
+        self._take_shared(claim, await self._db.run(script, retry_forever=script.writes))
 
     async def queue_position(self, session: str, turn: str) -> int | None:
         """0 for the turn that holds the session."""
@@ -226,7 +227,7 @@ class Journals:
 
         claim.digest, claim.snapshot = version, tx.journal.snapshot
         claim.record = tx.journal.record
-        _take_shared(claim, read)
+        self._take_shared(claim, read)
         tx.journal.spent = [Spent(*(float(n or 0) for n in read[turn])) for _, turn in lineage]
         states = [each.journal.record.state for each in (tx, *change.merged)]
         await self._index.close(
@@ -338,13 +339,15 @@ class Journals:
         await self._db.run(script)
         await self._index.close(asks=[IndexEntry.of(ask) for ask in asks if ask.status != "open"])
 
-
-def _take_shared(claim: Claim, read: dict[str, Any]) -> None:
-    inputs_version, cancel, *stops = read["inputs"]
-    claim.holder = read["holder"] and read["holder"].decode()
-    if claim.journal:
-        claim.journal.steers = [
-            id_ for raw in read["steers"] if (id_ := raw.decode()) != claim.turn
-        ]
-    claim.inputs_version, claim.cancel = int(inputs_version or 0), bool(cancel)
-    claim.stop_requested = any(stops)
+    def _take_shared(self, claim: Claim, read: dict[str, Any]) -> None:
+        inputs_version, cancel, asked_cancel, asked_pause = read["inputs"]
+        claim.holder = read["holder"] and read["holder"].decode()
+        if claim.journal:
+            claim.journal.steers = [
+                id_ for raw in read["steers"] if (id_ := raw.decode()) != claim.turn
+            ]
+        claim.inputs_version, claim.cancel = int(inputs_version or 0), bool(cancel)
+        # The note of a pause stays in the journal after the turn has applied it.
+        applied = claim.snapshot.pauses if claim.snapshot else 0
+        pausing = asked_pause and self._db.unpack(StopRequest, asked_pause).pauses >= applied
+        claim.stop_requested = bool(asked_cancel or pausing)

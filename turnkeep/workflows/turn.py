@@ -42,6 +42,8 @@ from turnkeep.workflows import commands, once
 from turnkeep.workflows.ask_handler import AskHandler
 from turnkeep.workflows.state import WorkflowState
 
+_JOIN_PATCH = "joined-activities"
+
 
 @workflow.defn(name=protocol.TURN, sandboxed=False)
 class TurnWorkflow:
@@ -103,6 +105,8 @@ class TurnWorkflow:
     async def _drive(self) -> TurnState | None:
         """Returns None when it is time to continue as new."""
         state, handler = self._state, self._ask_handler
+        # A worker of 0.1.0 may have begun this run, and ignored what the last one carried over.
+        state.may_join = state.may_join and workflow.patched(_JOIN_PATCH)
         while True:
             handler.turn_publishes = state.may_join
             await workflow.wait_condition(lambda: handler.idle)
@@ -259,7 +263,7 @@ class TurnWorkflow:
         if not (result.may_join and snapshot):
             return False
         gains = snapshot.asks or any(call.kind == "once" for call in snapshot.calls)
-        return bool(gains) and workflow.patched("joined-activities")
+        return bool(gains) and workflow.patched(_JOIN_PATCH)
 
     def _apply_snapshot(self, version: int, ended: list[str], *, republish: bool) -> None:
         """Drop the inputs that `advance` has applied, open new asks and start new sub-agents."""
