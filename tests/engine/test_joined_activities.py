@@ -209,3 +209,28 @@ async def test_a_shutdown_outside_the_tool_is_no_death_and_leaves_no_doubt(
 async def _settled(turn):
     state = await turn.state()
     return (state.ended or any(ask.kind == "unknown_outcome" for ask in state.asks)) and state
+
+
+@pytest.mark.parametrize("how", ["set_breakpoints", "signal", "Temporal's cancel"])
+async def test_a_stop_that_leaves_no_note_in_redis_comes_before_the_next_step(
+    tk, serve, temporal, how
+):
+    ran = []
+
+    @tool
+    async def pay() -> None:
+        handle = temporal.get_workflow_handle(turn.id)
+        if how == "set_breakpoints":
+            await turn.set_breakpoints(["put"])
+        else:
+            await (handle.signal(protocol.CANCEL) if how == "signal" else handle.cancel())
+
+    @tool(effect="idempotent")
+    async def put() -> None:
+        ran.append("put")
+
+    model = ScriptedModel([call("pay"), call("put")], "Done.")
+    turn = await tk.session("s").send("Pay")
+    await serve(Agent("a", model=model, tools=[pay, put]))
+    await turn.wait(60)
+    assert not ran

@@ -95,7 +95,9 @@ class Execution:
         self.conductor, self.id, self.parent = conductor, id_, parent
         self.run_id, self.status, self.started = f"run-{id_}", Status.RUNNING, clock.now()
         self.raw_description = SimpleNamespace(
-            workflow_execution_info=SimpleNamespace(first_run_id=self.run_id)
+            workflow_execution_info=SimpleNamespace(first_run_id=self.run_id),
+            pending_activities=[],
+            HasField=lambda _: False,
         )
         self.closed = asyncio.Event()
         self.first = self.begin(fields)

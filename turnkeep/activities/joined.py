@@ -7,6 +7,8 @@ joined activity runs only the `once` attempt that the workflow names, and is its
 import asyncio
 import logging
 
+from temporalio.client import WorkflowExecutionStatus
+
 from turnkeep.activities import heartbeats
 from turnkeep.activities.advance.activity import advance
 from turnkeep.activities.asks import webhooks
@@ -73,6 +75,8 @@ class _JoinedActivity:
                 approved = await self._publish_and_advance()
                 if not ((ref := approved.snapshot_ref) and _is_next(approved, attempt)):
                     return approved
+                if await self._workflow_has_news():
+                    return approved
                 # What an activity of its own would have returned. Should the worker die, it tells
                 # the workflow that the tool may have begun, and what Redis must still have.
                 await heartbeats.record(ref)
@@ -82,8 +86,9 @@ class _JoinedActivity:
         outcome, claim = await self._run_tool(attempt, ref)
         if outcome.outcome == "recorded" and claim and self._may_advance(claim, attempt):
             try:
-                # With the marker's claim, so that a copy that Temporal gave up on stays fenced out.
-                return await self._advance(claim)
+                if not await self._workflow_has_news():
+                    # With the marker's claim, so that a copy that timed out stays fenced out.
+                    return await self._advance(claim)
             except _FAILURES as error:
                 log.debug("The turn goes on in another activity: %s", error)
         return AdvanceResult(once_outcome=outcome, snapshot_ref=ref)
@@ -94,6 +99,14 @@ class _JoinedActivity:
         turn, session = self._args.turn, self._args.session
         args = RunOnceArgs(turn=turn, session=session, snapshot_ref=ref, attempt=attempt)
         return await run_once(self._worker, args, self._may_go_on if self._published else None)
+
+    async def _workflow_has_news(self) -> bool:
+        """Whether a signal may be on its way to Redis. Not every sender leaves a note there."""
+        workflow = await self._worker.backend.temporal.describe(self._args.turn)
+        if not (workflow and workflow.status == WorkflowExecutionStatus.RUNNING):
+            return True
+        raw = workflow.raw_description
+        return raw.HasField("pending_workflow_task") or len(raw.pending_activities) > 1
 
     def _may_advance(self, claim: Claim, attempt: str) -> bool:
         """`claim` was read before the tool ran, and an earlier attempt may have returned since."""
