@@ -17,7 +17,7 @@ from tests.support.pairing import assert_paired
 from tests.support.processes import Ledger, WorkerProcess
 from tests.support.waiting import PATIENCE, events_of, eventually, finished
 from turnkeep import Agent, AlreadyDecided, App, tool
-from turnkeep.activities import joined
+from turnkeep.activities import combined
 from turnkeep.client import backend_of
 from turnkeep.core.turn.protocol import STATE, TURN, AdvanceResult
 from turnkeep.testing import ScriptedModel, call
@@ -59,7 +59,7 @@ def bank(ledger):
 
 def spare(ledger):
     """Runs in the worker's process, which then stands by until it is called up."""
-    advance = joined.advance
+    advance = combined.advance
 
     async def watched(engine, args, *rest):
         progress = await advance(engine, args, *rest)
@@ -72,7 +72,7 @@ def spare(ledger):
         ledger.note("advance", turn=args.turn, progress=progress.model_dump(mode="json"))
         return progress
 
-    joined.advance = watched
+    combined.advance = watched
     app = bank(ledger)
     while not any(entry["worker"] == os.getpid() for entry in ledger.entries("call up")):
         if not multiprocessing.parent_process().is_alive():

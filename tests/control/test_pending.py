@@ -9,7 +9,7 @@ from tests.support.bank import Bank
 from tests.support.stuck import Slow, above, overloaded, state_when, with_no_worker
 from tests.support.waiting import eventually, finished, next_ask
 from turnkeep import Agent, App, FlowContext, flow
-from turnkeep.activities import joined
+from turnkeep.activities import combined
 from turnkeep.testing import ScriptedModel, call
 
 
@@ -55,14 +55,14 @@ async def test_a_turn_says_why_a_subagent_two_levels_down_is_stuck(
 async def test_a_subagent_that_only_temporal_knows_to_be_failing_is_reported(
     tk, serve, monkeypatch
 ):
-    advance = joined.advance
+    advance = combined.advance
 
     async def broken_for_subagents(worker, args, *rest):
         if args.snapshot_ref and "/~sub/" in args.session:
             raise RuntimeError("a bad deploy")
         return await advance(worker, args, *rest)
 
-    monkeypatch.setattr(joined, "advance", broken_for_subagents)
+    monkeypatch.setattr(combined, "advance", broken_for_subagents)
     await serve(above(Bank(approval=False).billing))
     state = await state_when(await tk.session("s").send("Go"), lambda state: state.blocked)
     assert state.blocked.subagent

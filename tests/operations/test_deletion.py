@@ -11,7 +11,7 @@ from tests.operations.support import approved, connect, delegating, session_data
 from tests.support.bank import Bank
 from tests.support.waiting import eventually, finished
 from turnkeep import KeyConflict, NotFound, Unavailable
-from turnkeep.activities import joined
+from turnkeep.activities import combined
 from turnkeep.client import backend_of
 from turnkeep.embedded.ports import free_port
 
@@ -21,7 +21,7 @@ async def test_an_expired_turn_whose_ending_temporal_missed_closes_and_runs_noth
     tk, serve, store, temporal, monkeypatch, gated
 ):
     app, bank = delegating() if gated else ((bank := Bank("Hello.")).app, bank)
-    advance, deleted = joined.advance, asyncio.Event()
+    advance, deleted = combined.advance, asyncio.Event()
 
     async def losing_the_ending(*args, **options):
         result = await advance(*args, **options)
@@ -33,7 +33,7 @@ async def test_an_expired_turn_whose_ending_temporal_missed_closes_and_runs_noth
     async def nothing_is_left():
         return not await session_data(tk)
 
-    monkeypatch.setattr(joined, "advance", losing_the_ending)
+    monkeypatch.setattr(combined, "advance", losing_the_ending)
     await serve(app, sweep_every=0.1)
     turn = await (approved(tk, "s", key="k") if gated else tk.session("s").send("Pay", key="k"))
     await finished(turn)

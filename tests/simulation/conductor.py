@@ -25,7 +25,7 @@ from tests.simulation.faults import LostError, Process
 from turnkeep.activities import heartbeats
 from turnkeep.activities.asks.check_edit import check_edit
 from turnkeep.activities.asks.publish import publish
-from turnkeep.activities.joined import advance_joined
+from turnkeep.activities.combined import advance_combined
 from turnkeep.activities.stand_by import stand_by
 from turnkeep.activities.tools.once import run_once
 from turnkeep.core.errors import Unavailable
@@ -40,7 +40,7 @@ async def _run_once(engine, args, _number):
 
 
 ACTIVITIES = {
-    protocol.ADVANCE: advance_joined,
+    protocol.ADVANCE: advance_combined,
     protocol.CHECK_EDIT: check_edit,
     protocol.RUN_ONCE: _run_once,
     protocol.PUBLISH: publish,

@@ -91,8 +91,10 @@ class World:
         history = self._history if warm else ViewCache(self.store.chains, 2**20)
         tuning = Tuning(always_renew=self.scenario.renew)
         # Now and then, a worker of 0.1.0 shares the queue.
-        joins = self._random.random() < 0.85
-        return WorkerContext(self._cast.app, self.backend, tuning, history, joins_activities=joins)
+        combines = self._random.random() < 0.85
+        return WorkerContext(
+            self._cast.app, self.backend, tuning, history, combines_activities=combines
+        )
 
     def _wire(self):
         db, faults = self.store._db, self.faults

@@ -12,9 +12,9 @@ from turnkeep.activities.advance.crash_loop import last_attempt_was_lost
 from turnkeep.activities.asks import webhooks
 from turnkeep.activities.asks.check_edit import check_edit
 from turnkeep.activities.asks.publish import publish
+from turnkeep.activities.combined import advance_combined
 from turnkeep.activities.failures import expected_failure
 from turnkeep.activities.heartbeats import Heartbeats
-from turnkeep.activities.joined import advance_joined
 from turnkeep.activities.stand_by import stand_by
 from turnkeep.activities.todos.update import todo_pass
 from turnkeep.activities.tools.once import run_once
@@ -76,7 +76,7 @@ class Activities:
             args = args.replace(request=None)
         with self._working(args.session, args.turn):
             lost = await last_attempt_was_lost(self._worker)
-            return await advance_joined(self._worker, args, activity.info().attempt, lost)
+            return await advance_combined(self._worker, args, activity.info().attempt, lost)
 
     @activity.defn(name=protocol.RUN_ONCE)
     async def run_once(self, args: RunOnceArgs) -> AttemptOutcome:

@@ -69,7 +69,7 @@ class WorkerContext:
     """Held by a turn that one more death of its worker would fail as `crashed`."""
     checks_budgets: bool = False
     """Whether the app had any budget at this worker's last report."""
-    joins_activities: bool = False
+    combines_activities: bool = False
     """Whether one activity may do the work of two. Not while a worker of 0.1.0 shares the queue."""
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     once_tools: set[asyncio.Task[Any]] = field(default_factory=set)

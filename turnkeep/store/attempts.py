@@ -50,6 +50,6 @@ class ToolAttempts:
         with script.when(equals(1, "HEXISTS", journal, "request")):
             script.do("HSET", journal, f"try:{attempt}", self._db.pack(record))
             script.publish(self._index.inbox)
-        await self._journals.refresh(claim, after=script)
+        await self._journals.run_and_refresh(script, claim)
         assert claim.journal
         claim.journal.attempts[attempt] = record

@@ -14,7 +14,6 @@ from turnkeep.core.asks.models import Ask
 from turnkeep.core.asks.pending import without_note
 from turnkeep.core.limits import Spent
 from turnkeep.core.session.chain import Head
-from turnkeep.core.turn.open_turn import StopRequest
 from turnkeep.core.turn.requests import Request
 from turnkeep.core.turn.snapshot import CallRecord, Snapshot, SnapshotRef
 from turnkeep.core.turn.state import Event, TurnRecord
@@ -31,7 +30,6 @@ from turnkeep.store.script import Arg, Refused, Script, below, differs, equals, 
 from turnkeep.store.turns import Turns
 
 _SPENT = ("steps", "tokens", "cost")
-_INPUTS = ("serial", "cancel", "stop:cancel", "stop:pause")
 
 
 class Fenced(Exception):
@@ -57,8 +55,6 @@ class Claim:
     inputs_version: int = 0
     """Of the newest inputs that the workflow has published."""
     cancel: bool = False
-    stop_requested: bool = False
-    """A client has asked for a cancel or a pause, which the workflow may have yet to publish."""
 
     @property
     def snapshot_ref(self) -> SnapshotRef | None:
@@ -125,7 +121,7 @@ class Journals:
         version = fields.get("version", b"").decode()
         head = self._chains.parse_head(read["head"])
         claim = Claim(session, turn, writer, record, journal, snapshot, version, head)
-        self._take_shared(claim, read)
+        _take_shared(claim, read)
         return claim
 
     def _records(self, fields: dict[str, bytes], prefix: str) -> dict[str, CallRecord]:
@@ -140,13 +136,15 @@ class Journals:
         keys = self._db.keys.session(session)
         script.read("holder", "LINDEX", keys.queue, 0)
         script.read("steers", "LRANGE", keys.steers, 0, 15)
-        script.read("inputs", "HMGET", keys.turn(turn).journal, *_INPUTS)
+        script.read("inputs", "HMGET", keys.turn(turn).journal, "serial", "cancel")
 
-    async def refresh(self, claim: Claim, after: Script | None = None) -> None:
-        """`after` has writes that must not be lost, to make in the same round trip."""
-        script = after or Script()
+    async def refresh(self, claim: Claim) -> None:
+        await self.run_and_refresh(Script(), claim)
+
+    async def run_and_refresh(self, script: Script, claim: Claim) -> None:
+        """In one round trip. A script that writes waits out an outage."""
         self._read_shared(script, claim.session, claim.turn)
-        self._take_shared(claim, await self._db.run(script, retry_forever=script.writes))
+        _take_shared(claim, await self._db.run(script, retry_forever=script.writes))
 
     async def queue_position(self, session: str, turn: str) -> int | None:
         """0 for the turn that holds the session."""
@@ -227,7 +225,7 @@ class Journals:
 
         claim.digest, claim.snapshot = version, tx.journal.snapshot
         claim.record = tx.journal.record
-        self._take_shared(claim, read)
+        _take_shared(claim, read)
         tx.journal.spent = [Spent(*(float(n or 0) for n in read[turn])) for _, turn in lineage]
         states = [each.journal.record.state for each in (tx, *change.merged)]
         await self._index.close(
@@ -339,15 +337,12 @@ class Journals:
         await self._db.run(script)
         await self._index.close(asks=[IndexEntry.of(ask) for ask in asks if ask.status != "open"])
 
-    def _take_shared(self, claim: Claim, read: dict[str, Any]) -> None:
-        inputs_version, cancel, asked_cancel, asked_pause = read["inputs"]
-        claim.holder = read["holder"] and read["holder"].decode()
-        if claim.journal:
-            claim.journal.steers = [
-                id_ for raw in read["steers"] if (id_ := raw.decode()) != claim.turn
-            ]
-        claim.inputs_version, claim.cancel = int(inputs_version or 0), bool(cancel)
-        # The note of a pause stays in the journal after the turn has applied it.
-        applied = claim.snapshot.pauses if claim.snapshot else 0
-        pausing = asked_pause and self._db.unpack(StopRequest, asked_pause).pauses >= applied
-        claim.stop_requested = bool(asked_cancel or pausing)
+
+def _take_shared(claim: Claim, read: dict[str, Any]) -> None:
+    inputs_version, cancel = read["inputs"]
+    claim.holder = read["holder"] and read["holder"].decode()
+    if claim.journal:
+        claim.journal.steers = [
+            id_ for raw in read["steers"] if (id_ := raw.decode()) != claim.turn
+        ]
+    claim.inputs_version, claim.cancel = int(inputs_version or 0), bool(cancel)

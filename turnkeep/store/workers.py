@@ -21,7 +21,7 @@ class WorkerInfo(Wire):
     """Its writes reach the SQL database."""
     checks_budgets: bool = False
     """It has seen that the app has budgets. Until then its model requests skip the round trip."""
-    joins_activities: bool = False
+    combines_activities: bool = False
     """It can replay a turn in which one activity did the work of two. Release 0.1.0 cannot."""
     seen_at: float = 0
 
@@ -30,7 +30,7 @@ class Conditions(NamedTuple):
     """What a worker learns when it reports."""
 
     has_budgets: bool
-    all_join_activities: bool
+    all_combine_activities: bool
 
 
 class WorkerRegistry:
@@ -58,7 +58,7 @@ class WorkerRegistry:
         script.read("all", "HGETALL", self._key)
         read = await self._db.run(script)
         peers = [w for w in self._parse(read["all"]) if w.task_queue == worker.task_queue]
-        return Conditions(bool(read["budgets"]), all(peer.joins_activities for peer in peers))
+        return Conditions(bool(read["budgets"]), all(peer.combines_activities for peer in peers))
 
     def _parse(self, flat: list[bytes]) -> list[WorkerInfo]:
         return [self._db.unpack(WorkerInfo, value) for value in pairs(flat).values()]

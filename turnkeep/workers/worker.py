@@ -94,7 +94,7 @@ async def _polling(context: WorkerContext, queue: str) -> AsyncIterator[None]:
         tools=tool_names(app),
         guards_messages=guards_messages(app),
         marks_rows=store.marks_rows,
-        joins_activities=True,
+        combines_activities=True,
     )
     activities = Activities(context)
     worker = await _worker(context, activities, info)
@@ -189,7 +189,7 @@ async def _report_once(context: WorkerContext, info: WorkerInfo, *, starting: bo
     info = info.replace(checks_budgets=context.checks_budgets)
     conditions = await context.backend.store.workers.report(info, starting=starting)
     context.checks_budgets = conditions.has_budgets
-    context.joins_activities = conditions.all_join_activities
+    context.combines_activities = conditions.all_combine_activities
     if context.checks_budgets and not info.checks_budgets:  # Whoever set the first one is waiting.
         await _report_once(context, info)
 

@@ -39,7 +39,7 @@ class AskHandler:
         self.store_status: protocol.PublishResult = "done"
         """What the last `publish` activity found."""
         self.turn_publishes = False
-        """The turn is free to go on from an ask that closes, so it publishes that in its step."""
+        """True while the turn is idle. Its next `advance` then publishes a closed ask."""
 
     @property
     def asks(self) -> list[Ask]:

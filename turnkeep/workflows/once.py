@@ -34,8 +34,11 @@ async def wait_for(handle: Handle, state: WorkflowState) -> None:
     await commands.wait_until(handle.done, grace, "Letting the tool finish")
 
 
-async def result_of(handle: Handle, call: Call, *, approves: bool) -> Result:
-    """Cancels an activity that is still running. `approves`: it was first to apply an approval."""
+async def result_of(handle: Handle, call: Call, *, applies_approval: bool) -> Result:
+    """Cancels an activity that is still running.
+
+    One that `applies_approval` records a heartbeat before the tool, so with none it never began.
+    """
     lost = AttemptOutcome(attempt=call.attempt_id, outcome="lost", detail=results.WORKER_LOST)
     if not handle.done():
         await commands.cancel_and_wait(handle)
@@ -47,7 +50,7 @@ async def result_of(handle: Handle, call: Call, *, approves: bool) -> Result:
     if timeout.last_heartbeat_details:
         ref = SnapshotRef.model_validate(timeout.last_heartbeat_details[0])
         return AdvanceResult(once_outcome=lost, snapshot_ref=ref, published=True)
-    if approves or timeout.type == TimeoutType.SCHEDULE_TO_START:
+    if applies_approval or timeout.type == TimeoutType.SCHEDULE_TO_START:
         return lost.replace(outcome="not_started", detail=None)
     return lost
 

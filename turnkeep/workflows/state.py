@@ -24,5 +24,5 @@ class WorkflowState(BaseModel):
     inputs: Annotated[PendingInputs, stored_as("mail")] = PendingInputs()
     applied_version: Annotated[int, stored_as("delivered")] = 0
     """The version of the inputs that `advance` last applied."""
-    may_join: bool = False
+    may_combine: bool = False
     """As the last `advance` reported."""

@@ -1,6 +1,6 @@
 """One turn's workflow. It does only what an activity cannot safely repeat: it runs `once` tools,
 holds asks and timers, and starts sub-agents. The `advance` activity does the rest. Where it can, the
-workflow has one `advance` also publish a decision and run a `once` tool: see `activities/joined.py`.
+workflow has one `advance` also publish a decision and run a `once` tool: see `activities/combined.py`.
 
 It never changes the snapshot. Signals and outcomes wait in `PendingInputs` for the next `advance`.
 
@@ -42,7 +42,7 @@ from turnkeep.workflows import commands, once
 from turnkeep.workflows.ask_handler import AskHandler
 from turnkeep.workflows.state import WorkflowState
 
-_JOIN_PATCH = "joined-activities"
+_COMBINE_PATCH = "combined-activities"
 
 
 @workflow.defn(name=protocol.TURN, sandboxed=False)
@@ -106,14 +106,14 @@ class TurnWorkflow:
         """Returns None when it is time to continue as new."""
         state, handler = self._state, self._ask_handler
         # A worker of 0.1.0 may have begun this run, and ignored what the last one carried over.
-        state.may_join = state.may_join and workflow.patched(_JOIN_PATCH)
+        state.may_combine = state.may_combine and workflow.patched(_COMBINE_PATCH)
         while True:
-            handler.turn_publishes = state.may_join
+            handler.turn_publishes = state.may_combine
             await workflow.wait_condition(lambda: handler.idle)
             snapshot, must_publish, ended = state.snapshot, handler.is_left_to_turn, None
             handler.turn_publishes = False
             if must_publish:
-                ended = await self._publish_and_advance()
+                ended = await self._advance_with_decision()
             elif self._may_continue_as_new():
                 return None
             elif handler.store_status == "behind" and not state.inputs.cancel:
@@ -122,12 +122,14 @@ class TurnWorkflow:
             elif snapshot is None or self._must_advance():
                 ended = await self._advance(self._advance_args())
             elif isinstance(action := actions.for_workflow(snapshot), actions.RunOnceTool):
-                joins = state.may_join and not action.call.task_queue
-                ended = await self._run_once(action.call, self._advance_args() if joins else None)
+                combines = state.may_combine and not action.call.task_queue
+                ended = await self._run_once(
+                    action.call, self._advance_args() if combines else None
+                )
             elif isinstance(action, actions.Advance):
                 ended = await self._advance(self._advance_args())
             else:
-                handler.turn_publishes = state.may_join
+                handler.turn_publishes = state.may_combine
                 await commands.wait_until(
                     lambda: (
                         handler.is_left_to_turn
@@ -200,7 +202,7 @@ class TurnWorkflow:
             inputs=inputs,
         )
 
-    async def _publish_and_advance(self) -> TurnState | None:
+    async def _advance_with_decision(self) -> TurnState | None:
         asks, snapshot = self._state.asks, self._state.snapshot
         assert snapshot
         has_other_inputs = self._must_advance()
@@ -231,7 +233,7 @@ class TurnWorkflow:
             state.snapshot, state.snapshot_ref = snapshot, result.snapshot_ref
         if result.ended:
             return result.ended
-        state.may_join = self._may_join(result)
+        state.may_combine = self._may_combine(result)
         if args.publication and not result.published:
             state.asks.republish(workflow.now())
         if result.skipped == "delayed":
@@ -257,13 +259,13 @@ class TurnWorkflow:
             self._continue_as_new = result.continue_as_new
         return None
 
-    def _may_join(self, result: AdvanceResult) -> bool:
-        """The patch adds two events, so it is left out until there is something to join."""
+    def _may_combine(self, result: AdvanceResult) -> bool:
+        """The patch adds two events, so it is left out until there is something to combine."""
         snapshot = result.snapshot
-        if not (result.may_join and snapshot):
+        if not (result.may_combine and snapshot):
             return False
         gains = snapshot.asks or any(call.kind == "once" for call in snapshot.calls)
-        return bool(gains) and workflow.patched(_JOIN_PATCH)
+        return bool(gains) and workflow.patched(_COMBINE_PATCH)
 
     def _apply_snapshot(self, version: int, ended: list[str], *, republish: bool) -> None:
         """Drop the inputs that `advance` has applied, open new asks and start new sub-agents."""
@@ -296,28 +298,28 @@ class TurnWorkflow:
         await commands.cancel_and_wait(handle)
 
     async def _run_once(
-        self, call: Call, joined: AdvanceArgs | None, published: str | None = None
+        self, call: Call, advance: AdvanceArgs | None, ask_summary: str | None = None
     ) -> TurnState | None:
-        """With `joined`, inside an `advance`. `published` is the summary of its publication."""
-        state, summary = self._state, "; ".join(filter(None, [published, f"Run {call.tool}"]))
+        """In an `advance` activity with those arguments, or else in an activity of its own."""
+        state, summary = self._state, "; ".join(filter(None, [ask_summary, f"Run {call.tool}"]))
         self._activity_running = True
-        if joined:
-            args = joined.replace(once_attempt=call.attempt_id)
+        if advance:
+            args = advance.replace(once_attempt=call.attempt_id)
             handle = once.start(protocol.ADVANCE, args, AdvanceResult, summary)
         else:
             alone = RunOnceArgs(**self._turn_ref(), attempt=call.attempt_id)
             handle = once.start(protocol.RUN_ONCE, alone, AttemptOutcome, summary, call.task_queue)
         await once.wait_for(handle, state)
         self._activity_running = False
-        approves = bool(joined and joined.publication)
-        result = await once.result_of(handle, call, approves=approves)
+        applies_approval = bool(advance and advance.publication)
+        result = await once.result_of(handle, call, applies_approval=applies_approval)
         if isinstance(result, AttemptOutcome):
             result = AdvanceResult(once_outcome=result)
         if not (outcome := result.once_outcome):
-            assert joined
-            return await self._advanced(joined, result)
+            assert advance
+            return await self._advanced(advance, result)
         state.snapshot_ref = result.snapshot_ref or state.snapshot_ref
-        if approves and not result.published:
+        if applies_approval and not result.published:
             state.asks.republish(workflow.now())
         await once.pause_if_not_started(outcome, call, state)
         state.inputs = state.inputs.replace(once_outcome=outcome)

@@ -155,7 +155,7 @@ async def _result(
         snapshot_ref=claim.snapshot_ref,
         steps=steps[-_LISTED_STEPS:],
         continue_as_new=worker.tuning.always_renew,
-        may_join=worker.joins_activities,
+        may_combine=worker.combines_activities,
     )
     if not record.state.ended:
         return result

@@ -10,7 +10,7 @@ from turnkeep.service.reconcile import end_subagent
 
 
 async def apply_inputs(lease: TurnLease, inputs: PendingInputs, *, writes_lost: bool) -> None:
-    # Redis may list them as open again, and the ending that follows withdraws only what is held.
+    # After lost writes, Redis may show these asks as open. Left so, the ending withdraws them.
     machine, closed = lease.machine, {} if writes_lost else dict(inputs.closed_asks)
     for call in machine.snapshot.calls:
         if call.ask and call.ask.id in closed:

@@ -271,6 +271,7 @@ class TurnMachine:
                     self.preview_changed(call, found.preview)
             elif call.wait and call.wait.event is None and call.key in self._elapsed:
                 self._calls.finish(call, results.elapsed(call.wait))
+        # The activity that applied an approval may also have run the call, and Redis lost both.
         if (reported := inputs.once_outcome) and reported.outcome != "not_started":
             for call in self.snapshot.calls:
                 if (call.stage, call.attempt_id) == ("new", reported.attempt):

@@ -9,7 +9,7 @@ from turnkeep.core.wire import Wire
 
 
 class StopRequest(Wire):
-    """Stored once Temporal has the signal. For readers, and to halt a joined activity."""
+    """Stored for readers once Temporal has the signal. The turn itself never reads it."""
 
     stopping: Stopping
     pauses: int = 0

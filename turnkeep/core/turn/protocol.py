@@ -51,6 +51,8 @@ STORE_BEHIND = "StoreBehind"
 
 NEWER_INPUTS: Final = "mail"
 """The workflow has received inputs since it started this `advance`."""
+TRY_AGAIN: Final = NEWER_INPUTS
+"""The workflow does the same for both, and release 0.1.0 would refuse a new value."""
 
 CANCEL_GRACE_SECONDS = 30.0
 """How long a cancel lets a running effect finish, rather than make its outcome unknown."""
@@ -149,11 +151,11 @@ class AdvanceResult(Wire):
     """
     ended: TurnState | None = None
     continue_as_new: Annotated[bool, stored_as("renew")] = False
-    may_join: bool = False
+    may_combine: bool = False
     """Every worker knows `publication` and `once_attempt`, so the next `advance` may have them."""
     published: bool = False
     once_outcome: AttemptOutcome | None = None
-    """Set, in place of a snapshot, if it did not get past `once_attempt`."""
+    """Set, in place of a snapshot, if the next `advance` must apply the outcome."""
 
 
 class RunOnceArgs(TurnRef):

@@ -10,11 +10,10 @@ from tests.engine.test_long_turns import runs_of
 from tests.support.bank import TRANSFER, Bank
 from tests.support.waiting import eventually, finished, next_ask, results_of
 from turnkeep import Agent, ToolError, tool
-from turnkeep.activities import heartbeats, joined
+from turnkeep.activities import combined, heartbeats
 from turnkeep.client import backend_of
 from turnkeep.core.turn import protocol
 from turnkeep.store import WorkerInfo
-from turnkeep.store.journals import Journals
 from turnkeep.testing import ScriptedModel, call
 from turnkeep.workflows.turn import TurnWorkflow
 
@@ -65,30 +64,6 @@ async def test_beside_a_worker_of_0_1_0_the_history_is_one_that_it_can_replay(
     assert names == [protocol.ADVANCE, protocol.RUN_ONCE, protocol.ADVANCE]
 
 
-@pytest.mark.parametrize("stop", ["pause", "cancel"])
-async def test_a_stop_sent_before_the_tool_returns_comes_before_the_next_step(
-    tk, serve, monkeypatch, stop
-):
-    # The workflow's own word of it is always slower than the tool.
-    monkeypatch.setattr("turnkeep.store.journals.Journals.publish", _only_asks())
-
-    @tool
-    async def pay() -> str:
-        await getattr(turn, stop)()
-        return "paid"
-
-    model = ScriptedModel(call("pay"), "Done.")
-    turn = await tk.session("s").send("Pay")
-    await serve(Agent("a", model=model, tools=[pay]))
-    status = (await turn.wait(60)).status
-    assert (status, len(model.requests)) == ({"pause": "waiting", "cancel": "cancelled"}[stop], 1)
-
-
-def _only_asks():
-    publish = Journals.publish
-    return lambda journals, claim, asks, *_: publish(journals, claim, asks, 0, False)
-
-
 async def test_a_late_success_of_an_earlier_attempt_beats_the_failure_of_its_retry(
     tk, store, serve, monkeypatch
 ):
@@ -124,7 +99,7 @@ async def test_a_continued_run_that_a_worker_of_0_1_0_wrote_replays(
 
     def as_released(self, fields):
         if state := carried_state(self, fields):
-            state.may_join, self._may_join = False, lambda _: False
+            state.may_combine, self._may_combine = False, lambda _: False
         return state
 
     with monkeypatch.context() as patches:
@@ -141,44 +116,21 @@ async def test_a_continued_run_that_a_worker_of_0_1_0_wrote_replays(
         await replayer.replay_workflow(WorkflowHistory(turn.id, events))
 
 
-async def test_a_pause_that_is_over_costs_later_calls_nothing(tk, serve, temporal):
-    turn = await tk.session("s").send("Pay")
-    await turn.pause()
-    await serve(Bank(TRANSFER, "Done.").billing)
-    await tk.inbox.resume((await next_ask(turn, "breakpoint")).id, by="ana")
-    await tk.inbox.approve((await next_ask(turn, "approval")).id, by="ana")
-    assert [is_once for _, is_once in await activities_of(temporal, turn)].count(True) == 1
-
-
-async def test_temporal_keeps_word_of_an_approved_call_for_as_long_as_it_runs(
+async def test_after_a_slow_approval_the_tool_gets_an_activity_of_its_own(
     tk, serve, temporal, monkeypatch
 ):
-    advance, seen = joined.advance, []
+    """The SDK holds heartbeats back, and a late one would erase the word that the tool may begin."""
+    advance = combined.advance
 
-    async def slow(worker, args, *rest):
-        result = await advance(worker, args, *rest)
-        if args.publication and not seen:
-            # The SDK holds the second back, and sends it later.
-            for _ in range(2):
-                heartbeats._current.get()._beat()
-                await asyncio.sleep(0.3)
-        return result
+    async def beating(*args):
+        heartbeats._current.get()._beat()
+        return await advance(*args)
 
-    @tool(approval=True)
-    async def pay() -> str:
-        for _ in range(30):
-            raw = (await temporal.get_workflow_handle(turn.id).describe()).raw_description
-            seen.append(bool(raw.pending_activities[0].heartbeat_details.payloads))
-            await asyncio.sleep(0.05)
-        return "paid"
-
-    monkeypatch.setattr(joined, "advance", slow)
-    await serve(Agent("a", model=ScriptedModel(call("pay"), "Done."), tools=[pay]))
+    monkeypatch.setattr(combined, "advance", beating)
+    await serve(Bank(TRANSFER, "Done.").billing)
     turn = await tk.session("s").send("Pay")
     await tk.inbox.approve((await next_ask(turn)).id, by="ana")
-    await finished(turn)
-    # An activity that does not apply the approval needs no word: a timeout alone means "lost".
-    assert len(set(seen)) == 1
+    assert (await activities_of(temporal, turn))[2:] == [(protocol.ADVANCE, True)] * 2
 
 
 @pytest.mark.parametrize("where", ["before the tool", "after the tool"])
@@ -211,19 +163,18 @@ async def _settled(turn):
     return (state.ended or any(ask.kind == "unknown_outcome" for ask in state.asks)) and state
 
 
-@pytest.mark.parametrize("how", ["set_breakpoints", "signal", "Temporal's cancel"])
-async def test_a_stop_that_leaves_no_note_in_redis_comes_before_the_next_step(
+@pytest.mark.parametrize("how", ["cancel", "pause", "set_breakpoints", "Temporal's cancel"])
+async def test_a_stop_sent_before_the_tool_returns_comes_before_the_next_step(
     tk, serve, temporal, how
 ):
     ran = []
 
     @tool
     async def pay() -> None:
-        handle = temporal.get_workflow_handle(turn.id)
-        if how == "set_breakpoints":
-            await turn.set_breakpoints(["put"])
+        if how == "Temporal's cancel":
+            await temporal.get_workflow_handle(turn.id).cancel()
         else:
-            await (handle.signal(protocol.CANCEL) if how == "signal" else handle.cancel())
+            await getattr(turn, how)(*[["put"]] * (how == "set_breakpoints"))
 
     @tool(effect="idempotent")
     async def put() -> None:

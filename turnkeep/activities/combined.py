@@ -1,7 +1,7 @@
-"""The `advance` activity, with the work of `publish` and `run_once` where the workflow joins them.
+"""The `advance` activity, with the work of `publish` and `run_once` where the workflow asks for it.
 
 An activity's trip through Temporal is most of a short step's time, and 6 events of the history. A
-joined activity runs only the `once` attempt that the workflow names, and is itself attempted once.
+combined activity runs only the `once` attempt that the workflow names, and is itself attempted once.
 """
 
 import asyncio
@@ -14,26 +14,28 @@ from turnkeep.activities.advance.activity import advance
 from turnkeep.activities.asks import webhooks
 from turnkeep.activities.asks.publish import publish
 from turnkeep.activities.tools.once import run_once
-from turnkeep.activities.worker_context import WorkerContext
+from turnkeep.activities.worker_context import NotDeployed, WorkerContext
+from turnkeep.core.errors import Unavailable, describe
 from turnkeep.core.turn import actions, protocol
 from turnkeep.core.turn.protocol import AdvanceArgs, AdvanceResult, AttemptOutcome, RunOnceArgs
 from turnkeep.core.turn.snapshot import SnapshotRef
 from turnkeep.service.webhooks import endings_of
-from turnkeep.store import Claim
+from turnkeep.store import Claim, Fenced
 
 log = logging.getLogger("turnkeep")
 
 # A shutdown cancels the activities that outlast its drain.
 _FAILURES = (Exception, asyncio.CancelledError)
+_EXPECTED = (Unavailable, Fenced, NotDeployed, asyncio.CancelledError)
 
 
-async def advance_joined(
+async def advance_combined(
     worker: WorkerContext, args: AdvanceArgs, activity_attempt: int, worker_lost: bool = False
 ) -> AdvanceResult:
-    return await _JoinedActivity(worker, args, activity_attempt, worker_lost).run()
+    return await _CombinedActivity(worker, args, activity_attempt, worker_lost).run()
 
 
-class _JoinedActivity:
+class _CombinedActivity:
     def __init__(
         self, worker: WorkerContext, args: AdvanceArgs, activity_attempt: int, worker_lost: bool
     ) -> None:
@@ -54,7 +56,7 @@ class _JoinedActivity:
         if publication := self._args.publication:
             if await publish(self._worker, publication.args, self._attempt) == "behind":
                 # The workflow's own `publish` finds the same, and parks the turn.
-                return AdvanceResult(skipped=protocol.NEWER_INPUTS)
+                return AdvanceResult(skipped=protocol.TRY_AGAIN)
             self._published = True
             inputs = self._args.inputs.replace(closed_asks=publication.closed_asks)
             self._args = self._args.replace(inputs=inputs)
@@ -81,8 +83,8 @@ class _JoinedActivity:
                 # the workflow that the tool may have begun, and what Redis must still have.
                 await heartbeats.record(ref)
             except _FAILURES as error:
-                log.debug("The approved call waits for another activity: %s", error)
-                return AdvanceResult(skipped=protocol.NEWER_INPUTS)
+                _log(error)
+                return AdvanceResult(skipped=protocol.TRY_AGAIN)
         outcome, claim = await self._run_tool(attempt, ref)
         if outcome.outcome == "recorded" and claim and self._may_advance(claim, attempt):
             try:
@@ -90,7 +92,7 @@ class _JoinedActivity:
                     # With the marker's claim, so that a copy that timed out stays fenced out.
                     return await self._advance(claim)
             except _FAILURES as error:
-                log.debug("The turn goes on in another activity: %s", error)
+                _log(error)
         return AdvanceResult(once_outcome=outcome, snapshot_ref=ref)
 
     async def _run_tool(
@@ -101,7 +103,7 @@ class _JoinedActivity:
         return await run_once(self._worker, args, self._may_go_on if self._published else None)
 
     async def _workflow_has_news(self) -> bool:
-        """Whether a signal may be on its way to Redis. Not every sender leaves a note there."""
+        """Whether a signal, such as a cancel, has reached Temporal and may not be in Redis yet."""
         workflow = await self._worker.backend.temporal.describe(self._args.turn)
         if not (workflow and workflow.status == WorkflowExecutionStatus.RUNNING):
             return True
@@ -115,8 +117,13 @@ class _JoinedActivity:
 
     def _may_go_on(self, claim: Claim) -> bool:
         """False if the workflow would do something else first, or the worker is shutting down."""
-        has_new_inputs = claim.inputs_version > self._args.inputs.version or claim.stop_requested
+        has_new_inputs = claim.inputs_version > self._args.inputs.version
         return not (has_new_inputs or self._worker.stopping.is_set())
+
+
+def _log(error: BaseException) -> None:
+    level = logging.DEBUG if isinstance(error, _EXPECTED) else logging.WARNING
+    log.log(level, "The turn goes on in another activity, after: %s", describe(error))
 
 
 def _is_next(result: AdvanceResult, attempt: str) -> bool:
