@@ -6,6 +6,8 @@ combined activity runs only the `once` attempt that the workflow names, and is i
 
 import asyncio
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from temporalio.client import WorkflowExecutionStatus
 
@@ -17,16 +19,11 @@ from turnkeep.activities.tools.once import run_once
 from turnkeep.activities.worker_context import NotDeployed, WorkerContext
 from turnkeep.core.errors import Unavailable, describe
 from turnkeep.core.turn import actions, protocol
-from turnkeep.core.turn.protocol import AdvanceArgs, AdvanceResult, AttemptOutcome, RunOnceArgs
-from turnkeep.core.turn.snapshot import SnapshotRef
+from turnkeep.core.turn.protocol import AdvanceArgs, AdvanceResult, RunOnceArgs
 from turnkeep.service.webhooks import endings_of
 from turnkeep.store import Claim, Fenced
 
 log = logging.getLogger("turnkeep")
-
-# A shutdown cancels the activities that outlast its drain.
-_FAILURES = (Exception, asyncio.CancelledError)
-_EXPECTED = (Unavailable, Fenced, NotDeployed, asyncio.CancelledError)
 
 
 async def advance_combined(
@@ -70,37 +67,35 @@ class _CombinedActivity:
         return result
 
     async def _around_tool(self, attempt: str) -> AdvanceResult:
-        """A failed activity would mean a lost call. So an error is left to the next `advance`."""
         ref = self._args.snapshot_ref
         if self._args.publication:
-            try:
-                approved = await self._publish_and_advance()
-                if not ((ref := approved.snapshot_ref) and _is_next(approved, attempt)):
-                    return approved
-                if await self._workflow_has_news():
-                    return approved
-                # What an activity of its own would have returned. Should the worker die, it tells
-                # the workflow that the tool may have begun, and what Redis must still have.
-                await heartbeats.record(ref)
-            except _FAILURES as error:
-                _log(error)
-                return AdvanceResult(skipped=protocol.TRY_AGAIN)
-        outcome, claim = await self._run_tool(attempt, ref)
+            approved, may_run = await self._apply_approval(attempt)
+            if not may_run:
+                return approved
+            ref = approved.snapshot_ref
+        turn, session = self._args.turn, self._args.session
+        args = RunOnceArgs(turn=turn, session=session, snapshot_ref=ref, attempt=attempt)
+        may_start = self._may_go_on if self._args.publication else None
+        outcome, claim = await run_once(self._worker, args, may_start)
         if outcome.outcome == "recorded" and claim and self._may_advance(claim, attempt):
-            try:
+            with _left_to_next_activity():
                 if not await self._workflow_has_news():
                     # With the marker's claim, so that a copy that timed out stays fenced out.
                     return await self._advance(claim)
-            except _FAILURES as error:
-                _log(error)
         return AdvanceResult(once_outcome=outcome, snapshot_ref=ref)
 
-    async def _run_tool(
-        self, attempt: str, ref: SnapshotRef | None
-    ) -> tuple[AttemptOutcome, Claim | None]:
-        turn, session = self._args.turn, self._args.session
-        args = RunOnceArgs(turn=turn, session=session, snapshot_ref=ref, attempt=attempt)
-        return await run_once(self._worker, args, self._may_go_on if self._published else None)
+    async def _apply_approval(self, attempt: str) -> tuple[AdvanceResult, bool]:
+        """With the result, whether the tool may now run in this activity."""
+        result = AdvanceResult(skipped=protocol.TRY_AGAIN)
+        with _left_to_next_activity():
+            result = await self._publish_and_advance()
+            ref = result.snapshot_ref
+            if ref and _is_next(result, attempt) and not await self._workflow_has_news():
+                # Should the worker die, this tells the workflow that the tool may have begun, and
+                # which snapshot Redis must still have.
+                await heartbeats.record(ref)
+                return result, True
+        return result, False
 
     async def _workflow_has_news(self) -> bool:
         """Whether a signal, such as a cancel, has reached Temporal and may not be in Redis yet."""
@@ -121,9 +116,16 @@ class _CombinedActivity:
         return not (has_new_inputs or self._worker.stopping.is_set())
 
 
-def _log(error: BaseException) -> None:
-    level = logging.DEBUG if isinstance(error, _EXPECTED) else logging.WARNING
-    log.log(level, "The turn goes on in another activity, after: %s", describe(error))
+@contextmanager
+def _left_to_next_activity() -> Iterator[None]:
+    """A failed activity would mean a lost call. So an error ends only the work around the tool."""
+    try:
+        yield
+    # A shutdown cancels the activities that outlast its drain.
+    except (Unavailable, Fenced, NotDeployed, asyncio.CancelledError) as error:
+        log.debug("The turn goes on in another activity, after: %s", describe(error))
+    except Exception as error:
+        log.warning("The turn goes on in another activity, after: %s", describe(error))
 
 
 def _is_next(result: AdvanceResult, attempt: str) -> bool:
