@@ -20,7 +20,7 @@ CLOSED = "turnkeep, to the workflow's close"
 ENGINES = {
     OURS: ("ours", {}, (*TIMED, EVENTS)),
     CACHED: ("ours", {"warm": True}, ("2000",)),
-    ONCE: ("ours", {"effect": "once"}, ("0",)),
+    ONCE: ("ours", {"effect": "once"}, SIZES),
     CLOSED: ("ours", {"to_close": True}, ("0", APPROVAL, FAN_OUT, BUSY)),
     "turnkeep, worker apart": ("ours", {"apart": True}, SIZES),
     PYDANTIC: ("pydantic_ai_temporal", {}, (*TIMED, BUSY, EVENTS)),

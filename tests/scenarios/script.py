@@ -141,9 +141,8 @@ class Script:
             id="child",
             session="sub",
             created_at=run.now,
-            started_at=run.now,
             status=status,
-            **fields,
+            **{"started_at": run.now, **fields},
         )
         run.machine.subagent_ended(run.machine.snapshot.subagent_calls[0], state)
         run.run()

@@ -179,6 +179,10 @@ class World:
             self._start("sender", lambda r=request: self._send(r), send.after)
 
     async def _play(self):
+        if self.scenario.guarded and "terminate" in self.scenario.meddling.values():
+            # As a worker does when it starts. Otherwise only `advance` hides a message's text.
+            keys = self.store._db.keys
+            self.redis.hset(keys.about, keys.guards_messages(self.backend.task_queue), 1)
         self._start_senders()
         person = asyncio.create_task(self._answer_asks())
         for second in range(_PATIENCE):

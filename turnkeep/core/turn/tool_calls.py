@@ -119,6 +119,9 @@ class ToolCalls:
         result = result.replace(call_id=call.id, tool=call.tool, grant=record.grant)
         if call.edited_by and record.validated:
             result = results.edited(result, call.edited_by, record.validated)
+        if call.continues and result.status not in ("ok", "denied"):
+            # Or the next retry would start the sub-agent anew, and repeat its effects.
+            result = result.replace(unfinished=result.unfinished or call.continues)
         if call.note:
             result = results.with_note(result, call.note)
         replaced = result.by and call.kind != "question"
