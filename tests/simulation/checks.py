@@ -154,7 +154,12 @@ def each_message_is_kept_once(trace):
     for state in trace.states.values():
         bodies = [link.entry.body for link in trace.chains[state.session]]
         copies = sum(body.kind == "user" and body.text == state.text for body in bodies)
-        taken = bool(state.text and (state.started_at or state.merged_into))
+        # A retry sends a thread the same task again, if its sub-agent never started.
+        taken = sum(
+            bool(each.text and (each.started_at or each.merged_into))
+            for each in trace.states.values()
+            if (each.session, each.text) == (state.session, state.text)
+        )
         assert copies == taken, f"{state.text!r} is in the session {copies} times"
 
 
