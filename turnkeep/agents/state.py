@@ -1,12 +1,12 @@
 """An app's model of session state, and the JSON that is stored for it."""
 
-import json
 import logging
 from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, RootModel, ValidationError
 
+from turnkeep.core.arguments import has_secrets
 from turnkeep.core.errors import InvalidInput, describe
 from turnkeep.core.limits import MAX_STATE_BYTES, check_size
 from turnkeep.core.wire import JsonObject, canonical, explain, parse_storable
@@ -33,14 +33,14 @@ class StateModel:
                 "value for it. Give it a default."
             )
         try:
-            schema = json.dumps(model.model_json_schema(mode="serialization"))
+            schema = model.model_json_schema(mode="serialization")
             self.load(self.dump(self.load(None)))
         except Exception as error:
             reason = str(error).partition("\n")[0]
             raise InvalidInput(
                 f"The state {self.name} cannot be stored: {reason} Use types that JSON can hold."
             ) from None
-        if '"format": "password"' in schema:
+        if has_secrets(schema):
             raise InvalidInput(
                 f"The state {self.name} has a secret, which would be stored as its mask. "
                 "Keep an id in the state, and look the secret up through `deps`."

@@ -120,14 +120,47 @@ def secrets_in(args: JsonObject, schema: JsonObject) -> list[Any]:
     return found
 
 
+def has_secrets(schema: JsonObject | None) -> bool:
+    return '"format": "password"' in json.dumps(schema)
+
+
 def masked_text(text: str, schema: JsonObject) -> str:
-    """A model's arguments with their secrets masked. Any part of what is not JSON may be one."""
-    if '"format": "password"' not in json.dumps(schema):
+    """A model's arguments, not yet validated, with their secrets masked.
+
+    If the tool takes a secret, whatever does not fit the schema's shape is masked too, since the
+    secret may be in it: text that is not JSON, a misspelt key's value, or an object sent as text.
+    """
+    if not has_secrets(schema):
         return text
     with suppress(ValueError):
         if isinstance(args := parse_storable(text.strip() or "{}"), dict):
-            return text if (shown := masked(args, schema)) == args else canonical(shown)
+            shown = _map(args, schema, _masked_if_secret_or_misplaced)
+            return text if shown == args else canonical(shown)
     return MASK
+
+
+def _masked_if_secret_or_misplaced(value: Any, schemas: list[JsonObject]) -> Any:
+    if _is_secret(value, schemas) or _has_wrong_shape(value, schemas):
+        return MASK
+    names = {name for each in schemas for name in each.get("properties") or ()}
+    if not (isinstance(value, dict) and names):
+        return value
+    takes_others = any(
+        each.get("additionalProperties", False) is not False or "patternProperties" in each
+        for each in schemas
+    )
+    folded = {name.casefold() for name in names}
+    return {
+        key: item if key in names or (takes_others and key.casefold() not in folded) else MASK
+        for key, item in value.items()
+    }
+
+
+def _has_wrong_shape(value: Any, schemas: list[JsonObject]) -> bool:
+    """Whether an object or a list is expected, and this is text or the other of the two."""
+    given = {str: "string", list: "array", dict: "object"}.get(type(value))
+    types = " ".join(str(each.get("type")) for each in schemas)
+    return given is not None and given not in types and ("object" in types or "array" in types)
 
 
 def with_exact_decimals(text: str | bytes, schema: JsonObject) -> JsonObject:

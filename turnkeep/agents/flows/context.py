@@ -16,13 +16,14 @@ from turnkeep.agents.flows import calls, results
 from turnkeep.agents.flows.flow import Flow
 from turnkeep.agents.signature import plain
 from turnkeep.agents.tools import FunctionTool, Tool
+from turnkeep.core.arguments import has_secrets
 from turnkeep.core.errors import InvalidInput, ResultUnavailable, describe
 from turnkeep.core.flows.secrets import is_handle
 from turnkeep.core.ids import check_id, tenant_of
 from turnkeep.core.messages import ToolResult
 from turnkeep.core.stored_types import name_of
 from turnkeep.core.turn.requests import Request
-from turnkeep.core.wire import Duration, JsonObject, canonical, check_depth, seconds
+from turnkeep.core.wire import Duration, JsonObject, check_depth, seconds
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -202,7 +203,7 @@ class FlowContext:
         if not (isinstance(question, str) and question.strip()):
             raise InvalidInput(f"The question is {question!r:.60}. Give some text.")
         schema = None if type is str else _schema_of(type)
-        if not secret and '"format":"password"' in canonical(schema):
+        if not secret and has_secrets(schema):
             raise InvalidInput(
                 "This answer would be stored and shown. Ask for a secret with secret=True."
             )
