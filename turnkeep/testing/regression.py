@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import re
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -21,16 +20,14 @@ from turnkeep.core.errors import InvalidInput
 from turnkeep.core.flows.secrets import handles_in
 from turnkeep.core.messages import ModelReply, ToolResult, UserMessage
 from turnkeep.core.session.chain import Entry, Summary
+from turnkeep.core.session.edited import edit_of
+from turnkeep.core.turn.results import was_answered_instead
 from turnkeep.core.wire import canonical
 from turnkeep.settings import Settings
 from turnkeep.testing import standins
 from turnkeep.testing.options import Decider
 from turnkeep.testing.playback import Playback, calls_of, is_flow_round, is_withheld
 from turnkeep.testing.rig import Rig
-
-# An export holds no asks. A decision shows only as a denial, or as one of these notes.
-_EDITED = re.compile(r" edited the arguments to (?=\{)")
-_ANSWERED = "The tool did not run;"
 
 
 def differences(
@@ -170,21 +167,23 @@ def _first_agent(turn: Sequence[Entry]) -> str | None:
 
 
 def _decide(rig: Rig, ask: Ask, playback: Playback) -> list[str]:
-    """Repeat the recorded decision. Returns the tool, if the recording shows no sign of an ask."""
+    """Repeat the recorded decision. Returns the tool, if the recording shows no sign of an ask.
+
+    An export holds no asks, so the decision is worked out from the call's result.
+    """
     _, entry = playback.find(ask.position or 0)
     result = entry.body if entry and isinstance(entry.body, ToolResult) else None
-    inbox, note = rig.client.inbox, (result and result.note) or ""
+    inbox = rig.client.inbox
     who: Decider = {"by": f"replay-{uuid.uuid4().hex[:8]}", "roles": ["admin"]}
     if ask.kind == "unknown_outcome":
         inbox.resolve(ask.id, outcome="did_not_happen", **who)
     elif result is None or result.status == "denied":
         inbox.deny(ask.id, **who)
-    elif ask.kind == "question" or _ANSWERED in note:
+    elif ask.kind == "question" or was_answered_instead(result):
         playback.given.add(result.text)
         inbox.answer(ask.id, result.text, **who)
-    elif edit := _EDITED.search(note):
-        args = json.JSONDecoder().raw_decode(note, edit.end())[0]
-        inbox.approve(ask.id, args=None if ask.decisions else args, **who)
+    elif edit := edit_of(result):
+        inbox.approve(ask.id, args=None if ask.decisions else json.loads(edit.args), **who)
     else:
         inbox.approve(ask.id, **who)
         # A quorum brings the same ask back for each vote.
@@ -239,8 +238,7 @@ def _lines_of(entry: Entry) -> Iterator[str]:
     elif isinstance(body, ToolResult) and body.status == "denied":
         yield f"{body.tool} is denied"
     elif isinstance(body, ToolResult):
-        note = body.note or ""
-        how = ", answered" if _ANSWERED in note else ", edited" if _EDITED.search(note) else ""
+        how = ", answered" if was_answered_instead(body) else ", edited" if edit_of(body) else ""
         yield from _block(f"{body.tool} returns ({body.status}{how})", body.text)
 
 

@@ -1,16 +1,17 @@
-"""Reads a person's edit back from a call's result.
+"""Writes a person's edit into the note of a call's result, and reads it back.
 
-The model's reply keeps the arguments that it asked for. Every release records an edit in the
-result's note, so a fork and an export have it too.
+The model's reply keeps the arguments that it asked for. The note is the one place where every
+release records the edit, and forks and exports have it too. So its wording must not change.
 """
 
 import json
 import re
 
 from turnkeep.core.messages import ToolResult
-from turnkeep.core.wire import Wire
+from turnkeep.core.wire import JsonObject, Wire, canonical
 
-# Only a remark on resolving the call comes before the edit, and then hides where the name starts.
+# A remark from `ToolCalls.resolve` may come first. It is free text, so the editor's name is then
+# not known.
 _EDIT = re.compile(
     r"(?:.+? noted, on resolving it as \w+: .*|(?P<by>.+?)) edited the arguments to (?=\{)",
     re.DOTALL,
@@ -21,6 +22,10 @@ class ShownEdit(Wire):
     by: str | None
     args: str
     """As JSON, with secrets masked."""
+
+
+def note_of_edit(by: str, args: JsonObject) -> str:
+    return f"{by} edited the arguments to {canonical(args)}."
 
 
 def edit_of(result: ToolResult) -> ShownEdit | None:

@@ -7,13 +7,17 @@ from turnkeep.core.asks.models import Decision, ValidatedArgs
 from turnkeep.core.attachments import Attachment, stored_size
 from turnkeep.core.limits import MAX_ATTACHMENTS, MAX_RESULT_BYTES
 from turnkeep.core.messages import EditedArgs, SubagentRef, ToolResult
+from turnkeep.core.session.edited import note_of_edit
 from turnkeep.core.text import storable
 from turnkeep.core.turn.state import TurnState
 from turnkeep.core.turn.waits import Waiting
 from turnkeep.core.wire import canonical
 
 WORKER_LOST = "The worker was lost while the tool ran."
-_OF_A_FAILURE = {"id", "session", "status", "agent", "error_code", "limit", "steps", "created_at"}
+# Stored results are recognised by these words, so they must not change.
+_NOT_RUN = "Not run"
+_ANSWERED_INSTEAD = "The tool did not run;"
+_FAILURE_FIELDS = {"id", "session", "status", "agent", "error_code", "limit", "steps", "created_at"}
 
 
 class Withheld(str):
@@ -70,14 +74,12 @@ def invalid(why: str, unknown_reason: str | None = None) -> ToolResult:
 
 
 def not_run(why: str, *, started: bool = False) -> ToolResult:
-    return ToolResult(
-        text=f"{'Stopped early' if started else 'Not run'}. {why}", status="cancelled"
-    )
+    return ToolResult(text=f"{'Stopped early' if started else _NOT_RUN}. {why}", status="cancelled")
 
 
 def was_not_run(result: ToolResult) -> bool:
     """Whether the turn's ending closed the call before it began."""
-    return result.status == "cancelled" and result.text.startswith("Not run")
+    return result.status == "cancelled" and result.text.startswith(_NOT_RUN)
 
 
 def unknown(why: str) -> ToolResult:
@@ -97,10 +99,15 @@ def denied(decision: Decision | None, unknown_reason: str | None) -> ToolResult:
 
 
 def answered(decision: Decision, *, instead: bool) -> ToolResult:
-    note = f"The tool did not run; {decision.by} answered in its place." if instead else None
+    note = f"{_ANSWERED_INSTEAD} {decision.by} answered in its place." if instead else None
     return ToolResult(
         text=decision.text or "", note=note, by=decision.by, cause=_cause_of(decision.text)
     )
+
+
+def was_answered_instead(result: ToolResult) -> bool:
+    """Whether a person gave the result in the tool's place. Release 0.1.0 says so only in the note."""
+    return _ANSWERED_INSTEAD in (result.note or "")
 
 
 def withheld(result: ToolResult, why: str) -> ToolResult:
@@ -143,7 +150,7 @@ def elapsed(wait: Waiting) -> ToolResult:
 def edited(result: ToolResult, by: str, edit: ValidatedArgs) -> ToolResult:
     if was_not_run(result):
         result = result.replace(edit=EditedArgs(by=by, args=edit.args, source=edit.source))
-    return with_note(result, f"{by} edited the arguments to {canonical(edit.args)}.")
+    return with_note(result, note_of_edit(by, edit.args))
 
 
 def with_note(result: ToolResult, note: str | None) -> ToolResult:
@@ -160,5 +167,5 @@ def of_subagent(state: TurnState | None, *, for_flow: bool = False) -> ToolResul
         text=text,
         status="cancelled" if state.status == "cancelled" else "error",
         unfinished=SubagentRef(session=state.session, turn=state.id) if state.started_at else None,
-        subagent=state.model_dump(mode="json", include=_OF_A_FAILURE) if for_flow else None,
+        subagent=state.model_dump(mode="json", include=_FAILURE_FIELDS) if for_flow else None,
     )
