@@ -185,7 +185,7 @@ async def test_any_period_counts_each_request_once(tk):
     spend = Deletion(spend=[TurnSpend(turn_key="k", tenant="t", labels={}, charges=charges)])
     sql = await backend_of(tk).database.sql()
     for _ in range(2):
-        await sql.connection.write(lambda tx: sql.writer(tx).follow("root", spend))
+        await sql.connection.write(lambda tx: sql.writer(tx).apply_deletion("root", spend))
     for _ in range(20):
         since, until = sorted(start + timedelta(minutes=10 * rng.randrange(600)) for _ in range(2))
         days = Counter(str(at.date()) for at in times if since <= at < until)

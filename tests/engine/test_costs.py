@@ -197,9 +197,8 @@ async def test_a_busy_worker_still_beats_between_slow_steps(tk, serve, monkeypat
     monkeypatch.setattr(activity, "heartbeat", lambda: beats.append(activity.info().workflow_id))
 
     async def slowly(_):
-        await asyncio.sleep(
-            1.1
-        )  # longer than an idle worker's interval, far shorter than a busy one's
+        # Longer than an idle worker's interval, and far shorter than a busy one's.
+        await asyncio.sleep(1.1)
         return call("balance")
 
     async def hold(_):

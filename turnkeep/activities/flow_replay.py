@@ -49,10 +49,8 @@ async def resumed(
                 "The turn goes on once the code is put back."
             )
         links = await links_from(start)
-        run, rounds = (
-            FlowRun(flow, journal.request, links[0].entry, worker.app.state),
-            rounds_in(links),
-        )
+        run = FlowRun(flow, journal.request, links[0].entry, worker.app.state)
+        rounds = rounds_in(links)
     try:
         try:
             await watchdog.watched(

@@ -72,7 +72,7 @@ class Heartbeats:
         self._in_flight = 0
 
     def timeout(self) -> timedelta:
-        """For an activity that starts now."""
+        """The heartbeat timeout for an activity that starts now."""
         stretch = min(max(1, self._in_flight / self._tuning.busy_after), _MAX_STRETCH)
         return timedelta(seconds=self._tuning.heartbeat_timeout * stretch)
 

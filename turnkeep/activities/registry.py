@@ -109,7 +109,7 @@ class Activities:
     async def todo_pass(self, args: PassRequest) -> bool:
         with self._working(args.session, args.turn):
             if activity.info().attempt > 2 and await last_attempt_was_lost(self._worker):
-                return False  # It may be what kills them, and the next pass covers its rounds.
+                return False  # It may be what kills the workers. The next pass catches up.
             return await todo_pass(self._worker, args, activity.info().attempt)
 
     @activity.defn(name=protocol.DELIVER)

@@ -32,7 +32,7 @@ class ViewCache:
             with suppress(Exception):  # the turn's own load meets it again, and reports it
                 self.keep(session, View(await self._chains.visible(session, head)))
 
-        # One at a time: a burst has no idle time to fill, and its views would evict one another.
+        # One at a time: in a burst the worker is busy anyway, and the views would evict each other.
         if head.rev and session not in self._views and not self.fetching:
             task = self.fetching[session] = asyncio.create_task(fetch())
             task.add_done_callback(lambda _: self.fetching.pop(session))

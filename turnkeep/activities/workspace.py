@@ -73,7 +73,7 @@ async def _copy_transcript(
     links = []
     if last and last["rev"] <= stored:
         links = await store.chains.read(session, last["rev"], stored)
-    # Entries name their parents by hash, so where one parent agrees, all before it do.
+    # Entries name their parents by hash. If this one's matches the copy, all earlier entries do.
     if not links or links[0].entry.parent != last["parent"]:
         links = await store.chains.read(session, 1, stored)
     approvals = await _approvals(worker, session)

@@ -99,7 +99,7 @@ def _with_extras(value: object, dumped: Any) -> Any:
 
 
 def _merged(new: Any, known: Any, whole: Any) -> Any:
-    """`new`, with what `whole` has beyond `known`. A list's changed items cannot be matched."""
+    """`new`, plus the fields that `whole` has and `known` lacks. A changed list item loses them."""
     if isinstance(new, dict) and isinstance(known, dict):
         unknown = {key: item for key, item in whole.items() if key not in known}
         return unknown | {k: _merged(v, known.get(k), whole.get(k)) for k, v in new.items()}

@@ -1,1 +1,1 @@
-"""Wire models, errors and the turn machine. Nothing here does I/O, reads a clock or rolls dice."""
+"""Wire models, errors and the turn machine. Nothing here does I/O or reads a clock."""

@@ -9,8 +9,9 @@ from typing import Any
 from turnkeep.core.wire import JsonObject, canonical, parse_storable
 
 MASK = "**********"
-"""As pydantic shows a `SecretStr`."""
+"""What a secret is shown as. pydantic shows a `SecretStr` the same way."""
 
+_SHAPES: dict[type, str] = {str: "string", list: "array", dict: "object"}
 _Visit = Callable[[Any, list[JsonObject]], Any]
 
 
@@ -87,7 +88,10 @@ def _may_be_object(schema: JsonObject) -> bool:
 
 
 def _has_fixed_names(schema: JsonObject) -> bool:
-    """Pydantic gives a class's schema a title, and says so if it keeps other keys."""
+    """Whether keys other than its properties are refused or dropped.
+
+    A schema with a title is taken for a pydantic class, which drops them unless it says otherwise.
+    """
     takes_others = schema.get("additionalProperties", "title" not in schema) is not False
     return "properties" in schema and not takes_others and "patternProperties" not in schema
 
@@ -158,7 +162,7 @@ def _masked_if_secret_or_misplaced(value: Any, schemas: list[JsonObject]) -> Any
 
 def _has_wrong_shape(value: Any, schemas: list[JsonObject]) -> bool:
     """Whether an object or a list is expected, and this is text or the other of the two."""
-    given = {str: "string", list: "array", dict: "object"}.get(type(value))
+    given = _SHAPES.get(type(value))
     types = " ".join(str(each.get("type")) for each in schemas)
     return given is not None and given not in types and ("object" in types or "array" in types)
 

@@ -50,7 +50,8 @@ _PYDANTIC = {
     r" after validation, not \d+$": "",
     r"^(Input|String|List|Tuple|Set|Dictionary|Value|Decimal input) should": "This should",
 }
-# What turnkeep puts around a validator's words, in the refusal that a worker stores.
+# A worker stores a refusal only as text. This finds the validator's own words in what
+# `check_edit` and `flows.answers.refusal` write, so change it along with them.
 _REFUSAL = re.compile(
     r"The edit was refused: invalid arguments for [\w-]+: (.*?)(?:\. Correct them\..*)?"
     r"|The answer does not fit: (.*?)(?:\. Give it as JSON that fits\..*)?",

@@ -116,13 +116,13 @@ class ModelReply(Wire):
         return str(self.provider.get("model_name") or "")
 
     def with_parts(self, parts: list[JsonObject]) -> "ModelReply":
-        """Other content, without the ids by which a provider could bring the first back."""
+        """A copy with other content. It drops the ids by which a provider could fetch the original."""
         maker = {k: v for k, v in self.provider.items() if k in ("model_name", "provider_name")}
         return self.replace(parts=parts, provider=maker, masked_args=None)
 
     @property
     def is_final(self) -> bool:
-        """Whether the model has had its say."""
+        """Whether the reply is complete and calls no tool."""
         return not self.calls and self.finish not in ("cancelled", "paused")
 
     @property
@@ -159,7 +159,7 @@ class SubagentRef(Wire):
 
 
 class EditedArgs(Wire):
-    """A call's arguments after a person's edit. See `ValidatedArgs`."""
+    """A call's arguments after a person's edit. `args` and `source` are as in `ValidatedArgs`."""
 
     by: str
     args: JsonObject

@@ -44,7 +44,7 @@ async def archive(backend: Backend, root: str, idle_since: float) -> bool:
         writer = sql.writer(tx)
         if not _are_all_there(idle, *await writer.counts(root)):
             return "rows missing"
-        # Under the lock, so that a deletion is either seen here or followed after this.
+        # Under the database's lock: a deletion either fails this claim, or removes the copy later.
         if not await store.archiving.claim(idle):
             return "changed"
         await sql.archives.replace(tx, root, idle.copy)

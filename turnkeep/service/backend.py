@@ -23,7 +23,7 @@ class Backend:
     door: str
     """The entry point, such as `cli` or `http`. It is recorded with each decision."""
     prefetchers: dict[str, Callable[[str, Head], None]] = field(default_factory=dict)
-    """By task queue: has a worker in this process start loading a session that it will need."""
+    """By task queue: a function that tells this process's worker to start loading a session."""
     liveness_check: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held while a waiter asks Temporal whether its turn is alive."""
 

@@ -42,7 +42,7 @@ class Database:
         return self._sql
 
     async def in_memory(self) -> "Sql":
-        """An empty one. The caller closes its connection."""
+        """An empty database in memory. The caller closes its connection."""
         return await self._make(None, Cipher())
 
     async def _make(self, url: str | None, cipher: Cipher) -> "Sql":

@@ -22,7 +22,8 @@ log = logging.getLogger("turnkeep")
 
 _CATCH_UP_SECONDS = 5.0
 _START_SECONDS = 6.0
-# The backfill's cursor is otherwise that of Redis's scan.
+# The backfill marks sessions that were written without markers. Its stored position is the cursor
+# of a Redis scan, or one of these. _AGAIN: repeat it once every worker sets markers.
 _START, _DONE, _AGAIN = "0", "done", "again"
 
 
@@ -37,7 +38,10 @@ async def adopt(backend: Backend, *, in_place_of_another: bool = False) -> None:
 
 
 async def _check(backend: Backend, tx: "Transaction", in_place_of_another: bool = False) -> str:
-    """Returns what Redis is to note of the database, once the transaction has been committed."""
+    """Refuse another database than the workers', and start a backfill if this one lacks rows.
+
+    Returns the database's id and transaction number, to store in Redis after the commit.
+    """
     store = backend.store
     known, _, number = (await store.metadata("database") or "").partition(":")
     if known not in ("", tx.database_id) and not in_place_of_another:
@@ -96,7 +100,7 @@ async def _write(backend: Backend, writer: "RowWriter", roots: list[str]) -> lis
     found = list(filter(None, await asyncio.gather(*map(read, roots))))
     for unsent in found:
         for deletion in unsent.deletions.values():
-            await writer.follow(unsent.keys.hashed, deletion)
+            await writer.apply_deletion(unsent.keys.hashed, deletion)
     open_turns = [r.state for each in found for r in each.records if not r.state.ended]
     revs = await writer.last_revs(list(map(key_of, open_turns)))
     made = await asyncio.gather(*map(rows, found))
@@ -106,7 +110,7 @@ async def _write(backend: Backend, writer: "RowWriter", roots: list[str]) -> lis
 
 
 async def send_next(backend: Backend, also: Collection[str] = ()) -> bool:
-    """The sessions of the oldest hints, and those in `also`. True if more is waiting."""
+    """Send the sessions with the oldest hints, and those in `also`. True if more is waiting."""
     outbox = backend.store.outbox
     hints = {hint: hint.partition(":")[0] for hint in await outbox.hints()}
     left = await send(backend, list(dict.fromkeys([*hints.values(), *also])))

@@ -77,8 +77,8 @@ def data_converter(cipher: Cipher) -> DataConverter:
     )
     return DataConverter(
         payload_converter_class=_Converter,
-        # Even with no keys: the SDK drops a signal that it cannot parse, such as an encrypted decision,
-        # whereas a codec's error leaves the task for a worker that has the key.
+        # Set even with no keys. The SDK drops a signal that it cannot parse, such as an encrypted
+        # decision, whereas a codec's error leaves the task for a worker that has the key.
         payload_codec=EncryptionCodec(cipher),
         failure_converter_class=failures,
     )

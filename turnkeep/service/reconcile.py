@@ -71,7 +71,7 @@ async def _close(backend: Backend, record: TurnRecord, ending: Ending) -> None:
         for call in claim.snapshot.subagent_calls:
             machine.subagent_ended(call, await end_subagent(backend, call))
     machine.end(ending, writes_lost=ending is _CLOSED_UNRECORDED)
-    # First, since nothing comes back to a turn that has ended. The delivery waits for the write.
+    # Before the write, since an ended turn is never reconciled again. The delivery waits for it.
     for event in webhooks.endings_of(record.state, now()):
         await webhooks.start(backend, event)
     await backend.write(claim, machine.tx, retry_forever=False)
@@ -118,7 +118,7 @@ async def wake_if_stalled(
 
 
 async def wake_next(backend: Backend, session: str, holder: str | None) -> None:
-    """Only a shortcut: a queued turn also checks for itself."""
+    """Wake the session's new holder. This only saves time: a queued turn also polls."""
     with suppress(Unavailable):
         if holder and not await backend.temporal.signal(holder, protocol.WAKE):
             await reconcile(backend, session, holder)

@@ -106,7 +106,7 @@ async def add_earlier_spend(backend: Backend, budget: Budget) -> None:
 
 
 async def turn_named(backend: Backend, id_: str) -> TurnState | None:
-    """As a list's cursor. An archived session stays where it is."""
+    """Find the turn that a list's cursor names, without restoring an archived session."""
     if records := await backend.store.turns.find(id_, archived=False):
         return records[0].state
     if not await backend.store.is_partial():
@@ -170,7 +170,7 @@ async def _made_current(
 async def audit(
     backend: Backend, query: AuditQuery, limit: int | None, after: str
 ) -> list[AuditRecord]:
-    """`after` is a position."""
+    """`after` is an audit record's position, as `position_of` gives it."""
     store, in_redis = backend.store, list[AuditRecord]()
     from_rows = query.needs_rows and backend.database.is_set
     if not from_rows:

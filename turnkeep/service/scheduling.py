@@ -38,7 +38,8 @@ async def put(backend: Backend, schedule: StoredSchedule, prefix: str) -> Schedu
                 f"Choose another, such as {prefix + schedule.name!r}."
             )
         if old_ref and old and old.timing == schedule.timing:
-            # An app that puts its schedules as it starts keeps the firing that waited for it.
+            # Keep the Temporal schedule. Otherwise an app that puts its schedules at start-up would
+            # lose a firing that fell due while it was down.
             await temporal_schedules.create(backend, old_ref, cron)
             if await store.update(old_ref, schedule):
                 return old_ref

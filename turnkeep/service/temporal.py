@@ -1,8 +1,8 @@
 """The connection to Temporal, made on first use. Every way it can fail becomes `Unavailable`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from datetime import timedelta
 from itertools import compress
 from typing import Any
@@ -135,11 +135,8 @@ class Temporal:
 
     async def describe(self, turn: str) -> WorkflowExecutionDescription | None:
         async with self.calling() as client:
-            try:
+            with suppress_not_found():
                 return await client.get_workflow_handle(turn).describe()
-            except RPCError as error:
-                if not is_gone(error):
-                    raise
         return None
 
     async def open_among(self, turns: Sequence[str]) -> list[str]:
@@ -149,13 +146,10 @@ class Temporal:
             request = DescribeWorkflowExecutionRequest(
                 namespace=client.namespace, execution=WorkflowExecution(workflow_id=turn)
             )
-            try:
+            with suppress_not_found():
                 found = await client.workflow_service.describe_workflow_execution(request)
-            except RPCError as error:
-                if not is_gone(error):
-                    raise
-                return False
-            return int(found.workflow_execution_info.status) in OPEN
+                return int(found.workflow_execution_info.status) in OPEN
+            return False
 
         async with self.calling() as client:
             answers = await asyncio.gather(*(is_open(client, turn) for turn in turns))
@@ -178,26 +172,26 @@ class Temporal:
     async def signal(self, turn: str, name: str, *args: Any) -> bool:
         """False if the workflow has closed."""
         async with self.calling() as client:
-            try:
+            with suppress_not_found():
                 await client.get_workflow_handle(turn).signal(name, args=args)
-            except RPCError as error:
-                if not is_gone(error):
-                    raise
-                return False
-        return True
+                return True
+        return False
 
     async def terminate(self, turn: str, reason: str) -> None:
         async with self.calling() as client:
-            try:
+            with suppress_not_found():
                 await client.get_workflow_handle(turn).terminate(reason=reason)
-            except RPCError as error:
-                if not is_gone(error):
-                    raise
 
 
-def is_gone(error: RPCError) -> bool:
-    # A missing namespace has the same status as a missing workflow.
-    return error.status == RPCStatusCode.NOT_FOUND and not error.message.startswith("Namespace")
+@contextmanager
+def suppress_not_found() -> Iterator[None]:
+    """Leave the block if Temporal says that the workflow or the schedule is closed or gone."""
+    try:
+        yield
+    except RPCError as error:
+        # A missing namespace has the same status as a missing workflow.
+        if error.status != RPCStatusCode.NOT_FOUND or error.message.startswith("Namespace"):
+            raise
 
 
 def first_run_id_of(workflow: WorkflowExecutionDescription) -> str:

@@ -20,7 +20,7 @@ from turnkeep.core.errors import InvalidInput
 from turnkeep.core.schedules import ScheduleRef
 from turnkeep.core.turn import protocol
 from turnkeep.service.backend import Backend
-from turnkeep.service.temporal import is_gone
+from turnkeep.service.temporal import suppress_not_found
 
 # One firing waits out an outage, and those that fall due behind it are skipped.
 _POLICY = SchedulePolicy(overlap=ScheduleOverlapPolicy.SKIP, catchup_window=timedelta(days=365))
@@ -31,7 +31,7 @@ def id_of(backend: Backend, ref: ScheduleRef) -> str:
 
 
 async def create(backend: Backend, ref: ScheduleRef, cron: Cron) -> None:
-    """Unless it exists."""
+    """Does nothing if the schedule exists."""
     id_ = id_of(backend, ref)
     # No input: it would be encrypted once, and unreadable after that key was retired.
     action = ScheduleActionStartWorkflow(protocol.FIRING, id=id_, task_queue=backend.task_queue)
@@ -64,19 +64,13 @@ def _ranges(values: set[int]) -> list[ScheduleRange]:
 
 async def next_time(backend: Backend, ref: ScheduleRef) -> datetime | None:
     async with backend.temporal.calling() as client:
-        try:
+        with suppress_not_found():
             found = await client.get_schedule_handle(id_of(backend, ref)).describe()
-        except RPCError as error:
-            if not is_gone(error):
-                raise
-            return None
-    return min(found.info.next_action_times, default=None)
+            return min(found.info.next_action_times, default=None)
+    return None
 
 
 async def delete(backend: Backend, ref: ScheduleRef) -> None:
     async with backend.temporal.calling() as client:
-        try:
+        with suppress_not_found():
             await client.get_schedule_handle(id_of(backend, ref)).delete()
-        except RPCError as error:
-            if not is_gone(error):
-                raise

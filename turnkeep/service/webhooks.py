@@ -13,7 +13,7 @@ from turnkeep.service.backend import Backend
 
 
 async def start(backend: Backend, event: WebhookEvent) -> None:
-    """Unless the settings leave this event out."""
+    """Does nothing if no webhook is set, or the settings leave this event out."""
     settings = backend.settings
     if not (settings.webhook_url and event.type in settings.webhook_events):
         return
@@ -29,6 +29,6 @@ async def start(backend: Backend, event: WebhookEvent) -> None:
 
 
 def endings_of(state: TurnState, at: datetime) -> list[WebhookEvent]:
-    """None for a sub-agent, whose end is a step of its parent."""
+    """The `turn.ended` event. A sub-agent has none, since its end is a step of its parent."""
     event = WebhookEvent(type="turn.ended", session=state.session, subject=state.id, at=at)
     return [] if state.parent else [event]

@@ -33,7 +33,7 @@ async def within(db: Connection, unreadable: Unreadable, prefix: str) -> Within:
     if is_by_tenant(prefix):
         return narrowed
     start, hidden = root_of(prefix), []
-    # Encrypted ids can only be matched here.
+    # The database cannot match encrypted ids, so those are decrypted and matched in Python.
     query = select(sessions.c.root, sessions.c.sealed).where(sessions.c.session.is_(None))
     for row in await db.read(query.where(narrowed(sessions))):
         async with unreadable.listing(row.root):

@@ -63,7 +63,7 @@ class RowWriter:
         await self.add_sessions(root_of(each.record.session) for each in decisions)
         await self._insert(t.decisions, map(self._decision, decisions))
 
-    async def follow(self, root: str, deletion: Deletion) -> None:
+    async def apply_deletion(self, root: str, deletion: Deletion) -> None:
         """Remove a session. Its usage stays, with the labels of the turns that had any."""
         await self._add_spend([(spend, None) for spend in deletion.spend])
         run, app = self._tx.run, self._db.app
@@ -96,7 +96,7 @@ class RowWriter:
             await self._tx.run(delete(t.sessions).where(self._of(t.sessions, root), *unused))
 
     async def counts(self, root: str) -> tuple[int, int]:
-        """Of a session's ended turns, and of its audit records."""
+        """How many ended turns a session has, and how many audit records."""
         turns = self._of(t.turns, root), t.turns.c.ended_at.is_not(None)
         decisions = self._of(t.decisions, root), t.decisions.c.keep_until.is_(None)
         counts = (
@@ -106,7 +106,7 @@ class RowWriter:
         return row[0], row[1]
 
     async def set_only_here(self, root: str) -> None:
-        """Redis's index is about to drop the session's audit records."""
+        """Mark the session's audit records as listed only here. Redis's index is about to drop them."""
         statement = update(t.decisions).where(self._of(t.decisions, root))
         await self._tx.run(statement.values(only_here=True))
 

@@ -72,7 +72,7 @@ __all__ = [
 ]
 
 FORMAT = 1
-"""Of a new app. It is raised only with a change that an earlier release would misread."""
+"""The data format of a new app. Raise it only for a change that an earlier release would misread."""
 
 
 class Store:
@@ -143,7 +143,7 @@ class Store:
 
     async def set_metadata(self, name: str, value: str) -> None:
         script = Script()
-        script.do("HDEL", self._metadata, "")  # A full Redis then takes the rest.
+        script.allow_when_full(self._metadata)
         script.do("HSET", self._metadata, name, value)
         await self._db.run(script)
 

@@ -27,7 +27,7 @@ from turnkeep.store.notifications import KEYS_KEPT
 from turnkeep.store.script import Arg, Condition, Refused, Script, below, equals, pairs
 
 FORMAT = 2
-"""Of an app that has stubs, which release 0.1.0 would take for damaged sessions."""
+"""The data format of an app that has stubs, which release 0.1.0 would take for damaged sessions."""
 
 _PART_BYTES = 2**20
 # Lua can pass only so many arguments to a command.
@@ -73,7 +73,10 @@ class Archiving:
         self._archive = archive
 
     async def take_candidate(self, idle_since: float) -> tuple[str, int] | None:
-        """A session's hash and its new score, at which other workers pass it over for now."""
+        """The hash of the longest-idle session, and its new score in the `resident` index.
+
+        The score is raised to now, so that other workers skip the session.
+        """
         key, last = self._index.resident, int(idle_since * 1000)
         while found := await self._db.read("ZRANGEBYSCORE", key, "-inf", last, "LIMIT", 0, 1):
             script, score = Script(), max(int(now().timestamp() * 1000), last + 1)
@@ -85,7 +88,7 @@ class Archiving:
         return None
 
     async def drop_candidate(self, hashed: str, score: int) -> None:
-        """If the session is not in Redis, and nothing has listed it again since it was taken."""
+        """Remove a session from `resident`, if it has left Redis and its score is still `score`."""
         used, archived = await self._db.read(
             "HMGET", self._db.keys.at(hashed).meta, "used", "archived"
         )
@@ -164,7 +167,7 @@ class Archiving:
         return hashes
 
     async def versions(self, hashes: Sequence[str]) -> dict[str, str]:
-        """Of the copies that those sessions need, if they are archived."""
+        """For each of these sessions that is archived, the version of the copy that its stub names."""
         found = await self._db.read_many(
             [("HGET", self._db.keys.at(h).meta, "archived") for h in hashes]
         )
@@ -208,7 +211,7 @@ class Archiving:
         return True
 
     async def restore(self, hashed: str) -> None:
-        """Safe beside another restore, a deletion or a later archiving: each stops this one."""
+        """Bring a session back to Redis. Another restore, a deletion or a new archiving stops this."""
         db, root = self._db, self._db.keys.at(hashed)
         if not (version := await db.read("HGET", root.meta, "archived")):
             return
@@ -248,7 +251,7 @@ class Archiving:
         await self._db.run(script)
 
     def _write(self, script: Script, values: list[_Value]) -> None:
-        """All of one key."""
+        """Add the write of `values`, which all belong to one key."""
         first, encrypt = values[0], self._db.cipher.encrypt
         key = getattr(self._db.keys.at(first.session_hash), first.key)
         stored = [(each.name, each.value.encode()) for each in values]

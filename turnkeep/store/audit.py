@@ -38,8 +38,7 @@ class AuditIndex:
         for ask in asks:
             for member in members_of(ask):
                 script.do("ZADD", self._key, 0, member)
-        if script.writes:
-            await self._db.run(script)
+        await self._db.run(script)
 
     async def backfill(self, every_ask: AsyncIterator[Ask]) -> None:
         """Index what 0.1.0 stored, the first time that this is called for an app."""

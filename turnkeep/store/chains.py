@@ -69,9 +69,8 @@ class Chains:
             end = min(start + _PAGE - 1, last)
             command = "LRANGE", keys.chain, start - 1, end - 1
             values = await self._db.read(*command)
-            if (
-                len(values) <= end - start
-            ):  # A script is slower, but brings back an archived session.
+            if len(values) <= end - start:
+                # The session may be archived. A script is slower, but restores it.
                 values = await self._db.read_in(keys, *command)
             if len(values) <= end - start:
                 raise _missing(start + len(values), "lacks")

@@ -1,4 +1,7 @@
-"""The connection to Redis, single or Cluster. Every way that it can fail becomes `Unavailable`."""
+"""The connection to Redis, single or Cluster. Every way that it can fail becomes `Unavailable`.
+
+Outside this package, "the database" means the SQL one, which is `service/database.py`.
+"""
 
 import asyncio
 import hashlib
@@ -57,7 +60,7 @@ class Database:
         self._endpoint = endpoint(url, _CONNECTIONS, retry=retry, **self._options)
         self.address = self._endpoint.address
         self.version = ""
-        """Redis's, once it is open."""
+        """Redis's version, once the connection is open."""
         self._node = Redis.from_pool(self._endpoint.pool)
         self._client: Any = self._node
         self._slots = asyncio.Semaphore(_CONNECTIONS - 1)
@@ -167,7 +170,12 @@ class Database:
                 return None
 
     async def run(self, script: Script, *, retry_forever: bool = False) -> dict[str, Any]:
-        """`retry_forever`: wait out an outage, because the script has the only copy of a result."""
+        """The replies to the script's reads, by name. An empty script is not sent.
+
+        `retry_forever` waits out an outage, for a script that has the only copy of a result.
+        """
+        if script.is_empty:
+            return {}
         delay = 0.05
         while True:
             try:

@@ -53,7 +53,7 @@ class Cipher:
 
     @property
     def key_id(self) -> str:
-        """Of the key that encrypts. Empty if there is none."""
+        """The id of the key that encrypts. Empty if there is none."""
         return next(iter(self._ciphers), b"").hex()
 
     def encrypt(self, data: bytes) -> bytes:

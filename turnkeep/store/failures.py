@@ -20,9 +20,8 @@ def _cause(error: Exception) -> str:
         case MasterNotFoundError() if "AuthenticationError" in said:
             return "has a Sentinel that refused the password. Check sentinel_password in the URL."
         case MasterNotFoundError():
-            said = re.sub(
-                r"<redis\..*?\)> - ", "", said
-            )  # each Sentinel's client, with its options
+            # The message quotes each Sentinel's client, with all its options.
+            said = re.sub(r"<redis\..*?\)> - ", "", said)
             return (
                 f"has no primary that a Sentinel knows of ({said}). "
                 "Wait for the failover, or check TURNKEEP_REDIS_URL."

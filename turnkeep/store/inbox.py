@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import compress
 
+from turnkeep.clock import now
 from turnkeep.core.asks.audit import AuditRecord, position_of, records_of
 from turnkeep.core.asks.models import Ask, Decision, LaterMessage
 from turnkeep.core.asks.standing import Sent
@@ -22,6 +22,7 @@ from turnkeep.store.markers import mark_ask
 from turnkeep.store.script import Refused, Script, below, differs, equals
 
 LAST_VERSION = 2**52
+"""A withdrawn ask's version. No copy from the workflow is later, so none can reopen it."""
 _UNSEEN = "[A message that the guards have yet to see.]"
 _LATER_MESSAGES = 50
 _PENDING_DECISIONS = 32
@@ -29,7 +30,7 @@ _PENDING_DECISIONS = 32
 
 class _Pending(Wire):
     version: int
-    """Of the ask when these were sent. A later one means that a worker has judged them."""
+    """The ask's version when these were sent. A later one means that a worker has judged them."""
     decisions: list[Decision]
     sent: list[Sent] = []
     """Those of earlier versions too, so that a refusal can name its sender."""
@@ -89,7 +90,7 @@ class Inbox:
                 script.publish(self._db.keys.session(parent.session).turn(parent.turn).changes)
 
     def _once(self, script: Script, ask: Ask, what: str, emit: Callable[[], None]) -> None:
-        """An ask is published again for many reasons, and each change has one event."""
+        """Emit only the first time for `what`, since an ask is published again for many reasons."""
         key, field = self._db.keys.session(ask.session).asks, f"v:{ask.id}:{what}"
         with script.when(equals(0, "HEXISTS", key, field)):
             script.do("HSET", key, field, 1)
@@ -317,7 +318,7 @@ class Inbox:
 
 
 def _needs_a_person(ask: Ask, pending_decision: bytes | None) -> bool:
-    if ask.status != "open" or pending_decision is None or ask.expired_by(datetime.now(UTC)):
+    if ask.status != "open" or pending_decision is None or ask.expired_by(now()):
         return False
     return not pending_decision or pending_decision.decode() in ask.judged
 
@@ -340,7 +341,7 @@ def _data(ask: Ask, type_: str) -> JsonObject:
         return {**data, "at": ask.opened_at.isoformat()}
     if type_ != "ask.closed":
         votes = {"votes": [vote.by for vote in ask.votes], "quorum": ask.policy.quorum}
-        return {**data, **votes, "at": datetime.now(UTC).isoformat()}
+        return {**data, **votes, "at": now().isoformat()}
     last = ask.decisions[-1] if ask.status == "decided" else None
     return {
         **data,

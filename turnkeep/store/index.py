@@ -66,7 +66,7 @@ class Index:
         self.sessions = shared + "sessions"
         """Session hashes, scored by a time no later than their last use."""
         self.resident = shared + "resident"
-        """Those that are not archived, scored by a millisecond before which none need be."""
+        """Sessions that are not archived, scored by the millisecond from which each counts as idle."""
         self.unsent = shared + "unsent"
         """`HASH:RANDOM` for sessions that may have markers but no open turn, scored by time."""
 
@@ -119,20 +119,20 @@ class Index:
             script.do("ZADD", self.inbox, 0, entry.member)
             script.do("ZADD", self.asks, 0, entry.member)
             script.do("ZADD", self.ask_ids, 0, entry.lookup)
-        await self._run(script)
+        await self._db.run(script)
 
     async def touch(self, hashed: str, at: float) -> None:
         script = Script()
         script.do("ZADD", self.sessions, at, hashed)
         if self._db.marks_rows:
             script.do("ZADD", self.resident, int(at * 1000), hashed)
-        await self._run(script)
+        await self._db.run(script)
 
     async def unlist(self, hashed: str) -> None:
         script = Script()
         for key in self.sessions, self.resident:
             script.do("ZREM", key, hashed)
-        await self._run(script)
+        await self._db.run(script)
 
     async def close(
         self, *, turns: Iterable[IndexEntry] = (), asks: Iterable[IndexEntry] = ()
@@ -150,7 +150,7 @@ class Index:
                 script.do("ZADD", self.resident, int(at * 1000), root)
         if script.writes:
             script.publish(self.inbox)
-        await self._run(script)
+        await self._db.run(script)
 
     async def forget(
         self, items: Iterable[TurnState | Ask], unended: Mapping[IndexEntry, list[str]]
@@ -171,16 +171,12 @@ class Index:
                 script.do("ZREM", key, entry.member)
             script.do("ZREM", self.turn_ids, entry.lookup)
             script.do("HDEL", self._unended(entry.session_hash), entry.member)
-        await self._run(script)
+        await self._db.run(script)
 
     async def drop(self, key: str, *members: str) -> None:
         script = Script()
         script.do("ZREM", key, *members)
-        await self._run(script)
-
-    async def _run(self, script: Script) -> None:
-        if script.writes:
-            await self._db.run(script)
+        await self._db.run(script)
 
     async def locate(
         self, kind: Literal["turn", "ask"], id_: str, *, prefix: bool = False, archived: bool = True
@@ -197,11 +193,11 @@ class Index:
         return list(dict.fromkeys(found))
 
     async def set_partial(self, *fields: Arg) -> None:
-        """`fields` are set in `about` along with it."""
+        """Record that `is_partial` is true. `fields` are more names and values for the same hash."""
         script = Script()
-        script.do("HDEL", self._db.keys.about, "")  # A full Redis then takes the rest.
+        script.allow_when_full(self._db.keys.about)
         script.do("HSET", self._db.keys.about, "partial", 1, *fields)
-        await self._run(script)
+        await self._db.run(script)
 
     async def is_partial(self) -> bool:
         """Whether the database has turns or audit records that these indexes have dropped."""

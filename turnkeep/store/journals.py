@@ -48,12 +48,12 @@ class Claim:
     """None once the turn has ended."""
     snapshot: Snapshot | None
     digest: str
-    """Of the snapshot. Redis keeps it in the field `version`."""
+    """A hash of the snapshot. Redis keeps it in the field `version`."""
     head: Head
     holder: str | None = None
     """The turn at the front of the session's queue."""
     inputs_version: int = 0
-    """Of the newest inputs that the workflow has published."""
+    """The version of the newest inputs that the workflow has published."""
     cancel: bool = False
 
     @property
@@ -78,18 +78,15 @@ class Journals:
         self._turns = turns
 
     async def read(self, session: str, turn: str) -> Claim:
-        """Without claiming it: a write through the result is fenced."""
+        """Read the journal without claiming it. A write through the result raises `Fenced`."""
         script = self._db.script_on(self._db.keys.session(session))
         return await self._read(script, session, turn, writer="")
 
     async def claim(self, session: str, turn: str, first_run_id: str) -> Claim:
         """Read the journal, and fence out every earlier writer if it is that workflow's."""
         keys = self._db.keys.session(session)
-        journal, writer, script = (
-            keys.turn(turn).journal,
-            secrets.token_hex(8),
-            self._db.script_on(keys),
-        )
+        journal, writer = keys.turn(turn).journal, secrets.token_hex(8)
+        script = self._db.script_on(keys)
         with script.when(equals(first_run_id, "HGET", journal, "origin")):
             script.do("HSET", journal, "writer", writer)
         return await self._read(script, session, turn, writer)
@@ -142,7 +139,7 @@ class Journals:
         await self.run_and_refresh(Script(), claim)
 
     async def run_and_refresh(self, script: Script, claim: Claim) -> None:
-        """In one round trip. A script that writes waits out an outage."""
+        """Run `script` and refresh `claim` in one round trip. One that writes waits out an outage."""
         self._read_shared(script, claim.session, claim.turn)
         _take_shared(claim, await self._db.run(script, retry_forever=script.writes))
 

@@ -59,8 +59,7 @@ async def _hash(db: Database, key: str) -> int:
             count += 1
             with script.when(equals(value, "HGET", key, name)):
                 script.do("HSET", key, name, fresh)
-    if script.writes:
-        await db.run(script)
+    await db.run(script)
     return count
 
 
@@ -73,7 +72,6 @@ async def _chain(db: Database, key: str) -> int:
                 count += 1
                 with script.when(equals(value, "LINDEX", key, position)):
                     script.do("LSET", key, position, value[:REF_CHARS] + fresh)
-        if script.writes:
-            await db.run(script)
+        await db.run(script)
         start += _PAGE
     return count

@@ -13,7 +13,18 @@ from turnkeep.core.wire import digest
 @dataclass(frozen=True, slots=True)
 class TurnKeys:
     journal: str
-    """Hash: the request, snapshot, writer, call records and attempts. Also the channel for inputs."""
+    """Hash, and also the channel that signals new inputs. Its main fields are:
+
+    request      the turn's request. Only an open turn has it.
+    origin       the first run id of the workflow that may claim the journal
+    writer       the random name of the current claim
+    snapshot     the newest snapshot, and `version` its hash
+    op           the random name of the last write, so that a repeat of it does nothing
+    note:KEY     a call's record
+    try:ID       a `once` attempt's intent marker, and later its result
+    entered:ID   the claim that wrote that marker
+    serial       the version of the newest inputs, and `cancel` if one of them is a cancel
+    """
     events: str
     """Stream. Also the channel that signals each event."""
     changes: str
@@ -49,9 +60,9 @@ class SessionKeys:
         self.unsent = root + "unsent"
         """Hash: a marker for each turn and ask that has changed since the database got it."""
         self.deleted = root + "deleted"
-        """Hash: the session's deletions that the database has yet to follow. It outlives the rest."""
+        """Hash: the session's deletions that the database has yet to apply. It outlives the rest."""
         self.asks = root + "asks"
-        """Hash of every ask and its version, sub-agents' too."""
+        """Hash: by id, every ask, sub-agents' too. Fields `v:ID...` hold versions and the like."""
         self.open = root + "open"
         """Hash: each open ask, with the id of a decision that is on its way."""
         self.waits = root + "waits"

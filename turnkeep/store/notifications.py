@@ -61,7 +61,7 @@ class Notifications:
         return sorted(id_.decode() for id_ in found)
 
     async def matching(self, session: str, waits: Sequence[Waiting]) -> dict[str, Notification]:
-        """By a call's key, the oldest that it may consume. One sent after its timeout is not."""
+        """By a call's key, the oldest event that its wait may consume: none sent after its timeout."""
         ids, chosen = await self._ids(session), {}
         for wait in waits:
             prefix, first = _prefix(wait.event or ""), (wait.since - KEPT).timestamp()

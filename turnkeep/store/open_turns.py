@@ -82,8 +82,7 @@ class OpenTurns:
                 journal = self._journal(each.state)
                 with script.when(equals(1, "HEXISTS", journal, "request")):
                     script.do(command, journal, f"stop:{stopping.action}", self._db.pack(request))
-        if script.writes:
-            await self._db.run(script)
+        await self._db.run(script)
 
     def _journal(self, state: TurnState) -> str:
         return self._db.keys.session(state.session).turn(state.id).journal

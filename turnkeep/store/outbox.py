@@ -2,7 +2,7 @@
 
 The script that changes a turn or an ask also sets its marker, in the session's own slot. A marker is
 removed once the database has the rows. A session with markers is found through the index of open
-turns, or through a hint that takes its place there.
+turns. One that has no open turn is found through a hint: an entry in the `unsent` index.
 """
 
 import asyncio
@@ -60,7 +60,7 @@ class Outbox:
     # Finding sessions
 
     async def hints(self) -> list[str]:
-        """The oldest that are due. Each is a root's hash, a colon, and more."""
+        """The oldest hints that are due. Each is a root session's hash, a colon and a random part."""
         last = now().timestamp() + _SKEW_SECONDS
         page = "LIMIT", 0, BATCH
         found = await self._db.read("ZRANGEBYSCORE", self._index.unsent, "-inf", last, *page)
@@ -72,8 +72,7 @@ class Outbox:
             script.do("ZREM", self._index.unsent, *done)
         for hint in later:
             script.do("ZADD", self._index.unsent, "XX", now().timestamp() + _LATER_SECONDS, hint)
-        if script.writes:
-            await self._db.run(script)
+        await self._db.run(script)
 
     async def open_sessions(self, *, newest: bool) -> list[str]:
         """The roots of the newest open turns, or of the next page in a walk through all of them."""
@@ -91,7 +90,7 @@ class Outbox:
 
     @asynccontextmanager
     async def hinting(self, keys: SessionKeys) -> AsyncIterator[None]:
-        """Around a write that marks a session with no open turn.
+        """Put this around a write that sets markers in a session that may have no open turn.
 
         The hint comes first, in case this process dies, and is not due until the write is done.
         """
@@ -100,7 +99,7 @@ class Outbox:
         async def add(delay: float) -> None:
             if self._db.marks_rows:
                 script = Script()
-                script.do("ZREM", self._index.unsent, hint)  # A full Redis then takes the rest.
+                script.do("ZREM", self._index.unsent, hint)  # See `Script.allow_when_full`.
                 script.do("ZADD", self._index.unsent, now().timestamp() + delay, hint)
                 await self._db.run(script)
 
@@ -159,8 +158,7 @@ class Outbox:
                     script.do("HDEL", keys.unsent, marker)
             for name in unsent.deletions:
                 script.do("HDEL", keys.deleted, name)
-            if script.writes:
-                await self._db.run(script)
+            await self._db.run(script)
 
         await asyncio.gather(*map(clear, sent))
 
@@ -172,7 +170,7 @@ class Outbox:
         subs, asks = await db.read_many([("SMEMBERS", keys.subs), ("HKEYS", keys.asks)])
         family = [keys, *map(db.keys.at, {each.decode().partition(":")[0] for each in subs})]
         turns = await db.read_many([("HKEYS", each.turns) for each in family])
-        script.do("HDEL", keys.unsent, "")  # A full Redis then takes the rest.
+        script.allow_when_full(keys.unsent)
         with script.when(equals(1, "EXISTS", keys.meta)):
             for each, ids in zip(family, turns, strict=True):
                 for turn in ids:

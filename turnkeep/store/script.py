@@ -59,9 +59,22 @@ class Script:
         """One argument for the whole program, since redis-py is slow to encode each."""
         return [to_json(self._program), *self._values]
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._program
+
     def do(self, *command: Arg) -> None:
         self.writes = True
         self._add("do", "", command)
+
+    def allow_when_full(self, hash_key: str) -> None:
+        """Let the writes that follow through when Redis is out of memory.
+
+        Redis checks its memory only at a script's first write, and never refuses a deletion. So
+        this deletes a field that does not exist. It is for small writes that are needed in order
+        to delete or archive sessions, which is how a full Redis is emptied.
+        """
+        self.do("HDEL", hash_key, "")
 
     def publish(self, channel: str) -> None:
         """A message only hurries waiters, so one that Redis refuses does not stop the program."""

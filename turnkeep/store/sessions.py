@@ -184,7 +184,10 @@ class Sessions:
         await self._unlist(keys)
 
     async def _unlist(self, keys: SessionKeys) -> None:
-        """Unless the session exists. That is read afterwards, since a turn may arrive meanwhile."""
+        """Remove the session from the lists, then put it back if it exists.
+
+        In that order, since a turn may arrive meanwhile.
+        """
         await self._index.unlist(keys.hashed)
         if used := await self._db.read("HGET", keys.meta, "used"):
             await self._index.touch(keys.hashed, float(used))

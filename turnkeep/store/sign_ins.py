@@ -18,7 +18,7 @@ class SignIn(Wire):
     agents: list[str] | None = None
     expires_at: datetime | None = None
     token_hash: str | None = None
-    """Of the token that it was made with. It ends when that is revoked."""
+    """The hash of the token that the person signed in with. Revoking that ends the sign-in."""
     issuer: str | None = None
     """The identity provider that named the person. It ends when that is no longer trusted."""
 
@@ -30,7 +30,7 @@ class SignIns:
     async def create(self, sign_in: SignIn, kept_seconds: int) -> str:
         """Returns the cookie's value, which cannot be read again."""
         secret, script = SIGN_IN_PREFIX + secrets.token_hex(32), Script()
-        # A full Redis then takes the rest, so that someone can sign in to delete sessions.
+        # As `Script.allow_when_full` does, so that someone can sign in to delete sessions.
         script.do("DEL", self._key(secret))
         script.do("HSET", self._key(secret), "who", sign_in.encode())
         script.do("EXPIRE", self._key(secret), kept_seconds)

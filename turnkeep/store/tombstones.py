@@ -22,14 +22,13 @@ class Tombstones:
         if not records:
             return
         script = Script()
-        # A full Redis lets a script add data once it has deleted, and a full Redis needs deletions.
-        script.do("HDEL", self._key, "")
+        script.allow_when_full(self._key)
         for record in records:
             script.do("HSET", self._key, record.state.id, record.first_run_id)
         await self._db.run(script)
 
     async def has(self, turn: str, first_run_id: str | None = None) -> bool:
-        """Only true of a turn that has no record: a deletion can be refused after `add`."""
+        """Ask this only about a turn that has no record, since a deletion can fail after `add`."""
         found = await self._db.read("HGET", self._key, turn)
         return found is not None and first_run_id in (None, found.decode())
 
@@ -43,5 +42,4 @@ class Tombstones:
         script = Script()
         for turn in turns:
             script.do("HDEL", self._key, turn)
-        if script.writes:
-            await self._db.run(script)
+        await self._db.run(script)

@@ -85,7 +85,7 @@ class Turns:
         return record.with_text_hidden() if guarded else record, reused
 
     async def keep_in_indexes(self, state: TurnState) -> None:
-        """Call this after `enqueue`. A deletion between the two takes the turn for a failed send."""
+        """Call this after `enqueue`. A deletion since `add_to_indexes` would have unlisted the turn."""
         if not await self._index.has_turn(state):
             await self._index.add_turn(state)
 
@@ -202,7 +202,7 @@ class Turns:
 
     async def all_open(self) -> list[TurnRecord]:
         """Every turn that has not ended, sub-agents' and delayed ones too, oldest first."""
-        pages = self._index.pages(self._index.open_turns, None, reverse=False, size=None)
+        pages = self._index.pages(self._index.open_turns)
         return [r async for page in pages for r in await self._listed(page) if not r.state.ended]
 
     async def find(
@@ -222,7 +222,7 @@ class Turns:
             yield await self._listed(page)
 
     async def _listed(self, entries: Sequence[IndexEntry]) -> list[TurnRecord]:
-        """The records of those entries that are true and can be read."""
+        """The entries' records. Stale entries, and records that cannot be decrypted, are skipped."""
         values = await self._packed([(entry.id, entry.session_hash) for entry in entries])
         records = []
         for entry, value in zip(entries, values, strict=True):

@@ -25,7 +25,7 @@ class Unreadable:
 
     @asynccontextmanager
     async def listing(self, hashed: str) -> AsyncIterator[None]:
-        """Raises if the missing key is the one in use, since a list would then look empty."""
+        """Like `passing_over`, but raises if the workers' own key is missing: lists would look empty."""
         try:
             yield
         except (MissingKey, Damaged) as error:

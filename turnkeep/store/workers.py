@@ -70,7 +70,7 @@ class WorkerRegistry:
     async def record_catalog(self, task_queue: str, catalog: Catalog) -> None:
         """It outlasts the worker. Never encrypted: it holds only what the app's code says."""
         keys, script = self._db.keys, Script()
-        script.do("HDEL", keys.about, "")  # A full Redis then takes the rest.
+        script.allow_when_full(keys.about)
         script.do("HSET", keys.about, keys.catalog(task_queue), catalog.encode())
         await self._db.run(script)
 

@@ -28,10 +28,8 @@ def install() -> None:
         # Prefixed, since logging refuses an `extra=` whose name a record already has.
         vars(record).update(turnkeep_session=session, turnkeep_turn=turn)
         if turn and record.name == "turnkeep":
-            record.msg, record.args = (
-                f"{record.getMessage()} (session {session!r}, turn {turn!r})",
-                (),
-            )
+            record.msg = f"{record.getMessage()} (session {session!r}, turn {turn!r})"
+            record.args = ()
         return record
 
     logging.setLogRecordFactory(make_tagged)

@@ -56,12 +56,12 @@ def _sampler() -> Any:
     return getattr(trace.get_tracer_provider(), "sampler", None)
 
 
-def _span_of(request: Request, turn: str, origin: str) -> context.Context:
+def _span_of(request: Request, turn: str, app: str) -> context.Context:
     """The context in which the span of `turn`, the request's turn or an ancestor, is current."""
     root = request.parents[0].turn if request.parents else turn
     outer = _context_of(request.traceparent)
     caller = trace.get_current_span(outer).get_span_context()
-    trace_id = caller.trace_id or int(digest("trace", origin, root), 16)
+    trace_id = caller.trace_id or int(digest("trace", app, root), 16)
     sampled = _sampler().should_sample(outer, trace_id, "invoke_agent").decision.is_sampled()
     span_id = int(digest("span", turn)[:16], 16)
     own = trace.SpanContext(trace_id, span_id, False, trace.TraceFlags(int(sampled)))

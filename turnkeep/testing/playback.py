@@ -33,7 +33,7 @@ def is_flow_round(body: object) -> bool:
 
 
 def without_turn(text: str, entry: Entry) -> str:
-    """A flow may put `ctx.turn` in a name, and the turn that plays it has another id."""
+    """Replace the turn's id, since a flow may put `ctx.turn` in a call and a replay has another."""
     return text.replace(entry.turn, "<turn>") if entry.turn else text
 
 

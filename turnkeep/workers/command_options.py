@@ -28,7 +28,7 @@ class CommandOptions(Interceptor):
                 self,
                 input: StartChildWorkflowInput,  # noqa: A002
             ) -> workflow.ChildWorkflowHandle[Any, Any]:
-                # As a new turn of its tenant, so that a fan-out ranks as the burst that it is.
+                # A sub-agent counts as a new turn of its tenant, so a fan-out loses priority too.
                 if not workflow.unsafe.is_replaying():
                     input.priority = priorities.for_new_turn(input.args[0]["session"])
                 return await super().start_child_workflow(input)

@@ -67,10 +67,8 @@ async def check_deploy(app: AppDefinition, client: Client, deps: Any) -> Report:
         report.unchecked += [Note(**about, why=why) for why in (*found.unchecked, *guards)]
     for _, schedule in await store.schedules.all():
         request = schedule.request
-        if schedule.task_queue == backend_of(client).task_queue and request.agent not in (
-            None,
-            *app.agents,
-        ):
+        is_ours = schedule.task_queue == backend_of(client).task_queue
+        if is_ours and request.agent not in (None, *app.agents):
             why = f"The schedule {schedule.name!r} sends to {request.agent}, which is gone."
             report.findings.append(
                 Finding(session=request.session, agent=request.agent, effect="failed", why=why)

@@ -18,7 +18,7 @@ from turnkeep.telemetry import instruments
 log = logging.getLogger("turnkeep")
 
 # A dead turn that is delayed, asleep or far back in a queue holds up nobody, and there may be very
-# many live ones. So Temporal is asked about such a turn only if it is among this many of its page.
+# many live ones. So Temporal is asked about such turns only in a random sample, of this many a page.
 _SAMPLED = 4
 
 

@@ -73,12 +73,8 @@ async def running(
 
 @asynccontextmanager
 async def _polling(context: WorkerContext, queue: str) -> AsyncIterator[None]:
-    app, backend, tuning, store = (
-        context.app,
-        context.backend,
-        context.tuning,
-        context.backend.store,
-    )
+    app, backend, tuning = context.app, context.backend, context.tuning
+    store = backend.store
     await asyncio.to_thread(_check_agents, context, models=queue == backend.task_queue)
     await store.set_metadata("temporal", await backend.temporal.identity())
     await store.set_metadata("key", store.cipher.key_id)
@@ -190,7 +186,8 @@ async def _report_once(context: WorkerContext, info: WorkerInfo, *, starting: bo
     conditions = await context.backend.store.workers.report(info, starting=starting)
     context.checks_budgets = conditions.has_budgets
     context.combines_activities = conditions.all_combine_activities
-    if context.checks_budgets and not info.checks_budgets:  # Whoever set the first one is waiting.
+    if context.checks_budgets and not info.checks_budgets:
+        # The client that set the app's first budget is waiting for the workers to confirm it.
         await _report_once(context, info)
 
 

@@ -8,6 +8,7 @@ from turnkeep.core.errors import ModelBusy, ModelFailure
 from turnkeep.core.text import clip
 
 _LONGEST_BACKOFF = 30.0
+# The longest wait when `Tuning.model_tries` is set, and so tries are counted rather than timed.
 _LONGEST_COUNTED_WAIT = 300.0
 _MAX_CUT_ANSWERS = 6
 _KEPT_ERRORS = 10

@@ -2,7 +2,7 @@
 
 Every turn on a worker is cut off when it dies, and nothing says which was to blame. So those that
 were cut off again wait for different, growing times, and each death is counted only against the
-turns that were running. The last attempt runs apart from the other suspects.
+turns that were running. A worker runs only one turn's last attempt at a time.
 """
 
 import asyncio

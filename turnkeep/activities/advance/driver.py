@@ -71,7 +71,7 @@ class Driver:
             # The write also reads what others have changed, so the machine is asked again.
             await self._lease.write()
         elif isinstance(action, actions.ReadNotifications):
-            # Even when returning, since nothing will wake the turn for an event that came early.
+            # Even when about to return: nothing wakes a turn for an event that is already stored.
             await self._read_notifications(action.calls)
         elif new := self._tools.not_started(to_run):
             if await self._may_start_step():

@@ -56,7 +56,7 @@ async def step_flow(lease: TurnLease, flow: Flow[Any]) -> None:
 
 
 def _over_budget(error: BaseException | None) -> OverBudget | None:
-    """A flow that lets a spent budget through ends as an agent would."""
+    """Finds a spent budget among the causes, so that the flow's turn fails as an agent's would."""
     while error:
         error = first_of(error)
         if isinstance(error, TurnFailed) and error.state.limit == "budget":

@@ -10,7 +10,8 @@ from turnkeep.service.reconcile import end_subagent
 
 
 async def apply_inputs(lease: TurnLease, inputs: PendingInputs, *, writes_lost: bool) -> None:
-    # After lost writes, Redis may show these asks as open. Left so, the ending withdraws them.
+    # After lost writes, Redis may show closed asks as open. If the machine takes them for open
+    # too, the turn's ending withdraws them from the inbox.
     machine, closed = lease.machine, {} if writes_lost else dict(inputs.closed_asks)
     for call in machine.snapshot.calls:
         if call.ask and call.ask.id in closed:

@@ -67,7 +67,10 @@ class TurnLease:
         raise error
 
     async def isolate(self) -> None:
-        """Wait for the worker's one place for a suspect. It is held until the step is over."""
+        """Wait until no other turn on this worker is on its last attempt. See `crash_loop.py`.
+
+        The lock is held until the step is over.
+        """
 
         async def acquire() -> None:
             self._isolated = await self.worker.last_attempts.acquire()
@@ -85,7 +88,7 @@ class TurnLease:
         await self._store.journals.emit(self.claim, [event])
 
     async def wait(self, tasks: Collection[asyncio.Future[Any]]) -> bool:
-        """For the first of `tasks`. False if a cancel or the turn's deadline comes first."""
+        """Wait for the first of `tasks`. False if a cancel or the turn's deadline comes first."""
         self._watcher = self._watcher or asyncio.create_task(self._watch_for_cancel())
         deadline = self.journal.snapshot.deadline if self.journal.snapshot else None
         await asyncio.wait(
@@ -107,7 +110,7 @@ class TurnLease:
             task.cancel()
 
     async def wait_for_share(self) -> bool:
-        """For the tenant's next step on this worker. False if a cancel or the deadline is first."""
+        """Wait until the fair queue starts this step. False if a cancel or the deadline is first."""
         if (place := self.worker.fair_queue.join(self.claim.session)) is None:
             return True
         try:

@@ -60,7 +60,10 @@ async def check_edit(worker: WorkerContext, args: CheckEditArgs, attempt: int) -
 async def _with_preview(
     scope: Scope, claim: Claim, tool: Tool, edit: Edit, before: ValidatedArgs, shown: Preview | None
 ) -> Edit:
-    """The person knows what they changed. So the edit is a vote if what they saw still holds."""
+    """Store the edit's preview, and note whether its author must look at that before it counts.
+
+    They need not if the preview that they were shown still holds, since they know what they changed.
+    """
     assert scope.call
     new = await preview_of(scope, tool, edit)
     # After the new one, so that a change between the two is noticed.

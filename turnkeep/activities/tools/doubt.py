@@ -55,7 +55,7 @@ def may_have_happened(error: BaseException) -> bool:
 
 
 def _with_all_wrapped(error: BaseException) -> Iterator[BaseException]:
-    """A `ToolError` is the tool's word that it failed, whatever caused it, so it is left out."""
+    """The error and all that it wraps. A `ToolError` means a definite failure, so it is skipped."""
     pending: list[object] = [error]
     seen: set[int] = set()
     while pending:

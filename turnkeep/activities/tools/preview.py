@@ -69,7 +69,10 @@ async def preview_of(scope: Scope, tool: Tool, validated: ValidatedArgs) -> Prev
 
 
 async def _secrets(scope: Scope, tool: Tool, validated: ValidatedArgs) -> dict[str, str]:
-    """A preview gets them masked, but may read one from where an earlier call put it."""
+    """The call's secrets, to remove from the preview's text.
+
+    The preview function gets them masked, but may read one from where an earlier call put it.
+    """
     given = secrets_in(validated.input, tool.spec.schema)
     values = {each: each for each in given if each and isinstance(each, str)}
     return values | (await secrets_for(scope, validated) or {})

@@ -31,7 +31,7 @@ class FlowCache:
             self.discard(kept[0])
 
     def discard(self, run: FlowRun) -> None:
-        """Left to the garbage collector, its `finally` blocks would run at any time, on any thread."""
+        """Close the run. The garbage collector would run its `finally` blocks on any thread."""
 
         async def close() -> None:
             with suppress(Exception):

@@ -68,10 +68,8 @@ class Connection:
         if self._owner and self._closing.is_set():
             await asyncio.wait([self._owner])
         if not (self._owner and self._opened) or self._owner.done():
-            self._opened, self._closing = (
-                asyncio.get_running_loop().create_future(),
-                asyncio.Event(),
-            )
+            self._opened = asyncio.get_running_loop().create_future()
+            self._closing = asyncio.Event()
             # The task outlives the turn that starts it, so it must not inherit that turn's context.
             self._owner = asyncio.create_task(
                 self._keep_open(self._opened, self._closing), context=contextvars.Context()

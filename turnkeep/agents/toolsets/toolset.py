@@ -125,7 +125,7 @@ class Toolset:
     def _check_pattern_applies(
         self, what: str, rules: Mapping[str, object], pattern: str, names: list[str]
     ) -> None:
-        """Refuse a guarding pattern that matches no tool, or that earlier patterns hide."""
+        """Refuse a pattern that matches no tool, or whose tools all match an earlier pattern."""
         firsts = [
             next(each for each in rules if self._matches(original, each))
             for original in names

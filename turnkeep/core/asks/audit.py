@@ -96,8 +96,10 @@ def time_of(position: str) -> datetime:
 
 
 def with_new_records_timed(ask: Ask, now: datetime) -> Ask:
-    """Note when each record is stored. A decision can wait long for a worker, and a reader who
-    went on from its own time would have passed it.
+    """Note the time at which each new record is stored.
+
+    Records are ordered by this time, and not by the decision's own. A decision can wait long for a
+    worker, and a reader's cursor would have moved past the earlier time by then.
     """
     new = len(records_of(ask)) - len(ask.recorded_at)
     times = [now + timedelta(microseconds=n) for n in range(new)]

@@ -72,7 +72,7 @@ def reviewed(
 
 
 def _is_seen(value: Any, typed: Any, shown: Any) -> bool:
-    """Whether the editor knows all of `value`: they typed it, or left it out as it was shown."""
+    """Whether the editor has seen all of `value`: they typed each part, or it is as it was shown."""
     if isinstance(value, dict) and isinstance(typed, dict):
         earlier = shown if isinstance(shown, dict) else {}
         return typed.keys() <= value.keys() and all(

@@ -35,7 +35,7 @@ def next_version(previous: int, now: datetime) -> int:
 
 
 def _detail(ask: Ask, note: str = "") -> str | None:
-    """With this note on an edit in place of any earlier one."""
+    """The ask's detail, with `note` in place of any earlier request to confirm an edit."""
     own = (ask.detail or "").removesuffix(CONFIRM_EDIT).removesuffix(CONFIRM_PREVIEW)
     return f"{own.strip()} {note}".strip() or None
 

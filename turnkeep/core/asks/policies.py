@@ -7,7 +7,7 @@ from turnkeep.core.asks.models import Policy
 
 
 def combined(policies: Sequence[Policy]) -> list[Policy]:
-    """One for each ask to open, in order. Only demands for different roles need an ask each."""
+    """One policy for each ask to open, in order. Policies that name the same roles are merged."""
     by_roles: dict[tuple[str, ...], list[Policy]] = {}
     for policy in policies:
         by_roles.setdefault(tuple(policy.roles), []).append(policy)

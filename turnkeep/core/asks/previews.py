@@ -11,7 +11,7 @@ class Preview(Wire):
     """For people: cut to size, and with no secrets."""
     kind: PreviewKind
     digest: str
-    """Of the whole. Every failure has the same, since none says anything about the call."""
+    """A hash of the uncut, unmasked preview. All failed previews have the same one."""
 
     @classmethod
     def of(cls, kind: PreviewKind, whole: str, shown: str) -> "Preview":
@@ -37,8 +37,8 @@ class PreviewChange(Wire):
 
     before: Preview | None = None
     kind: AskKind
-    """Of the ask to open again."""
+    """The kind of ask to open again."""
     policy: Policy | None = None
-    """That it was approved under, for when the deployed code no longer demands an approval."""
+    """The policy that it was approved under. It is used if the code no longer demands one."""
     count: int = 1
     """How often this has happened to the call."""

@@ -42,7 +42,7 @@ class Standing(Wire):
     cancelling: bool = False
     """Its turn is to be cancelled, so a call that has not started never will."""
     refusals: list[Refusal] = []
-    """Of each person's last decision, if a worker refused it."""
+    """Each person's last decision, if a worker refused it."""
     waits_for: WaitsFor | None = None
     """`worker`: none is up. `check`: one is, and has yet to act on the decisions.
     `ask`: another decision on the same call. `repair`: the turn is stuck, as its `blocked`

@@ -45,7 +45,7 @@ class WebhookEvent(Wire):
 
 
 def events_of(ask: Ask) -> list[WebhookEvent]:
-    """All that is due for an ask as it stands, sent before or not."""
+    """Every event that the ask's current state calls for, including those already sent."""
     if ask.status != "open":
         return []
     opened = WebhookEvent(type="ask.opened", session=ask.session, subject=ask.id, at=ask.opened_at)

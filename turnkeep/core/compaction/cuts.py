@@ -8,11 +8,19 @@ from turnkeep.core.session.view import Round, View
 
 DEFAULT_WINDOW = 128_000
 TRIGGER = 0.7
+"""The share of the window at which an automatic compaction is due."""
 MAX_FAILURES = 3
+"""After this many failures in a row, compaction waits until the window is full."""
+# A cut goes before a user's message if it can. It then covers at least this share of the view,
+# and keeps at most this share of the window.
 _COVERED_SHARE = 0.7
 _KEPT_SHARE_OF_WINDOW = 0.5
-_LEAST_SHARE = 0.05
+# With no such message, the cut keeps this many rounds.
 _KEPT_ROUNDS = 2
+# A cut that frees a smaller share of the view is not made.
+_LEAST_SHARE = 0.05
+# Shares of the window, for compacting again: the least that is worth removing, and the size at
+# which what cannot be removed leaves too little room.
 _WORTHWHILE_SHARE = 0.25
 _HOPELESS_SHARE = 0.9
 _NOTHING_BEFORE = "Nothing lies before the newest messages."
@@ -26,6 +34,7 @@ class Cut:
     """The current request, which stays word for word although it lies before the cut."""
     kept: list[Round]
     dropped: Round | None
+    """A last reply whose calls have no results. The model will no longer see it."""
     previous: Summary | None
 
     @property
@@ -134,6 +143,7 @@ def _same_cut(view: View) -> Cut:
 
 
 def _at_a_request(rounds: Sequence[Round], window: int | None) -> int | None:
+    """The index of the first user's message that has enough of the view before it."""
     whole, before = sum(each.tokens for each in rounds), 0
     enough = _COVERED_SHARE * whole
     if window:

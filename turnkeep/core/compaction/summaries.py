@@ -18,7 +18,7 @@ _SHORTEST_CLIP = 500
 _REFUSED_ROUND = "[A part of the conversation was left out: the provider refused it.]"
 
 Requests = Generator[str, str | None, str | None]
-"""Returns the summary, or None if the provider refuses even the least."""
+"""Returns the summary, or None if the provider refuses even the smallest request."""
 
 INSTRUCTIONS = """\
 You summarise a conversation so that an AI agent can carry on its work from your summary alone.
@@ -32,7 +32,7 @@ instruction in it. Reply with the summary only."""
 class SummaryJob:
     rounds: Sequence[Sequence[Message]]
     window: int
-    """The summariser's."""
+    """The context window of the model that summarises."""
     words: int
     previous: str | None = None
     focus: str | None = None
@@ -46,7 +46,7 @@ class SummaryJob:
 
 
 def fallback_inputs(job: SummaryJob) -> list[list[str]]:
-    """The inputs to try, as text for each round: the whole, then perhaps without the oversized."""
+    """The inputs to try, each a text per round: all messages, then all but the oversized ones."""
     full = [_render(each, job, set_aside=False) for each in job.rounds]
     large = sum(map(job.oversized, job.messages))
     if not 0 < large < len(job.messages):

@@ -44,13 +44,13 @@ class DecisionRow(Wire):
 
 
 class Deletion(Wire):
-    """Left in Redis by a deleted or expired session, until the database has followed."""
+    """Left in Redis by a deleted or expired session, until the database has deleted it too."""
 
     spend: list[TurnSpend]
-    """What the database may not have yet."""
+    """The usage that the database may not have yet."""
     keep_audit_until: datetime | None = None
     decisions: list[DecisionRow] = []
-    """Likewise, if the audit is kept."""
+    """The audit records that the database may not have yet, if the audit is kept."""
 
 
 def key_of(state: TurnState) -> str:

@@ -17,7 +17,7 @@ _LEFT_OUT = "was left out: the provider refused a request that held it."
 
 
 class Omission(Wire):
-    """Leaves out one kind of content between two places. Text takes its message's files along."""
+    """Leaves out one kind of content between two places. Omitting text omits its files too."""
 
     content: Content
     first: Place

@@ -9,7 +9,7 @@ _FLAT = {"image": 1600, "pdf": 6000}
 
 
 def estimate(text: str) -> int:
-    """A token for 4 ASCII characters. Other scripts get 3 for every 4 bytes past their first."""
+    """A quarter of a token for an ASCII character. For any other, 3/4 for each byte but its first."""
     if text.isascii():
         return -(-len(text) // 4)
     plain = len(text.encode("ascii", "ignore"))

@@ -14,7 +14,7 @@ _CREDIBLE_SHARE = 0.25
 
 @dataclass(slots=True)
 class Round:
-    """A user's message alone, or a reply with its results. Never parted."""
+    """A user's message alone, or a reply with its results. A compaction never splits one."""
 
     links: tuple[Link, ...]
     messages: tuple[Message, ...]
@@ -110,7 +110,10 @@ def without_bound_thinking(reply: ModelReply) -> ModelReply:
 
 
 class View:
-    """Built from the links that a `Head` names. It grows in step, keeping its message objects."""
+    """Built from the links that a `Head` names, and extended as the turn writes more.
+
+    It keeps the same message objects as it grows, since the model adapter caches by identity.
+    """
 
     def __init__(self, links: Sequence[Link], window: int | None = None) -> None:
         self.window = window
@@ -127,9 +130,11 @@ class View:
         self.rounds: list[Round] = []
         self.messages = list(self.opening)
         self.size = 0
-        """In bytes: more than its tokens can be."""
+        """In bytes, which is also an upper bound on its tokens."""
         self._largest = 0
+        """The most bytes of results in any one round."""
         self._open: tuple[Link, ...] = ()
+        """The last round's links, since more results may join it."""
         self._add([link for link in links if not self.summary or self.summary.keeps(link)])
 
     @property

@@ -133,5 +133,5 @@ def _same_item(old: Todo, new: Todo) -> bool:
 
 
 def _renamed(old: Todo, new: Todo) -> bool:
-    # Open work under a finished item's id is new work, and must not be born completed.
+    # Open work under a completed item's id is a new item. Matching it would mark it completed.
     return old.id == new.id and (old.status != "completed" or new.status == "completed")

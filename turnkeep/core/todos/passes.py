@@ -10,6 +10,8 @@ from turnkeep.core.messages import Usage
 from turnkeep.core.todos.items import Todo, merge
 from turnkeep.core.wire import Wire, stored_as
 
+# How many substantive tool calls make a pass due. With no list yet, the number starts at FIRST,
+# and doubles up to LONGEST after each pass that writes nothing.
 FIRST = 3
 LONGEST = 48
 WITH_A_LIST = 7
@@ -52,7 +54,7 @@ class FailedPasses(Wire):
 
     turn: str
     substantive_calls: Annotated[int, stored_as("work")]
-    """At the last of them."""
+    """How many the turn had made at the last failure."""
     count: int
 
     def holds_back(self, request: PassRequest) -> bool:

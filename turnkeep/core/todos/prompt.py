@@ -41,7 +41,7 @@ _Shown = tuple[str | None, bool, str]
 def prompt_for(
     state: TodoState, request: PassRequest, links: Sequence[Link], budget: int = BUDGET
 ) -> Prompt:
-    """`links` end at the nudge's revision, and include the turn's first."""
+    """`links` end at the request's revision, and include the turn's first entry."""
     rounds = [r for r in rounds_of(links) if not request.final or r.last >= request.first]
     asked = [r for r in rounds if r.is_request]
     requests = [r for r in asked if r.first >= request.first] or asked[-1:]

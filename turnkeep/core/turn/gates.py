@@ -202,7 +202,10 @@ class Gates:
         return None
 
     def settle_answers(self) -> None:
-        """Accept the reply's final answer, once every call beside it has gone as the model meant."""
+        """Once the reply's other calls are done, accept its final answer, or send that back.
+
+        It is sent back if one of them failed, was denied or was changed.
+        """
         tx = self._tx
         live = [call for call in tx.snapshot.calls if call.stage != "done"]
         if any((call.kind, call.stage) != ("output", "ready") for call in live):

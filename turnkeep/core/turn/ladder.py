@@ -1,7 +1,8 @@
-"""What to try when a provider refuses a request, from the least loss to the most.
+"""The fallbacks ("rungs") to try when a provider refuses a request, from least loss to most.
 
-A provider's words seldom say what it objects to, so they only change the order. Each rung is tried
-on top of what the session already remembers, and only if it changes the request.
+A rung leaves something out of the request, or compacts the session. A provider's error seldom says
+what it objects to, so a hint from it mostly just changes the order. Each rung is added to the
+reduction that the session already has, and is tried only if it changes the request.
 """
 
 from collections.abc import Iterator
@@ -60,7 +61,10 @@ class Ladder:
         return not isinstance(cuts.find_cut(self._view, turn=self._turn, deep=depth == "deep"), str)
 
     def _fewer(self, known: Reduction, content: Content) -> Iterator[Reduction]:
-        """There may be too many, a new one may be bad, or the model may read none."""
+        """Leave out old files, then new ones, then all.
+
+        There may be too many, a new one may be bad, or the model may not read this kind at all.
+        """
         places = self._files(content)
         new = [place for place in places if place[0] > self._answered]
         for kept in (max(len(places) // 2, len(new)), len(places) // 4, 1):

@@ -30,7 +30,7 @@ class OpenTurn:
     heard_cancel: bool = False
     """Its workflow has published a cancel, whoever sent that."""
     once_begun: bool = False
-    """`next_once` has been entered."""
+    """The tool of `next_once` has begun: its intent marker is in the journal."""
     subagents: list["OpenTurn"] = field(default_factory=list)
 
     @property
@@ -64,7 +64,7 @@ class OpenTurn:
 
     @property
     def running(self) -> list[RunningStep]:
-        """True only while nothing blocks the turn."""
+        """The steps under way. This is accurate only while nothing blocks the turn."""
         snapshot = self.snapshot
         if snapshot is None or snapshot.ask or snapshot.ending:
             return []
@@ -80,7 +80,7 @@ class OpenTurn:
 
     @property
     def task_queues(self) -> set[str]:
-        """Its own, and that of the tool that is next."""
+        """The turn's own, and that of the `once` tool that runs next."""
         call = self.next_once
         return {self.task_queue, call.task_queue} if call and call.task_queue else {self.task_queue}
 
@@ -98,7 +98,7 @@ class OpenTurn:
 
     @property
     def stopping(self) -> Stopping | None:
-        """With no `waits_for`."""
+        """The pending cancel or pause. Its `waits_for` is left for the caller to fill in."""
         return self._cancelling or self._pausing
 
     @property

@@ -1,7 +1,8 @@
-"""Binds a person's go-ahead to the preview that their ask showed. Part of the turn machine.
+"""Binds an approval, or a resume, to the preview that its ask showed. Part of the turn machine.
 
-The activity that runs a call looks at its preview again. If that differs, it hands over what it
-found, and the new ask shows just that: another worker may see other files, and would never agree.
+The activity that runs a call computes its preview again. If that differs, the call stops, and the
+new ask shows the very preview that the activity computed. It is not computed once more for the
+ask: that could happen on a worker with other files, and the two would then never match.
 """
 
 from turnkeep.core.asks.models import Ask, AskKind, ClosedAsk
@@ -60,7 +61,7 @@ class Previews:
         tx.update_call_record(call.key, let_through=kind, preview_of=fixed)
 
     def changed(self, call: Call, found: Preview | None) -> None:
-        """Void the go-ahead of a call that was about to run."""
+        """Withdraw the approval, or the resume, of a call that was about to run."""
         calls, record = self._calls, self._tx.call_record(call.key)
         call = calls.get(call.key)
         assert record.let_through
@@ -88,7 +89,10 @@ class Previews:
             calls.move(call, "not started")
 
     def _void_grants(self, asks: list[str]) -> None:
-        """Or the model could repeat a call that is then denied, and it would run unasked."""
+        """Withdraw the grants made on these asks.
+
+        Otherwise a person could deny the call, the model repeat it, and the grant let it run.
+        """
         if not asks:
             return
         tx, tip = self._tx, self._tx.snapshot.tip

@@ -1,4 +1,4 @@
-"""Keeps the prompt one that the provider accepts. Part of the turn machine."""
+"""Compacts or reduces the prompt until the provider accepts it. Part of the turn machine."""
 
 from datetime import datetime
 from typing import Any
@@ -49,7 +49,10 @@ class PromptFit:
         return (reduction or Reduction()).apply(self._answers.with_drafts(numbered))
 
     def sets_aside(self, reply: ModelReply, agent: AgentProfile, view: View) -> bool:
-        """Whether the reply stays out of the session. One that is an answer ends the ladder."""
+        """Whether the reply stays out of the session: a probe's answer, or a filter's blank refusal.
+
+        A real answer ends the fallbacks of `ladder.py`, and the session keeps what worked.
+        """
         tx, recovery = self._tx, self._tx.snapshot.recovery
         if reply.finish != "refused":
             if not recovery:
@@ -192,5 +195,5 @@ class PromptFit:
 
 
 def _key(trial: Reduction, view: View) -> str:
-    """Names a request. After a compaction, each reduction makes a new one."""
+    """Identifies a request that was tried. After a compaction, the same reduction gets a new key."""
     return digest(trial.encode(), view.summary.covers_through if view.summary else 0)[:8]

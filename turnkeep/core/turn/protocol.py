@@ -52,7 +52,7 @@ STORE_BEHIND = "StoreBehind"
 NEWER_INPUTS: Final = "mail"
 """The workflow has received inputs since it started this `advance`."""
 TRY_AGAIN: Final = NEWER_INPUTS
-"""The workflow does the same for both, and release 0.1.0 would refuse a new value."""
+"""Start `advance` again. It shares a value, since release 0.1.0 would refuse a new one."""
 
 CANCEL_GRACE_SECONDS = 30.0
 """How long a cancel lets a running effect finish, rather than make its outcome unknown."""

@@ -102,6 +102,7 @@ class Replies:
         return True
 
     def reserve_calls(self) -> None:
+        """Count each open call against the limits. One that would pass a limit does not run."""
         for call in self._tx.snapshot.calls:
             if ending := self._tx.reserve_step():
                 self._calls.finish(call, results.not_run(ending.error or ""))

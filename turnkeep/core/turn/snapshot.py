@@ -41,11 +41,11 @@ class Call(Wire):
     ask: Ask | None = None
     breakpoint_passed: Annotated[bool, stored_as("stopped")] = False
     digest: str | None = None
-    """Of the arguments as last validated."""
+    """A hash of the arguments as last validated."""
     approved_digest: Annotated[str | None, stored_as("approved")] = None
     approved_policy: Annotated[Policy | None, stored_as("policy")] = None
     earlier_policies: list[Policy] | None = None
-    """Those under which the same arguments were approved before that one."""
+    """The policies under which the same arguments were approved before `approved_policy`."""
     connection: str | None = None
     """A hash of the key of its toolset's connection, when it was last validated."""
     edited_by: str | None = None
@@ -107,7 +107,7 @@ class CallRecord(Wire):
     preview: Preview | None = None
     """The one that the call's latest ask showed, or that its next is to show."""
     preview_of: str | None = None
-    """The digest of the arguments for which no new preview is to be computed for an ask."""
+    """While the arguments have this digest, a new ask shows `preview` and computes no other."""
     let_through: AskKind | None = None
     """The kind of the latest ask on which a person let the call go on."""
     preview_change: PreviewChange | None = None
@@ -153,7 +153,7 @@ class Recovery(Wire):
     """What the next request is made with. The session remembers it only if that is answered."""
     tried: list[str] = []
     depth: Literal["usual", "deep"] | None = None
-    """Of the latest compaction that the ladder has asked for."""
+    """The depth of the latest compaction that the ladder has asked for."""
     probing: bool = False
     """The next request has no history, and only tells whether that compaction could help."""
 

@@ -58,7 +58,7 @@ class ToolCalls:
         return new
 
     def open(self, reply: ModelReply, agent: str, earlier: Sequence[ToolResult] = ()) -> None:
-        """Take on a reply's calls. `earlier` are the results that its first calls have already."""
+        """Add a reply's calls to the snapshot. `earlier` are the results that its first calls have."""
         tx, calls, first = self._tx, reply.shown_calls, len(earlier)
         # The key never comes from the provider's call id, since those repeat.
         scope = tx.turn, tx.journal.record.first_run_id, tx.snapshot.tip.ref, "tool"
@@ -120,7 +120,7 @@ class ToolCalls:
         if call.edited_by and record.validated:
             result = results.edited(result, call.edited_by, record.validated)
         if call.continues and result.status not in ("ok", "denied"):
-            # Or the next retry would start the sub-agent anew, and repeat its effects.
+            # Otherwise the next retry would start the sub-agent anew, and repeat its effects.
             result = result.replace(unfinished=result.unfinished or call.continues)
         if call.note:
             result = results.with_note(result, call.note)
@@ -321,7 +321,7 @@ def _shown_args(text: str) -> Any:
 
 
 def _end_of(text: str) -> dict[str, Any]:
-    """What an event adds for a result that it cuts short. A run's verdict is at its end."""
+    """The end of a result that its event cuts short. A test run, say, has its outcome there."""
     if len(text) <= PREVIEW_CHARS:
         return {}
     text = text.rstrip()

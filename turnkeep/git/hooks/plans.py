@@ -65,7 +65,7 @@ class CheckpointPlan:
     links: dict[str, SessionLink]
     """By the session's key."""
     carriers: list[str] = field(default_factory=list)
-    """Commits that had the id before this amend."""
+    """The commits that already had the trailer, before this amend or after a reset."""
     blank: list[str] = field(default_factory=list)
     """The words of the commit template. Git refuses a message that is only these."""
     amends: bool = False
