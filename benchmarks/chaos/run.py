@@ -19,7 +19,6 @@ from benchmarks.chaos.ledger import IndexedLedger
 from benchmarks.chaos.orders import Mix
 from benchmarks.chaos.people import People
 
-TARGET_P95 = 8.0
 TURNS_A_SESSION = 3
 TENANTS = 4
 MOST_OPEN = 100
@@ -77,7 +76,7 @@ class Report:
         lines.append(f"peak memory of the senders and the audit: {self.peak_megabytes:.0f} MB")
         for kind, cases in self.faults.items():
             lines += [f"{kind}: {len(cases)}", *(f"  {case}" for case in cases[:10])]
-        lines.append(f"from a worker's kill to the next step (target: p95 under {TARGET_P95:g} s)")
+        lines.append("from a worker's kill to the next step")
         for label, times in (
             ("all", [seconds for seconds, _ in self.recoveries]),
             ("with both servers up", [seconds for seconds, calm in self.recoveries if calm]),

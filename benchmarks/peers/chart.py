@@ -1,7 +1,10 @@
 """The medians as bars, on one linear scale."""
 
-_NAMES = ("turnkeep", "DBOS", "LangGraph", "Pydantic AI")
-_LEFT, _WIDTH, _ROW = 110, 500, 20
+from benchmarks.peers import plan
+
+_NAMES = (plan.ONCE, plan.OURS, "DBOS", "LangGraph", plan.PYDANTIC)
+_LABELS = {plan.OURS: "turnkeep, read tools"}
+_LEFT, _WIDTH, _ROW = 160, 450, 20
 
 
 def draw(medians, sizes):
@@ -16,10 +19,10 @@ def draw(medians, sizes):
             y += _ROW
             median = medians.get((name, size))
             width = _WIDTH * (median or 0) / longest
-            colour = "#2563eb" if name == "turnkeep" else "#9ca3af"
+            colour = "#2563eb" if name in (plan.OURS, plan.ONCE) else "#9ca3af"
             label = f"{median:,.0f} ms" if median else "not run: over Temporal's payload limit"
             parts += [
-                f'<text x="{_LEFT - 8}" y="{y}" text-anchor="end">{name}</text>',
+                f'<text x="{_LEFT - 8}" y="{y}" text-anchor="end">{_LABELS.get(name, name)}</text>',
                 f'<rect x="{_LEFT}" y="{y - 12}" width="{width:.1f}" height="14" fill="{colour}"/>',
                 f'<text x="{_LEFT + width + 6:.1f}" y="{y}">{label}</text>',
             ]
