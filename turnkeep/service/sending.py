@@ -99,6 +99,7 @@ def _check_repeat(record: TurnRecord, request: Request) -> TurnRecord:
         )
     for kind in SessionBusy, TooLarge:
         if state.error_code == kind.code and state.started_at is None and not state.due_at:
+            # The page's composer takes a new key when it sees the last sentence.
             raise kind(f"{state.error} This key is spent." if request.key else state.error)
     return record
 
