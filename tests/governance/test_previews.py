@@ -301,32 +301,48 @@ async def test_only_an_approval_of_the_failure_itself_runs_a_call_with_no_previe
     assert till.paid == [5]
 
 
-@pytest.mark.parametrize(("effect", "look"), [("once", 1), ("once", 2), ("idempotent", 2)])
-async def test_a_cancel_while_it_is_computed_runs_nothing(tk, serve, store, effect, look):
-    till, looking, release = Till(effect=effect), asyncio.Event(), asyncio.Event()
+async def test_a_cancel_while_it_is_first_computed_runs_nothing(tk, serve):
+    till, looking = Till(), asyncio.Event()
 
-    async def slow(ctx, args):
-        text = till.preview(ctx, args)
-        if till.looks == look:
-            looking.set()
-            await release.wait()
-        return text
+    async def endless(ctx, args):
+        looking.set()
+        await asyncio.Future()
 
-    await serve(till.agent(preview=slow))
+    await serve(till.agent(preview=endless))
     turn = await tk.session("s").send("Pay")
-    if look == 2:
-        await approve(tk, await next_ask(turn))
     await looking.wait()
     await turn.cancel()
-
-    async def known():
-        return (await store.journals.read("s", turn.id)).cancel
-
-    if look == 2:
-        await eventually(known)
-        release.set()
     await finished(turn, "cancelled")
-    assert till.paid == []
+    assert (till.paid, await turn.asks()) == ([], [])
+
+
+@pytest.mark.parametrize("returns", [True, False])
+@pytest.mark.parametrize("how", ["cancel", "pause"])
+@pytest.mark.parametrize("effect", ["once", "idempotent", "read"])
+async def test_a_stop_while_it_is_checked_comes_before_the_call(tk, serve, effect, how, returns):
+    till = Till(effect=effect)
+
+    async def stopping(ctx, args):
+        text = till.preview(ctx, args)
+        if till.looks == 2:
+            await getattr(turn, how)()
+            if not returns:
+                await asyncio.Future()
+        return text
+
+    await serve(till.agent(preview=stopping))
+    turn = await tk.session("s").send("Pay")
+    await approve(tk, ask := await next_ask(turn))
+    if how == "cancel":
+        await finished(turn, "cancelled")
+        (result,) = await results_of(tk.session("s"))
+        assert (till.paid, "unknown" in result) == ([], False)
+    else:
+        stop = await ask_after(tk, ask)
+        assert (stop.kind, stop.tool, till.paid) == ("breakpoint", "pay", [])
+        await tk.inbox.resume(stop.id, by="bo")
+        await finished(turn)
+        assert till.paid == [5]
 
 
 # Unknown outcomes and deploys

@@ -9,12 +9,11 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from temporalio.client import WorkflowExecutionStatus
-
 from turnkeep.activities import heartbeats
 from turnkeep.activities.advance.activity import advance
 from turnkeep.activities.asks import webhooks
 from turnkeep.activities.asks.publish import publish
+from turnkeep.activities.signals import signal_is_on_its_way
 from turnkeep.activities.tools.once import run_once
 from turnkeep.activities.worker_context import NotDeployed, WorkerContext
 from turnkeep.core.errors import Unavailable, describe
@@ -79,7 +78,7 @@ class _CombinedActivity:
         outcome, claim = await run_once(self._worker, args, may_start)
         if outcome.outcome == "recorded" and claim and self._may_advance(claim, attempt):
             with _left_to_next_activity():
-                if not await self._workflow_has_news():
+                if not await self._is_signalled():
                     # With the marker's claim, so that a copy that timed out stays fenced out.
                     return await self._advance(claim)
         return AdvanceResult(once_outcome=outcome, snapshot_ref=ref)
@@ -90,20 +89,15 @@ class _CombinedActivity:
         with _left_to_next_activity():
             result = await self._publish_and_advance()
             ref = result.snapshot_ref
-            if ref and _is_next(result, attempt) and not await self._workflow_has_news():
+            if ref and _is_next(result, attempt) and not await self._is_signalled():
                 # Should the worker die, this tells the workflow that the tool may have begun, and
                 # which snapshot Redis must still have.
                 await heartbeats.record(ref)
                 return result, True
         return result, False
 
-    async def _workflow_has_news(self) -> bool:
-        """Whether a signal, such as a cancel, has reached Temporal and may not be in Redis yet."""
-        workflow = await self._worker.backend.temporal.describe(self._args.turn)
-        if not (workflow and workflow.status == WorkflowExecutionStatus.RUNNING):
-            return True
-        raw = workflow.raw_description
-        return raw.HasField("pending_workflow_task") or len(raw.pending_activities) > 1
+    async def _is_signalled(self) -> bool:
+        return await signal_is_on_its_way(self._worker.backend, self._args.turn)
 
     def _may_advance(self, claim: Claim, attempt: str) -> bool:
         """`claim` was read before the tool ran, and an earlier attempt may have returned since."""

@@ -35,7 +35,7 @@ class Driver:
         self._worker = lease.worker
         self._inputs_version = inputs_version
         self._code = DeployedCode(lease, activity_attempt)
-        self._tools = RunningTools(lease, self._code)
+        self._tools = RunningTools(lease, self._code, inputs_version)
         self._todos = TodoTrigger(lease.worker, lease.claim.session)
         self._interrupted = False
 
@@ -77,7 +77,7 @@ class Driver:
             if await self._may_start_step():
                 self._tools.start(new)
         elif self._tools.any_running and not machine.snapshot.ending:
-            self._interrupted = not await self._tools.collect()
+            self._interrupted |= not await self._tools.collect()
         elif returning or isinstance(action, actions.WorkflowAction):
             return False
         elif not isinstance(action, _STEPS) or await self._may_start_step():

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack
 
 from turnkeep.activities import workspace
 from turnkeep.activities.scope import Scope
+from turnkeep.activities.signals import Signalled
 from turnkeep.activities.tools import execute
 from turnkeep.activities.tools.call import run_call
 from turnkeep.activities.tools.preview import PreviewChanged, look_again
@@ -76,7 +77,9 @@ async def _attempt(worker: WorkerContext, args: RunOnceArgs, claim: Claim) -> At
         # Before the marker, so that a crash in git's snapshot does not make the outcome unknown.
         await tracked.enter_async_context(workspace.tracking(worker, claim.journal, call))
         try:
-            await look_again(scope, tool, valid.validated, record)
+            await look_again(scope, tool, valid.validated, record, claim, claim.inputs_version)
+        except Signalled:
+            return not_started()
         except PreviewChanged as changed:
             await store.attempts.keep_preview(claim, args.attempt, changed.found)
             return not_started()

@@ -6,6 +6,7 @@ import logging
 from dataclasses import astuple
 
 from turnkeep.activities.scope import Scope
+from turnkeep.activities.signals import unless_signalled
 from turnkeep.activities.tools.secrets import secrets_for
 from turnkeep.agents.diff import Diff, has_changed_lines
 from turnkeep.agents.tools import Tool
@@ -17,6 +18,7 @@ from turnkeep.core.errors import InvalidInput, ToolError, describe
 from turnkeep.core.flows.secrets import scrubbed
 from turnkeep.core.turn.snapshot import CallRecord
 from turnkeep.core.wire import canonical
+from turnkeep.store import Claim
 
 log = logging.getLogger("turnkeep")
 
@@ -31,12 +33,24 @@ class PreviewChanged(Exception):
 
 
 async def look_again(
-    scope: Scope, tool: Tool, validated: ValidatedArgs, record: CallRecord
+    scope: Scope,
+    tool: Tool,
+    validated: ValidatedArgs,
+    record: CallRecord,
+    claim: Claim,
+    inputs_version: int,
 ) -> None:
-    """Raises `PreviewChanged`. Costs nothing for a call that no person was asked about."""
-    if record.let_through and differ(
-        record.preview, found := await preview_of(scope, tool, validated)
-    ):
+    """Raises `PreviewChanged`, or `Signalled` if a cancel or a pause comes while the preview runs.
+
+    Costs nothing for a call that no person was asked about.
+    """
+    if not record.let_through:
+        return
+    found = None
+    if tool.preview:
+        work = preview_of(scope, tool, validated)
+        found = await unless_signalled(scope.worker.backend, claim, inputs_version, work)
+    if differ(record.preview, found):
         raise PreviewChanged(found)
 
 

@@ -466,6 +466,10 @@ class TurnMachine:
         ]
         self._validated -= {each.key for each in later}
 
+    def tool_not_started(self, call: Call) -> None:
+        """A signal came just before the tool was to be called, so it passes its gates again."""
+        self._calls.move(self._calls.get(call.key), "not started")
+
     def tool_interrupted(self, call: Call, started_at: datetime | None = None) -> None:
         if started_at:
             self.tx.update_call_record(call.key, started_at=started_at)
