@@ -40,6 +40,17 @@ async def test_a_conditional_stop_is_found_by_label_edited_and_stepped(tk, serve
     assert bank.transfers == [("acme", 500), ("bo", 1)]
 
 
+async def test_a_turns_id_in_place_of_an_asks_is_refused_with_its_asks(tk, serve):
+    await serve(Bank(approval=False).app)
+    turn = await tk.session("s").send("pay", break_on=["*"])
+    stop = await next_ask(turn)
+    for words in ["resume"], ["answer", "yes"], ["resolve", "happened"]:
+        refused = await Command(words[0], turn.id, *words[1:])
+        assert refused.status == 1
+        assert f"Give one of its asks: {stop.id[:8]}" in refused.err
+    assert "has no ask" in (await Command("resume", "t0000")).err
+
+
 async def test_the_debugger_changes_breakpoints_edits_and_runs_on(serve):
     bank = Bank(approval=False)
     await serve(bank.app)

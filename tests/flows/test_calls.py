@@ -148,6 +148,7 @@ async def test_each_way_that_a_call_can_end_has_its_own_error(tk, serve):
     turn = await tk.session("s").send("Go")
     while not (state := await turn.wait(60)).ended:
         ask = state.asks[0]
+        assert ("give its result" in (ask.detail or "")) == (ask.tool == "lost")
         verdict = (
             {"verdict": "resolve", "outcome": "happened"}
             if ask.tool == "lost"

@@ -1,10 +1,10 @@
-"""What a name given to `show` or `tail` stands for: an ask, a turn or a session."""
+"""What a name given to a command stands for: an ask, a turn or a session."""
 
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from turnkeep.cli.render.text import command, line
+from turnkeep.cli.render.text import command, line, short
 from turnkeep.cli.terminal import Terminal
 from turnkeep.core.asks.models import Ask
 from turnkeep.core.errors import InvalidInput, NotFound, TooLarge
@@ -19,6 +19,20 @@ def add_name(parser: ArgumentParser, about: str) -> None:
     parser.add_argument(
         "--session", action="store_true", help="the name is a session's, even if it starts an id"
     )
+
+
+async def find_ask(tk: "Client", prefix: str) -> Ask:
+    """People often give a turn's id, as after `turnkeep pause`. The error then names its asks."""
+    try:
+        return await tk.inbox.find(prefix)
+    except NotFound as error:
+        try:
+            state = await (await tk.turns.find(prefix)).state()
+        except (NotFound, InvalidInput):
+            raise error from None
+    asks = ", ".join(f"{short(ask.id)} ({ask.kind})" for ask in state.asks)
+    advice = f"Give one of its asks: {asks}" if asks else f"It is {state.status}, with no open ask."
+    raise NotFound(f"{short(state.id)} is a turn, not an ask. {advice}")
 
 
 async def find_turn(tk: "Client", args: Namespace, terminal: Terminal) -> "Turn":

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
+from turnkeep.cli.lookup import find_ask
 from turnkeep.cli.render import answers, asks
 from turnkeep.cli.render.text import line
 from turnkeep.cli.terminal import Terminal
@@ -35,7 +36,7 @@ async def run(args: Namespace, terminal: Terminal) -> Exit:
     if args.text is None and not terminal.interactive:
         raise InvalidInput("Give the answer as TEXT, or give - to read it from stdin.")
     async with connect(args) as tk:
-        ask, text = await tk.inbox.find(args.ask), args.text
+        ask, text = await find_ask(tk, args.ask), args.text
         # Reading a terminal's stdin would echo the secret.
         if text is None or (text == "-" and ask.secret and terminal.interactive):
             return await _prompt(tk, ask, args, terminal)

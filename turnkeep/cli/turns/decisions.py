@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from turnkeep.cli import options
 from turnkeep.cli.connection import connect
 from turnkeep.cli.exits import Exit
+from turnkeep.cli.lookup import find_ask
 from turnkeep.cli.render import answers, arguments, asks, standing
 from turnkeep.cli.render.escaping import name
 from turnkeep.cli.render.text import line, short
@@ -59,9 +60,8 @@ def _may_be_unseen(ask: Ask, edit_or_digest: object) -> bool:
 
 async def decide(args: Namespace, terminal: Terminal, verdict: Verdict, /, **fields: Any) -> Exit:
     async with connect(args) as tk:
-        return await decide_found(
-            tk, await tk.inbox.find(args.ask), args, terminal, verdict, **fields
-        )
+        ask = await find_ask(tk, args.ask)
+        return await decide_found(tk, ask, args, terminal, verdict, **fields)
 
 
 async def decide_found(

@@ -24,6 +24,10 @@ from turnkeep.core.turn.transaction import TurnTransaction
 from turnkeep.core.turn.waits import CLIENT_TOOL, Waiting
 from turnkeep.core.wire import digest, parse_storable
 
+_FLOW_NEEDS_RESULT = (
+    "A flow made this call. If it happened, also give its result: without one the flow may fail."
+)
+
 
 class ToolCalls:
     def __init__(self, tx: TurnTransaction) -> None:
@@ -198,11 +202,14 @@ class ToolCalls:
         return True
 
     def ask_for_outcome(self, call: Call, description: str | None) -> None:
+        detail = call.unknown_reason
+        if self._tx.snapshot.is_flow:
+            detail = f"{detail} {_FLOW_NEEDS_RESULT}"
         ask = self.new_ask(call, "unknown_outcome").replace(
             description=description,
             # A retry repeats the effect, so only those who could approve the call may resolve it.
             policy=(call.approved_policy or Policy()).replace(expires=None, quorum=1),
-            detail=call.unknown_reason,
+            detail=detail,
             attempt=call.attempt_id,
         )
         self.hold(call, self.with_preview(ask, call))
