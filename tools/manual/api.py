@@ -16,6 +16,8 @@ def children(name: str, lines: set[str]) -> list[str]:
 
 def entry(path: str, name: str, heading: str, lines: set[str]) -> str:
     members = children(name, lines)
+    if name.startswith("turnkeep.blocking."):
+        members = []  # They are made at run time from the async class, to which the entry refers.
     options = {
         "heading": heading,
         "toc_label": heading,
@@ -30,7 +32,7 @@ def entry(path: str, name: str, heading: str, lines: set[str]) -> str:
 def pages() -> dict[str, str]:
     """The text of each page, by its place."""
     lines = pinned()
-    parts = {"reached": ["# Reached through a client\n", f"{REACHED_INTRO}\n"]}
+    parts = {"reached": ["# The inbox and other parts of a client\n", f"{REACHED_INTRO}\n"]}
     parts["reached"] += [
         entry(f"turnkeep.{path}", name, name, lines) for name, path in REACHED.items()
     ]
