@@ -55,7 +55,7 @@ bench: $(VENV)/.runtime
 	$(VENV)/peers/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/peers/requirements.txt
 	$(BIN)/python -m benchmarks.peers $(VENV)/peers/bin/python $(ARGS)
 
-# turnkeep alone: long sessions, thousands of turns, streaming, memory. About half an hour.
+# turnkeep alone: long sessions, thousands of turns, streaming, memory. Under an hour.
 bench-scale: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.scale $(ARGS)
 
