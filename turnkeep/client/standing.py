@@ -15,7 +15,8 @@ _OTHER_ENTRIES = 30
 
 async def asks_of(store: Store, session: str) -> list[Ask]:
     """Every ask of a session, with the decisions and expiries that no worker has recorded yet."""
-    asks = await store.inbox.with_pending_decisions(await store.inbox.of_session(session))
+    stored = await store.inbox.of_session(session)
+    asks = await store.inbox.with_updates(stored, only_decisions=True)
     return [as_of(ask, now()) for ask in asks]
 
 

@@ -283,31 +283,24 @@ class Inbox:
             for entry, ask, pending_decision in zip(entries, asks, values[1::2], strict=True)
         ]
 
-    async def with_pending_decisions(self, asks: list[Ask]) -> list[Ask]:
-        """Add the decisions that were sent for each open ask, and that no worker has judged."""
-        live = [ask for ask in asks if ask.status == "open"]
-        roots = [self._db.keys.session(root_of(ask.session)) for ask in live]
-        values = await self._db.read_many(
-            [
-                ("HGET", root.asks, _pending_field(ask))
-                for ask, root in zip(live, roots, strict=True)
-            ]
+    async def with_updates(self, asks: list[Ask], *, only_decisions: bool = False) -> list[Ask]:
+        """Add what a person should know that happened after each open ask was made.
+
+        That is the decisions that no worker has judged, later messages, and a call's late result.
+        """
+        db = self._db
+        live = [(a, db.keys.session(root_of(a.session))) for a in asks if a.status == "open"]
+        in_full = [] if only_decisions else live
+        reads = await db.read_many(
+            [("HGET", root.asks, _pending_field(ask)) for ask, root in live]
+            + [("LRANGE", root.queue, 1, _LATER_MESSAGES) for _, root in in_full]
         )
         updated = {
             ask.id: ask.replace(pending_decisions=decisions)
-            for ask, value in zip(live, values, strict=True)
+            for (ask, _), value in zip(live, reads[: len(live)], strict=True)
             if (decisions := self._pending_in(value, ask))
         }
-        return [updated.get(ask.id, ask) for ask in asks]
-
-    async def with_updates(self, asks: list[Ask]) -> list[Ask]:
-        """Add what a person should know that happened after each open ask was made."""
-        db, asks = self._db, await self.with_pending_decisions(asks)
-        live = [ask for ask in asks if ask.status == "open"]
-        roots = [db.keys.session(root_of(ask.session)) for ask in live]
-        queues = await db.read_many([("LRANGE", root.queue, 1, _LATER_MESSAGES) for root in roots])
-        updated: dict[str, Ask] = {}
-        for ask, root, queue in zip(live, roots, queues, strict=True):
+        for (ask, root), queue in zip(in_full, reads[len(live) :], strict=True):
             if queue:
                 values = await db.read("HMGET", root.turns, *queue)
                 records = [db.unpack(TurnRecord, value) for value in values if value]
@@ -315,7 +308,7 @@ class Inbox:
                     LaterMessage(turn=t.id, text=t.text or _UNSEEN, by=t.by, sent_at=t.created_at)
                     for t in (r.state for r in records if r.state.text or r.text_hidden)
                 ]
-                updated[ask.id] = ask.replace(later_messages=later)
+                updated[ask.id] = updated.get(ask.id, ask).replace(later_messages=later)
             if ask.attempt:
                 journal = db.keys.session(ask.session).turn(ask.turn).journal
                 if value := await db.read("HGET", journal, f"try:{ask.attempt}"):
