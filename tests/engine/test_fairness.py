@@ -1,6 +1,7 @@
 """Whose work goes first. The times are in benchmarks/fairness.py."""
 
 import asyncio
+import weakref
 from collections import Counter
 from types import SimpleNamespace
 
@@ -67,6 +68,17 @@ async def test_a_step_that_leaves_holds_up_no_other():
     for place in leaving:
         place.cancel()
     await asyncio.wait_for(last, 60)
+
+
+async def test_a_shutdown_ends_every_wait_and_leaves_nothing_on_the_event_loop(monkeypatch):
+    monkeypatch.setattr("turnkeep.activities.fair_queue._ITERATIONS_PER_STEP", 10**12)
+    queue = FairQueue(stopping := asyncio.Event())
+    _, *places = [queue.join(session) for session in ("a/1", "b/1", "a/2")]
+    stopping.set()
+    await asyncio.wait_for(asyncio.gather(*places), 60)
+    alive = weakref.ref(queue)
+    del queue
+    assert alive() is None, "a callback of the queue is still scheduled"
 
 
 @pytest.fixture

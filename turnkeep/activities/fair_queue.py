@@ -46,7 +46,8 @@ class FairQueue:
         if self._stopping.is_set():
             while self._start_next():
                 pass
-        if iterations > 1:
+            self._pacing = False
+        elif iterations > 1:
             asyncio.get_running_loop().call_soon(self._count_down, iterations - 1)
         elif self._start_next():
             asyncio.get_running_loop().call_soon(self._count_down, _ITERATIONS_PER_STEP)
