@@ -1,5 +1,7 @@
-"""Cluster, replicas and the format version, on real servers."""
+"""Connections, Cluster, replicas and the format version, on real servers."""
 
+import asyncio
+import time
 from contextlib import AsyncExitStack
 
 import pytest
@@ -110,3 +112,17 @@ async def test_a_newer_format_is_refused_and_left_as_it_is(store):
         async with connect():
             pass
     assert await store.metadata("format") == str(FORMAT + 2)
+
+
+async def test_a_blocked_event_loop_is_not_taken_for_a_dead_redis(store, monkeypatch):
+    open_connection, blocks = asyncio.open_connection, [2.1]  # longer than a connection may take
+
+    async def blocking_once(*args, **options):
+        if blocks:
+            time.sleep(blocks.pop())
+        return await open_connection(*args, **options)
+
+    monkeypatch.setattr(asyncio, "open_connection", blocking_once)
+    async with connect() as tk:
+        assert await tk.turns.list() == []
+    assert not blocks

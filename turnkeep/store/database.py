@@ -55,8 +55,9 @@ class Database:
             "socket_timeout": None,
             "socket_keepalive": True,
         }
-        # One quick retry replaces a connection that a restart left dead.
-        retry = Retry(NoBackoff(), 1, (exceptions.ConnectionError,))
+        # One quick retry replaces a connection that a restart left dead, or that timed out only
+        # because this process's event loop was blocked while it opened.
+        retry = Retry(NoBackoff(), 1, (exceptions.ConnectionError, exceptions.TimeoutError))
         self._endpoint = endpoint(url, _CONNECTIONS, retry=retry, **self._options)
         self.address = self._endpoint.address
         self.version = ""
