@@ -95,9 +95,11 @@ names: $(VENV)/.dev
 	$(BIN)/python -m tests.operations.surface
 	$(BIN)/python -m tests.releases.wire_names
 
+# The pip that comes with Python 3.11 takes over twice as long to resolve the dependencies.
 $(VENV)/.created:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("turnkeep needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) pip
 	@touch $@
 
 $(VENV)/.runtime: pyproject.toml constraints.txt $(VENV)/.created
