@@ -10,11 +10,9 @@ from temporalio.client import Client
 from temporalio.common import Priority
 
 from tests.support.bank import TRANSFER, Bank
-from tests.support.servers import MemoryTemporal
 from tests.support.waiting import eventually, finished
 from turnkeep import Agent
 from turnkeep.activities.fair_queue import FairQueue
-from turnkeep.embedded.processes import _TEMPORAL_SETTINGS
 from turnkeep.service.priorities import Priorities, fairness_key
 from turnkeep.testing import ScriptedModel, call
 
@@ -81,17 +79,8 @@ async def test_a_shutdown_ends_every_wait_and_leaves_nothing_on_the_event_loop(m
     assert alive() is None, "a callback of the queue is still scheduled"
 
 
-@pytest.fixture
-def one_partition(env, tmp_path, monkeypatch):
-    """Temporal orders each partition of a queue apart, and picks among them at random."""
-    for use in "Read", "Write":
-        monkeypatch.setitem(_TEMPORAL_SETTINGS, f"matching.numTaskqueue{use}Partitions", "1")
-    with MemoryTemporal(tmp_path) as server:
-        monkeypatch.setenv("TEMPORAL_ADDRESS", server.address)
-        yield
-
-
-async def test_a_turn_overtakes_another_tenants_backlog_in_temporal(one_partition, tk, serve):
+async def test_a_turn_overtakes_another_tenants_backlog_in_temporal(tk, serve):
+    """The tests' queues have one partition. Temporal would pick among several at random."""
     burst = [await tk.session(f"big/{n}").send("Go") for n in range(30)]
     single = await tk.session("small/1").send("Go")
     # With one slot, only Temporal decides the order.

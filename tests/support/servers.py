@@ -17,7 +17,9 @@ class MemoryTemporal(TemporalServer):
         options = super()._prepare()
         at = options.index("--db-filename")
         threshold = f"limit.historyCount.suggestContinueAsNew={CONTINUE_AS_NEW_AT}"
-        values = threshold, "frontend.WorkflowPauseEnabled=true"
+        # Each test has queues of its own, and Temporal takes time to load each partition of them.
+        partitions = [f"matching.numTaskqueue{use}Partitions=1" for use in ("Read", "Write")]
+        values = threshold, "frontend.WorkflowPauseEnabled=true", *partitions
         return [*options[:at], *options[at + 2 :], *(f"--dynamic-config-value={v}" for v in values)]
 
 
