@@ -114,7 +114,7 @@ async def test_a_newer_format_is_refused_and_left_as_it_is(store):
     assert await store.metadata("format") == str(FORMAT + 2)
 
 
-async def test_a_blocked_event_loop_is_not_taken_for_a_dead_redis(store, monkeypatch):
+async def test_a_blocked_event_loop_is_not_taken_for_a_dead_redis(env, monkeypatch):
     open_connection, blocks = asyncio.open_connection, [2.1]  # longer than a connection may take
 
     async def blocking_once(*args, **options):
